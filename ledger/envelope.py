@@ -1,12 +1,13 @@
 """The envelope: an event with its place in the ledger, and the exact bytes that are hashed."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any
+from functools import cache
+from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
-from pydantic import ConfigDict, Field, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError, with_config
 from pydantic_core import from_json
+from typing_extensions import TypedDict
 
 from ledger.canonical import canonical_json
 from ledger.errors import LedgerError
@@ -22,25 +23,32 @@ NO_PREVIOUS = "0" * 64
 # (type, version) -> the function that turns data of that version into data of the next.
 UPCASTS: dict[tuple[str, int], Callable[[dict[str, Any]], dict[str, Any]]] = {}
 
+# In canonical order the type comes last. Knowing it beforehand, one pass reads a whole envelope.
+_BY_ENDING = {
+    f',"type":"{name}","type_version":{kind.type_version}}}'.encode(): kind
+    for name, kind in EVENT_TYPES.items()
+}
+_TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$"
 
-class _Stored(Value):
-    model_config = ConfigDict(strict=True, extra="forbid", use_attribute_docstrings=False)
+D = TypeVar("D")
 
-    format: int = Field(ge=FORMAT, le=FORMAT)
-    position: int = Field(ge=0)
+
+@with_config(strict=True, extra="forbid")
+class _Stored(TypedDict, Generic[D]):
+    format: Annotated[int, Field(ge=FORMAT, le=FORMAT)]
+    position: NonNegativeInt
     subject: str
     stream: str
-    stream_version: int = Field(ge=0)
+    stream_version: NonNegativeInt
     type: str
-    type_version: int = Field(ge=1)
-    time: str = Field(pattern=r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$")
+    type_version: PositiveInt
+    time: Annotated[str, Field(pattern=_TIME)]
     actor: str
     previous: str
-    data: dict[str, Any]
+    data: D
 
 
-@dataclass(frozen=True, slots=True)
-class Envelope:
+class Envelope(NamedTuple):
     position: int
     subject: str
     stream: str
@@ -54,7 +62,7 @@ class Envelope:
     previous: str
     """The Merkle leaf hash of the envelope before, in hex."""
     event: Event
-    raw: bytes = field(repr=False)
+    raw: bytes
 
     @property
     def parts(self) -> tuple[PartRef, ...]:
@@ -92,23 +100,24 @@ class Envelope:
     def from_bytes(cls, raw: bytes) -> "Envelope":
         if not isinstance(raw, bytes):
             raise _damaged("it is not stored as bytes")
+        current = _BY_ENDING.get(raw[raw.rfind(b',"type":') :])
         try:
-            stored = _Stored.model_validate_json(raw)
-            event = _event(stored)
+            stored = _reader(current)(raw)
+            event = stored["data"] if current else _upcast(stored)
         except ValidationError as error:
             raise _refusal(raw, error) from None
-        if stored.subject != event.subject or stored.stream != event.stream:
+        if stored["subject"] != event.subject or stored["stream"] != event.stream:
             raise _damaged("its subject or stream is not that of its data")
         return cls(
-            stored.position,
-            stored.subject,
-            stored.stream,
-            stored.stream_version,
-            stored.type,
-            stored.type_version,
-            stored.time,
-            stored.actor,
-            stored.previous,
+            stored["position"],
+            stored["subject"],
+            stored["stream"],
+            stored["stream_version"],
+            stored["type"],
+            stored["type_version"],
+            stored["time"],
+            stored["actor"],
+            stored["previous"],
             event,
             raw,
         )
@@ -140,13 +149,19 @@ def _collect(values: Iterable[object], found: dict[tuple[str, str], PartRef]) ->
             _collect(vars(value).values(), found)
 
 
-def _event(stored: _Stored) -> Event:
-    kind = EVENT_TYPES.get(stored.type)
-    if kind is None or stored.type_version > kind.type_version:
-        raise _too_new(f"Event {stored.position} is a {stored.type} v{stored.type_version}")
-    data = stored.data
-    for version in range(stored.type_version, kind.type_version):
-        data = UPCASTS[stored.type, version](data)
+@cache
+def _reader(kind: type[Event] | None) -> Callable[[bytes], _Stored[Any]]:
+    data: Any = kind or dict[str, Any]
+    return TypeAdapter(_Stored[data]).validator.validate_json
+
+
+def _upcast(stored: _Stored[dict[str, Any]]) -> Event:
+    name, stored_version, data = stored["type"], stored["type_version"], stored["data"]
+    kind = EVENT_TYPES.get(name)
+    if kind is None or stored_version > kind.type_version:
+        raise _too_new(f"Event {stored['position']} is a {name} v{stored_version}")
+    for version in range(stored_version, kind.type_version):
+        data = UPCASTS[name, version](data)
     return kind.model_validate(data)
 
 

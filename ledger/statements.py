@@ -15,8 +15,9 @@ from ledger.database import connected, is_sqlite
 
 
 class Statement:
-    def __init__(self, statement: ClauseElement) -> None:
+    def __init__(self, statement: ClauseElement, *, postgresql: ClauseElement | None = None):
         self._statement = statement
+        self._variants = {} if postgresql is None else {"postgresql": postgresql}
         self._compiled: dict[str, tuple[str, Mapping[str, Any]]] = {}
 
     def fetch(self, engine: Engine, **values: object) -> list[Any]:
@@ -53,7 +54,7 @@ class Statement:
     def _for(self, dialect: Dialect) -> tuple[str, Mapping[str, Any]]:
         if dialect.name not in self._compiled:
             by_name = sqlite.dialect(paramstyle="named") if dialect.positional else dialect
-            compiled = self._statement.compile(dialect=by_name)
+            compiled = self._variants.get(dialect.name, self._statement).compile(dialect=by_name)
             given = (compiled.params or {}).items()
             self._compiled[dialect.name] = str(compiled), {k: v for k, v in given if v is not None}
         return self._compiled[dialect.name]

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import starmap
 from types import MappingProxyType
 
-from sqlalchemy import BigInteger, Connection, Engine, bindparam, select
+from sqlalchemy import BigInteger, Connection, Engine, bindparam, select, true
 
 from ledger.append import Append
 from ledger.database import reading
@@ -15,10 +15,10 @@ from ledger.errors import LedgerError
 from ledger.events import Event
 from ledger.group import GroupCommit
 from ledger.head import fetch_head, read_head
-from ledger.ids import is_among, is_id, packed
+from ledger.ids import each_pair, is_among, is_id, packed, packed_pairs
 from ledger.parts import Part, PartRef, commitment_to
 from ledger.statements import Statement
-from ledger.tables import events, parts
+from ledger.tables import events, is_erasure, parts
 
 _LAST_POSITION = 2**63 - 1
 
@@ -44,7 +44,12 @@ _SUBJECT_OF = Statement(
     )
 )
 _TIME = Statement(select(events.c.time).where(events.c.position == bindparam("position")))
-_PARTS = Statement(_parts.where(is_among(parts.c.commitment, "commitments")))
+_refs = each_pair("refs")
+_named = _parts.where(parts.c.owner == _refs.c.key, parts.c.commitment == _refs.c.value)
+# Given a plain join, PostgreSQL expects a hundred references, and may scan the table for one.
+_one = _named.limit(1).lateral()
+_PARTS = Statement(_named, postgresql=select(_one).select_from(_refs.join(_one, true())))
+_ERASED = Statement(select(events.c.subject).where(is_among(events.c.subject, "ids"), is_erasure))
 _OWNED_BY = Statement(
     _parts.where(parts.c.owner == bindparam("owner")).order_by(parts.c.position, parts.c.commitment)
 )
@@ -140,15 +145,16 @@ class Ledger:
             return bisect_right(range(read_head(connection).size), time, key=time_of) - 1
 
     def parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
-        """The parts that still exist, each checked against its commitment."""
-        wanted = {ref.commitment: ref for ref in refs}
-        rows = _PARTS.fetch(self.database, commitments=packed(wanted)) if wanted else []
-        found = {}
-        for row in rows:
-            part, ref = _part(*row), wanted[row[0]]
-            if part.owner != ref.owner:
-                raise _damaged(f"The part {ref.commitment} is filed under another owner.")
-            found[ref] = part
+        """Each part, checked against its commitment. Those of an erased owner are left out."""
+        wanted = {(ref.owner, ref.commitment): ref for ref in refs}
+        rows = _PARTS.fetch(self.database, refs=packed_pairs(wanted)) if wanted else []
+        found = {wanted.pop((row[1], row[0])): _part(*row) for row in rows}
+        if wanted:
+            owners = packed({owner for owner, _ in wanted})
+            erased = {owner for (owner,) in _ERASED.fetch(self.database, ids=owners)}
+            for owner, commitment in wanted:
+                if owner not in erased:
+                    raise _damaged(f"The part {commitment} is missing, yet {owner} was not erased.")
         return found
 
     def owned_by(self, owner: str) -> list[Part]:

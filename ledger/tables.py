@@ -8,6 +8,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    PrimaryKeyConstraint,
     Table,
     Text,
     literal_column,
@@ -35,7 +36,7 @@ events = Table(
     Index("events_by_stream", "stream", "stream_version", unique=True),
 )
 
-# Each has a partial index, which serves a query only if the query spells its condition out.
+# Erasures have a partial index, which serves a query only if the query spells its condition out.
 is_erasure: ColumnElement[bool] = events.c.type == literal_column("'DocumentErased'")
 is_outcome: ColumnElement[bool] = events.c.type.in_(
     [literal_column("'ExtractionConcluded'"), literal_column("'ExtractionFailed'")]
@@ -44,12 +45,13 @@ is_outcome: ColumnElement[bool] = events.c.type.in_(
 parts = Table(
     "parts",
     metadata,
-    Column("commitment", Id, primary_key=True),
+    Column("commitment", Id, nullable=False),
     Column("owner", Id, nullable=False),
     Column("position", BigInteger, nullable=False),
     Column("salt", LargeBinary, nullable=False),
     Column("content", LargeBinary, nullable=False),
-    Index("parts_by_owner", "owner"),
+    # A commitment is random. Behind its owner, a new one lands beside the other new ones.
+    PrimaryKeyConstraint("owner", "commitment"),
     Index("parts_by_position", "position"),
 )
 

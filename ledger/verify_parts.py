@@ -8,7 +8,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 from ledger.envelope import Envelope
 from ledger.errors import VerificationError
 from ledger.events import DocumentErased
-from ledger.ids import each, is_among, packed
+from ledger.ids import each, each_pair, is_among, packed, packed_pairs
 from ledger.parts import commitment_to
 from ledger.tables import events, is_erasure, parts
 
@@ -22,9 +22,17 @@ _ROWS = select(
     parts.c.salt,
     case((func.length(parts.c.content) <= _INLINE_BYTES, parts.c.content)),
 )
-_CONTENT = select(parts.c.content).where(parts.c.commitment == bindparam("commitment"))
-_ELSEWHERE = select(parts.c.commitment, parts.c.owner, parts.c.position).where(
-    is_among(parts.c.commitment, "commitments")
+_CONTENT = select(parts.c.content).where(
+    parts.c.owner == bindparam("owner"), parts.c.commitment == bindparam("commitment")
+)
+_refs = each_pair("refs")
+_ELSEWHERE = select(
+    _refs.c.key,
+    _refs.c.value,
+    select(parts.c.position)
+    .where(parts.c.owner == _refs.c.key, parts.c.commitment == _refs.c.value)
+    .limit(1)
+    .scalar_subquery(),
 )
 _ERASED = select(events.c.subject).where(is_among(events.c.subject, "owners"), is_erasure)
 _owner = each("owners")
@@ -59,11 +67,14 @@ def verify_parts(
     unclaimed = set(stored)
 
     others = {
-        (r.commitment, r.owner) for _, refs in named for r in refs if r.commitment not in stored
+        (r.owner, r.commitment) for _, refs in named for r in refs if r.commitment not in stored
     }
-    rows = connection.execute(_ELSEWHERE, {"commitments": packed(key for key, _ in others)})
-    stored |= {commitment: _Stored(owner, position) for commitment, owner, position in rows}
-    bereft = {owner for commitment, owner in others if commitment not in stored}
+    for owner, commitment, position in connection.execute(
+        _ELSEWHERE, {"refs": packed_pairs(others)}
+    ):
+        if position is not None:
+            stored[commitment] = _Stored(owner, position)
+    bereft = {owner for owner, commitment in others if commitment not in stored}
     erased = set(connection.scalars(_ERASED, {"owners": packed(bereft)}))
     erasures = [e.subject for e in envelopes if type(e.event) is DocumentErased]
     survivors = set(connection.scalars(_STILL_OWNING, {"owners": packed(erasures)}))
@@ -102,8 +113,8 @@ def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> d
     for commitment, owner, position, salt, content in connection.execute(
         _ROWS.where(*within)
     ).all():
-        if content is None and isinstance(commitment, str):
-            content = connection.scalar(_CONTENT, {"commitment": commitment})
+        if content is None and isinstance(commitment, str) and isinstance(owner, str):
+            content = connection.scalar(_CONTENT, {"owner": owner, "commitment": commitment})
         # A second row with the same key is possible once the constraint has been dropped.
         intact = commitment not in stored and commitment_to(salt, content) == commitment
         stored[commitment] = _Stored(owner, position, intact)

@@ -24,7 +24,7 @@ from ledger.envelope import Envelope, timestamp
 from ledger.errors import ConflictError, LedgerError
 from ledger.events import DocumentErased, ExtractionConcluded, ExtractionFailed
 from ledger.head import Head, lock_head
-from ledger.ids import each, is_among, packed
+from ledger.ids import each, each_pair, is_among, packed, packed_pairs
 from ledger.merkle import leaf_hash
 from ledger.statements import Statement
 from ledger.tables import events, head, is_erasure, is_outcome, parts
@@ -45,12 +45,15 @@ def _lookups() -> CompoundSelect[Any]:
         found = select(cast(answer, Text)).where(key == ids, *where).scalar_subquery()
         return select(literal_column(f"'{question}'"), ids, found)
 
+    refs = each_pair("refs")
+    same = parts.c.owner == refs.c.key, parts.c.commitment == refs.c.value
+    owner = select(parts.c.owner).where(*same).scalar_subquery()
     return union_all(
         ask("streams", func.max(events.c.stream_version), events.c.stream),
         ask("subjects", func.max(events.c.position), events.c.subject),
         ask("erased", func.max(events.c.subject), events.c.subject, is_erasure),
-        ask("finished", events.c.stream, events.c.stream, is_outcome),
-        ask("stored", parts.c.owner, parts.c.commitment),
+        ask("finished", func.max(events.c.position), events.c.stream, is_outcome),
+        select(literal_column("'stored'"), refs.c.value, owner),
     )
 
 
@@ -207,7 +210,7 @@ def _questions(group: Sequence[Append]) -> dict[str, str]:
         "subjects": packed({subject for append in group for subject in append.unchanged}),
         "erased": packed({ref.owner for ref in refs}),
         "finished": packed({event.stream for event in new_events if type(event) in _OUTCOMES}),
-        "stored": packed({ref.commitment for ref in refs}),
+        "refs": packed_pairs({(ref.owner, ref.commitment) for ref in refs}),
     }
 
 

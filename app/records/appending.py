@@ -3,6 +3,7 @@
 import functools
 import re
 import secrets
+import time
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -23,7 +24,9 @@ LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def new_id(kind: str) -> str:
-    return f"{kind}_{secrets.token_hex(12)}"
+    """The millisecond, then 52 random bits. Ids that sort by age keep an index's new entries on a
+    few pages, and let a walk through the documents read the ledger from front to back."""
+    return f"{kind}_{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"
 
 
 def well_formed(text: str) -> str:

@@ -48,7 +48,10 @@ RULES = {
             f"EXISTS (SELECT 1 FROM events WHERE subject = NEW.owner AND {ERASURE})",
             "an erased owner gains no parts",
         ),
-        ("EXISTS (SELECT 1 FROM parts WHERE commitment = NEW.commitment)", "a part never changes"),
+        (
+            "EXISTS (SELECT 1 FROM parts WHERE owner = NEW.owner AND commitment = NEW.commitment)",
+            "a part never changes",
+        ),
     ],
 }
 
@@ -79,17 +82,16 @@ def _create_record() -> None:
     op.create_index("events_by_subject", "events", ["subject", "position"])
     op.create_index("events_by_stream", "events", ["stream", "stream_version"], unique=True)
     op.execute(f"CREATE INDEX events_erasures ON events (subject) WHERE {ERASURE}")
-    op.execute(f"CREATE UNIQUE INDEX events_outcomes ON events (stream) WHERE type IN {OUTCOMES}")
 
     op.create_table(
         "parts",
-        sa.Column("commitment", Id, primary_key=True),
+        sa.Column("commitment", Id, nullable=False),
         sa.Column("owner", Id, nullable=False),
         sa.Column("position", sa.BigInteger, nullable=False),
         sa.Column("salt", sa.LargeBinary, nullable=False),
         sa.Column("content", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("owner", "commitment"),
     )
-    op.create_index("parts_by_owner", "parts", ["owner"])
     op.create_index("parts_by_position", "parts", ["position"])
 
     head = op.create_table(

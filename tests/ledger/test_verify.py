@@ -102,7 +102,7 @@ def test_an_untouched_ledger_verifies_with_or_without_the_key(ledger, notary):
 
 @pytest.mark.parametrize("table", [tables.events, tables.parts], ids=str)
 def test_a_changed_byte_in_any_column_names_its_event(ledger, notary, table):
-    (key,) = table.primary_key
+    *_, key = table.primary_key
     for row in rows(ledger, select(table).where(table.c.position.in_([0, 1, 6, 7, LAST]))):
         for name, value in row._asdict().items():
             with restoring(ledger, table):
