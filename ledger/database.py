@@ -96,6 +96,13 @@ def is_sqlite(database: Engine | Connection) -> bool:
     return database.dialect.name == "sqlite"
 
 
+def url_of(engine: Engine) -> str:
+    """With which `connect` opens the same database. It holds the password."""
+    if is_sqlite(engine):
+        return f"{_SQLITE_PREFIX}{engine.url.database}"
+    return engine.url.render_as_string(hide_password=False)
+
+
 def describe(engine: Engine) -> str:
     """Names a database in a message, without its credentials."""
     url = engine.url

@@ -1,4 +1,4 @@
-"""The half of `verify` that sets a run of events against the parts table."""
+"""Sets a run of events against the parts table, for `verify`."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,6 +10,7 @@ from ledger.errors import VerificationError
 from ledger.events import DocumentErased
 from ledger.ids import each, each_pair, is_among, packed, packed_pairs
 from ledger.parts import commitment_to
+from ledger.statements import Statement
 from ledger.tables import events, is_erasure, parts
 
 # Larger contents are fetched one at a time, which bounds the memory that a batch takes.
@@ -42,9 +43,9 @@ _STILL_OWNING = select(_owner).where(
 
 
 class PartTally(NamedTuple):
-    intact: int
-    erased: int
-    unplaced: list[object]
+    intact: int = 0
+    erased: int = 0
+    unplaced: Sequence[object] = ()
     """Commitments of parts that are filed under no event at all."""
 
 
@@ -69,9 +70,8 @@ def verify_parts(
     others = {
         (r.owner, r.commitment) for _, refs in named for r in refs if r.commitment not in stored
     }
-    for owner, commitment, position in connection.execute(
-        _ELSEWHERE, {"refs": packed_pairs(others)}
-    ):
+    rows = connection.execute(_ELSEWHERE, {"refs": packed_pairs(others)})
+    for owner, commitment, position in rows:
         if position is not None:
             stored[commitment] = _Stored(owner, position)
     bereft = {owner for owner, commitment in others if commitment not in stored}
@@ -110,9 +110,8 @@ def verify_parts(
 
 def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> dict[Any, _Stored]:
     stored = {}
-    for commitment, owner, position, salt, content in connection.execute(
-        _ROWS.where(*within)
-    ).all():
+    rows = Statement(_ROWS.where(*within)).run(connection, {})
+    for commitment, owner, position, salt, content in rows:
         if content is None and isinstance(commitment, str) and isinstance(owner, str):
             content = connection.scalar(_CONTENT, {"owner": owner, "commitment": commitment})
         # A second row with the same key is possible once the constraint has been dropped.

@@ -8,6 +8,7 @@ moment: a rebuild can be interrupted anywhere, and documents can arrive meanwhil
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from pydantic import JsonValue
@@ -15,6 +16,7 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Table, and_, delete, select
 
 from ledger.database import reading, writing
+from ledger.helpers import helping
 from ledger.store import Ledger
 from ledger.value import Value
 from projections.rows import Row, Rows, project
@@ -71,8 +73,7 @@ def rebuild(
     newer = _Newer(ledger, position)
     drifted: list[Drift] = []
     num_drifted = num_documents = 0
-    for span in _ranges(ledger):
-        rows = project(ledger, span.subjects, position)
+    for span, rows in _projected(ledger, position):
         for table, found in rows.items():
             digests[table].update(b"".join([to_json(row) + b"\n" for row in found]))
         drift = [] if empty else _compare(ledger, span, rows, newer)
@@ -96,6 +97,19 @@ def rebuild(
         num_drifted=num_drifted,
         drifted=tuple(drifted),
     )
+
+
+def _projected(ledger: Ledger, position: int) -> Iterator[tuple[_Range, Rows]]:
+    work = partial(_project, position=position)
+    with helping(ledger, work, _ranges(ledger)) as done:
+        for span, found in done:
+            yield span, dict(zip(PROJECTED, found or work(ledger, span), strict=True))
+
+
+def _project(ledger: Ledger, span: _Range, position: int) -> list[list[Row]]:
+    """A list for each table: a table is not itself any more once it has crossed processes."""
+    rows = project(ledger, span.subjects, position)
+    return [rows[table] for table in PROJECTED]
 
 
 def _ranges(ledger: Ledger) -> Iterator[_Range]:

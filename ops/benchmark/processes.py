@@ -7,6 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,17 @@ def peak_memory(process_id: int) -> int:
     """Resident bytes at their highest, mapped weights included."""
     status = Path(f"/proc/{process_id}/status").read_text()
     return 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+)", status)), default=0)
+
+
+def peak_memory_with_children(process_id: int) -> int:
+    """The sum of their peaks, in which libraries that they share count for each."""
+    total = 0
+    with suppress(FileNotFoundError, ProcessLookupError):
+        total += peak_memory(process_id)
+        for thread in Path(f"/proc/{process_id}/task").iterdir():
+            children = map(int, (thread / "children").read_text().split())
+            total += sum(map(peak_memory_with_children, children))
+    return total
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from sqlalchemy import func, select, text
 from ledger.database import is_sqlite, reading
 from ledger.parts import SALT_BYTES
 from ledger.tables import events, parts
-from ops.benchmark.processes import peak_memory
+from ops.benchmark.processes import peak_memory_with_children
 from ops.scale.figure import Figure
 from ops.scale.ledgers import COMMAND, Trial, settle
 from ops.scale.peer import MAX_WRITERS, open_peer
@@ -105,7 +105,7 @@ def _whole_pass(trial: Trial, name: str) -> Iterator[Figure]:
     peak, start = 0, time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
-            peak = max(peak, peak_memory(process.pid))
+            peak = max(peak, peak_memory_with_children(process.pid))
             time.sleep(0.05)
         seconds, output = time.perf_counter() - start, process.communicate()[0]
     if process.returncode:

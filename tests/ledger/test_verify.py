@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 from sqlalchemy import select
 
-from ledger import tables
+from ledger import tables, verify_span
 from ledger import verify as verify_module
 from ledger.database import is_sqlite, writing
 from ledger.errors import LedgerError, VerificationError
@@ -263,7 +263,7 @@ def test_a_checkpoint_needs_the_signature_of_a_key_in_office(ledger, notary, tmp
 
 
 def test_verify_passes_while_appends_erasures_and_checkpoints_go_on(ledger, notary, monkeypatch):
-    reading, documents = verify_module.reading, ["d", "c", "b", "a"]
+    reading, documents = verify_span.reading, ["d", "c", "b", "a"]
 
     @contextmanager
     def busy_reading(engine):
@@ -276,5 +276,5 @@ def test_verify_passes_while_appends_erasures_and_checkpoints_go_on(ledger, nota
                 notary.checkpoint()
             yield connection
 
-    monkeypatch.setattr(verify_module, "reading", busy_reading)
+    monkeypatch.setattr(verify_span, "reading", busy_reading)
     assert verify(ledger).events == ledger.size() == 40
