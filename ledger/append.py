@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from sqlalchemy import Connection
 
-from ledger.envelope import part_refs
+from ledger.envelope import Draft
 from ledger.errors import LedgerError
 from ledger.events import EVENT_TYPES, Event
 from ledger.ids import MAX_ID_LENGTH, is_id
@@ -23,7 +23,7 @@ class Append:
         unchanged: Mapping[str, int],
         also: Callable[[Connection], None] | None,
     ) -> None:
-        self.events = [(event, part_refs(event)) for event in events]
+        self.drafts = [Draft.of(event) for event in events]
         self.actor = actor
         self.parts = {part.ref.commitment: part for part in parts}
         self.unchanged = unchanged
@@ -32,14 +32,14 @@ class Append:
         self._check_parts()
 
     def _check_events(self) -> None:
-        for event, refs in self.events:
+        for event, subject, stream, refs, _ in self.drafts:
             name = type(event).__name__
             if EVENT_TYPES.get(name) is not type(event):
                 raise LedgerError("bad_event", f"{name} is no event type: it could not be read.")
             # PostgreSQL could store the envelope, but no projection could ever take its text.
             if any(isinstance(value, str) and "\0" in value for value in vars(event).values()):
                 raise LedgerError("bad_event", f"Cannot store {name}: it holds a NUL character.")
-            for text in {self.actor, event.subject, event.stream, *(ref.owner for ref in refs)}:
+            for text in {self.actor, subject, stream, *(ref.owner for ref in refs)}:
                 if not is_id(text):
                     raise LedgerError(
                         "bad_event",
@@ -48,7 +48,7 @@ class Append:
                     )
 
     def _check_parts(self) -> None:
-        named = {(ref.commitment, ref.owner) for _, refs in self.events for ref in refs}
+        named = {(ref.commitment, ref.owner) for draft in self.drafts for ref in draft.parts}
         for commitment, part in self.parts.items():
             if (commitment, part.owner) not in named:
                 raise LedgerError("unused_part", f"No event refers to a part of {part.owner!r}.")

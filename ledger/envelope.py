@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
+from json.encoder import encode_basestring as _quote
 from typing import Annotated, Any, Generic, NamedTuple, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError, with_config
@@ -69,34 +70,6 @@ class Envelope(NamedTuple):
         return part_refs(self.event)
 
     @classmethod
-    def seal(
-        cls,
-        event: Event,
-        *,
-        position: int,
-        stream_version: int,
-        time: str,
-        actor: str,
-        previous: str,
-    ) -> "Envelope":
-        header: dict[str, Any] = {
-            "position": position,
-            "subject": event.subject,
-            "stream": event.stream,
-            "stream_version": stream_version,
-            "type": type(event).__name__,
-            "type_version": event.type_version,
-            "time": time,
-            "actor": actor,
-            "previous": previous,
-        }
-        try:
-            raw = canonical_json({**header, "format": FORMAT, "data": event.model_dump()})
-        except ValueError as error:
-            raise LedgerError("bad_event", f"Cannot store {header['type']}: {error}.") from None
-        return cls(**header, event=event, raw=raw)
-
-    @classmethod
     def from_bytes(cls, raw: bytes) -> "Envelope":
         if not isinstance(raw, bytes):
             raise _damaged("it is not stored as bytes")
@@ -121,6 +94,39 @@ class Envelope(NamedTuple):
             event,
             raw,
         )
+
+
+class Draft(NamedTuple):
+    """As much of an envelope as can be written before its place in the ledger is known."""
+
+    event: Event
+    subject: str
+    stream: str
+    parts: tuple[PartRef, ...]
+    data: bytes
+
+    @classmethod
+    def of(cls, event: Event) -> "Draft":
+        try:
+            data = canonical_json(event.model_dump())
+        except ValueError as error:
+            detail = f"Cannot store {type(event).__name__}: {error}."
+            raise LedgerError("bad_event", detail) from None
+        return cls(event, event.subject, event.stream, part_refs(event), data)
+
+    def seal(self, position: int, version: int, time: str, actor: str, previous: str) -> Envelope:
+        event, subject, stream = self.event, self.subject, self.stream
+        name, type_version = type(event).__name__, event.type_version
+        # The keys in canonical order.
+        before = f'{{"actor":{_quote(actor)},"data":'
+        after = (
+            f',"format":{FORMAT},"position":{position},"previous":{_quote(previous)}'
+            f',"stream":{_quote(stream)},"stream_version":{version},"subject":{_quote(subject)}'
+            f',"time":{_quote(time)},"type":"{name}","type_version":{type_version}}}'
+        )
+        raw = before.encode() + self.data + after.encode()
+        header = position, subject, stream, version, name, type_version, time, actor, previous
+        return Envelope(*header, event, raw)
 
 
 def part_refs(event: Event) -> tuple[PartRef, ...]:

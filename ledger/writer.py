@@ -10,31 +10,27 @@ from sqlalchemy import (
     CompoundSelect,
     Connection,
     Text,
-    bindparam,
     cast,
     func,
     literal_column,
     select,
     union_all,
 )
-from sqlalchemy.exc import IntegrityError
 
 from ledger.append import Append
-from ledger.envelope import Envelope, timestamp
+from ledger.envelope import Draft, Envelope, timestamp
 from ledger.errors import ConflictError, LedgerError
 from ledger.events import DocumentErased, ExtractionConcluded, ExtractionFailed
 from ledger.head import Head, lock_head
 from ledger.ids import each, each_pair, is_among, packed, packed_pairs
+from ledger.inserts import PartRow, insert
 from ledger.merkle import leaf_hash
 from ledger.statements import Statement
-from ledger.tables import events, head, is_erasure, is_outcome, parts
+from ledger.tables import events, is_erasure, is_outcome, parts
 
 _OUTCOMES = (ExtractionConcluded, ExtractionFailed)
 
-_INSERT_EVENTS = Statement(events.insert())
-_INSERT_PARTS = Statement(parts.insert())
 _DELETE_PARTS = Statement(parts.delete().where(is_among(parts.c.owner, "owners")))
-_MOVE_HEAD = Statement(head.update().values({name: bindparam(name) for name in Head._fields}))
 
 
 def _lookups() -> CompoundSelect[Any]:
@@ -89,13 +85,12 @@ class _Writer:
         self._owners = known["stored"]
 
         self._new_events: list[Envelope] = []
-        self._new_parts: list[dict[str, Any]] = []
+        self._new_parts: list[PartRow] = []
 
     def add(self, append: Append) -> list[Envelope] | Exception:
         try:
             self._check_conflicts(append)
             self._check_references(append)
-            envelopes, new_head = self._seal(append)
         except LedgerError as refusal:
             return refusal
         if append.also:
@@ -110,26 +105,15 @@ class _Writer:
                 savepoint.rollback()
                 return error
             savepoint.commit()
-        self._accept(append, envelopes)
-        self._head = new_head
-        return envelopes
+        return [self._accept(append, draft) for draft in append.drafts]
 
     def flush(self) -> None:
         if not self._new_events:
             return
-        connection = self._connection
-        new_parts = [row for row in self._new_parts if row["owner"] not in self._erased]
-        try:
-            _INSERT_EVENTS.run(connection, *map(_row, self._new_events))
-            if new_parts:
-                _INSERT_PARTS.run(connection, *new_parts)
-        except IntegrityError as error:
-            cause = str(error.orig).partition("\n")[0]
-            detail = f"The ledger disagrees with its head row ({cause}). Run `onrecord verify`."
-            raise LedgerError("damaged", detail) from None
+        kept = [row for row in self._new_parts if row.owner not in self._erased]
+        insert(self._connection, self._new_events, kept, self._head)
         if erased := [e.subject for e in self._new_events if type(e.event) is DocumentErased]:
-            _DELETE_PARTS.run(connection, {"owners": packed(erased)})
-        _MOVE_HEAD.run(connection, self._head._asdict())
+            _DELETE_PARTS.run(self._connection, {"owners": packed(erased)})
         self._new_events, self._new_parts = [], []
 
     def _in_transaction(self) -> bool:
@@ -142,85 +126,51 @@ class _Writer:
             if (last := self._positions.get(subject, -1)) > seen:
                 raise ConflictError(f"{subject} has changed since it was read (event {last}).")
         ending = set()
-        for event, _ in append.events:
+        for event, _, stream, _, _ in append.drafts:
             if type(event) in _OUTCOMES:
-                if event.stream in self._finished or event.stream in ending:
-                    raise ConflictError(f"The extraction {event.stream} already has an outcome.")
-                ending.add(event.stream)
+                if stream in self._finished or stream in ending:
+                    raise ConflictError(f"The extraction {stream} already has an outcome.")
+                ending.add(stream)
 
     def _check_references(self, append: Append) -> None:
-        for event, refs in append.events:
-            for ref in refs:
+        for draft in append.drafts:
+            for ref in draft.parts:
                 given = append.parts.get(ref.commitment)
                 owner = self._owners.get(ref.commitment) or (given and given.owner)
                 if owner != ref.owner and (owner or ref.owner not in self._erased):
                     raise LedgerError(
                         "unknown_part",
-                        f"{type(event).__name__} refers to a part of {ref.owner!r} that is "
+                        f"{type(draft.event).__name__} refers to a part of {ref.owner!r} that is "
                         f"neither stored nor given: {ref.commitment}.",
                     )
 
-    def _seal(self, append: Append) -> tuple[list[Envelope], Head]:
-        envelopes, end = [], self._head
-        versions: dict[str, int] = {}
-        for event, _ in append.events:
-            stream = event.stream
-            versions[stream] = versions.get(stream, self._versions.get(stream, -1)) + 1
-            envelope = Envelope.seal(
-                event,
-                position=end.size,
-                stream_version=versions[stream],
-                time=self._time,
-                actor=append.actor,
-                previous=end.hash,
-            )
-            envelopes.append(envelope)
-            end = Head(end.size + 1, leaf_hash(envelope.raw).hex(), self._time)
-        return envelopes, end
-
-    def _accept(self, append: Append, envelopes: list[Envelope]) -> None:
-        self._new_events += envelopes
-        for envelope, (event, refs) in zip(envelopes, append.events, strict=True):
-            self._versions[envelope.stream] = envelope.stream_version
-            self._positions[envelope.subject] = envelope.position
-            if type(event) in _OUTCOMES:
-                self._finished.add(envelope.stream)
-            elif type(event) is DocumentErased:
-                self._erased.add(envelope.subject)
-            for ref in refs:
-                part = append.parts.get(ref.commitment)
-                if part and ref.commitment not in self._owners:
-                    self._owners[ref.commitment] = part.owner
-                    self._new_parts.append(
-                        {
-                            "commitment": ref.commitment,
-                            "owner": part.owner,
-                            "position": envelope.position,
-                            "salt": part.salt,
-                            "content": part.content,
-                        }
-                    )
+    def _accept(self, append: Append, draft: Draft) -> Envelope:
+        position, version = self._head.size, self._versions.get(draft.stream, -1) + 1
+        envelope = draft.seal(position, version, self._time, append.actor, self._head.hash)
+        self._head = Head(position + 1, leaf_hash(envelope.raw).hex(), self._time)
+        self._new_events.append(envelope)
+        self._versions[draft.stream] = version
+        self._positions[draft.subject] = position
+        if type(draft.event) in _OUTCOMES:
+            self._finished.add(draft.stream)
+        elif type(draft.event) is DocumentErased:
+            self._erased.add(draft.subject)
+        for ref in draft.parts:
+            part = append.parts.get(ref.commitment)
+            if part and ref.commitment not in self._owners:
+                self._owners[ref.commitment] = part.owner
+                row = PartRow(ref.commitment, part.owner, position, part.salt, part.content)
+                self._new_parts.append(row)
+        return envelope
 
 
 def _questions(group: Sequence[Append]) -> dict[str, str]:
-    new_events = [event for append in group for event, _ in append.events]
-    refs = [ref for append in group for _, refs in append.events for ref in refs]
+    drafts = [draft for append in group for draft in append.drafts]
+    refs = {(ref.owner, ref.commitment) for draft in drafts for ref in draft.parts}
     return {
-        "streams": packed({event.stream for event in new_events}),
+        "streams": packed({draft.stream for draft in drafts}),
         "subjects": packed({subject for append in group for subject in append.unchanged}),
-        "erased": packed({ref.owner for ref in refs}),
-        "finished": packed({event.stream for event in new_events if type(event) in _OUTCOMES}),
-        "refs": packed_pairs({(ref.owner, ref.commitment) for ref in refs}),
-    }
-
-
-def _row(envelope: Envelope) -> dict[str, Any]:
-    return {
-        "position": envelope.position,
-        "subject": envelope.subject,
-        "stream": envelope.stream,
-        "stream_version": envelope.stream_version,
-        "type": envelope.type,
-        "time": envelope.time,
-        "envelope": envelope.raw,
+        "erased": packed({owner for owner, _ in refs}),
+        "finished": packed({draft.stream for draft in drafts if type(draft.event) in _OUTCOMES}),
+        "refs": packed_pairs(refs),
     }

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from ledger import envelope as envelope_module
 from ledger.canonical import canonical_json
-from ledger.envelope import NO_PREVIOUS, Envelope, part_refs
+from ledger.envelope import NO_PREVIOUS, Draft, Envelope, part_refs
 from ledger.errors import LedgerError
 from ledger.events import PrincipalRevoked
 from ledger.parts import Part, PartRef
@@ -17,9 +17,7 @@ TIME = "2025-03-04T05:06:07.000000Z"
 
 def sealed(principal="p", actor="clerk"):
     event = PrincipalRevoked(principal_id=principal)
-    return Envelope.seal(
-        event, position=0, stream_version=0, time=TIME, actor=actor, previous=NO_PREVIOUS
-    )
+    return Draft.of(event).seal(0, 0, TIME, actor, NO_PREVIOUS)
 
 
 def altered(**changes):
@@ -38,6 +36,7 @@ def test_the_bytes_of_an_envelope_are_fixed():
 def test_any_text_survives(principal, actor):
     envelope = sealed(principal, actor)
     assert Envelope.from_bytes(envelope.raw) == envelope
+    assert canonical_json(json.loads(envelope.raw)) == envelope.raw
 
 
 def test_parts_are_found_at_any_depth():
