@@ -4,16 +4,16 @@ They only read, and change only speed: whatever they fail to do, the caller does
 """
 
 import gc
-import multiprocessing
 import os
-import signal
+import pickle
+import subprocess
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cache
-from typing import TypeVar
+from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
+from typing import Any, TypeVar
 
 from ledger.database import connect, url_of
 from ledger.errors import LedgerError
@@ -24,10 +24,8 @@ R = TypeVar("R")
 
 # A shorter pass is over by the time that the helpers have started.
 MIN_EVENTS = 20_000
-# Each takes about 70 MB, and a pass is to stay under 300.
-MAX_HELPERS = 2
-# Enough that no helper waits while the caller is busy with a result.
-TASKS_AHEAD = 3 * MAX_HELPERS
+# Each takes about 80 MB, and a pass is to stay under 300.
+NUM_HELPERS = 2
 
 # However many passes a server is asked for at once, one has helpers.
 _in_use = threading.Lock()
@@ -39,62 +37,85 @@ def helping(
 ) -> Iterator[Iterator[tuple[T, R | None]]]:
     """Each task in order, with what a helper made of it, or None where that is left to do."""
     with ExitStack() as stack:
-        pool = None
+        helpers = []
         if _is_worthwhile(ledger) and _in_use.acquire(blocking=False):
             stack.callback(_in_use.release)
-            # Some containers have no semaphores.
-            with suppress(OSError, NotImplementedError):
-                spawning = multiprocessing.get_context("spawn")
-                pool = ProcessPoolExecutor(MAX_HELPERS, spawning, _start_helper)
-                stack.callback(pool.shutdown, cancel_futures=True)
-        url = url_of(ledger.database)
-        yield _in_order(pool, url, work, tasks) if pool else ((task, None) for task in tasks)
+            with suppress(OSError):
+                for _ in range(NUM_HELPERS):
+                    helpers.append(helper := stack.enter_context(closing(_Helper())))
+                    helper.send((url_of(ledger.database), work))
+        yield _in_order(helpers, iter(tasks)) if helpers else ((task, None) for task in tasks)
+
+
+def num_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _is_worthwhile(ledger: Ledger) -> bool:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with suppress(LedgerError):
-        return cores != 1 and ledger.size() >= MIN_EVENTS
+        return num_cores() > 1 and ledger.size() >= MIN_EVENTS
     return False
 
 
-def _in_order(
-    pool: ProcessPoolExecutor, url: str, work: Callable[[Ledger, T], R], tasks: Iterable[T]
-) -> Iterator[tuple[T, R | None]]:
-    def oldest() -> tuple[T, R | None]:
-        task, future = begun.popleft()
-        return task, future.result() if future and not future.exception() else None
+class _Helper:
+    """It ends when its pipes do, and so even with a caller that is killed."""
 
-    begun: deque[tuple[T, Future[R | None] | None]] = deque()
-    for task in tasks:
-        try:
-            begun.append((task, pool.submit(_help, url, work, task)))
-        except (BrokenExecutor, OSError):
-            begun.append((task, None))
-        if len(begun) == TASKS_AHEAD:
-            yield oldest()
-    while begun:
-        yield oldest()
+    def __init__(self) -> None:
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # The caller meets the same fault, and reports it.
+            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+            start_new_session=True,
+        )
+
+    def send(self, message: object) -> None:
+        with suppress(OSError):
+            pickle.dump(message, self._process.stdin)
+            self._process.stdin.flush()
+
+    def receive(self) -> Any:
+        with suppress(EOFError, pickle.UnpicklingError):
+            return pickle.load(self._process.stdout)
+        self._process.kill()
+        return None
+
+    def close(self) -> None:
+        with suppress(OSError), self._process:
+            self._process.kill()
 
 
-def _start_helper() -> None:
-    def end_with_caller() -> None:
-        if caller := multiprocessing.parent_process():
-            caller.join()
-            os._exit(1)
+def _in_order(helpers: list[_Helper], tasks: Iterator[T]) -> Iterator[tuple[T, Any]]:
+    """A helper has one task at a time, so neither side can wait on the other's full pipe."""
 
-    threading.Thread(target=end_with_caller, daemon=True).start()
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    def occupy(helper: _Helper) -> None:
+        for task in islice(tasks, 1):
+            helper.send(task)
+            busy.append((helper, task))
+
+    busy: deque[tuple[_Helper, T]] = deque()
+    for helper in helpers:
+        occupy(helper)
+    while busy:
+        helper, task = busy.popleft()
+        result = helper.receive()
+        occupy(helper)
+        yield task, result
+
+
+def _help() -> None:
     # A task makes many objects and hardly any garbage.
     gc.set_threshold(100_000)
+    url, work = pickle.load(sys.stdin.buffer)
+    ledger = Ledger(connect(url))
+    while True:
+        task, result = pickle.load(sys.stdin.buffer), None
+        with suppress(LedgerError):
+            result = work(ledger, task)
+        pickle.dump(result, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
 
 
-def _help(url: str, work: Callable[[Ledger, T], R], task: T) -> R | None:
-    with suppress(LedgerError):
-        return work(_open(url), task)
-    return None
-
-
-@cache
-def _open(url: str) -> Ledger:
-    return Ledger(connect(url))
+if __name__ == "__main__":
+    _help()

@@ -60,7 +60,8 @@ class Statement:
     def _for(self, dialect: Dialect) -> _Compiled:
         if dialect.name not in self._compiled:
             # Values by position are bound faster than values by name.
-            in_order = dialect if dialect.positional else type(dialect)(paramstyle="format")
+            kind: Any = type(dialect)
+            in_order = dialect if dialect.positional else kind(paramstyle="format")
             compiled: Any = self._variants.get(dialect.name, self._statement).compile(
                 dialect=in_order
             )
@@ -74,11 +75,12 @@ def _cursor(connection: Connection) -> Any:
     return driver.cursor() if is_sqlite(connection) else driver.cursor(binary=True)
 
 
-def _wrapped(connection: Connection, sql: str, error: Exception) -> Exception:
+def _wrapped(connection: Connection, sql: str, error: Any) -> Exception:
     """As SQLAlchemy would raise it."""
     dialect, driver = connection.dialect, connection.connection.dbapi_connection
     if lost := dialect.is_disconnect(error, driver, None):
         connection.invalidate()
-    return DBAPIError.instance(
+    wrapped: Exception = DBAPIError.instance(
         sql, None, error, dialect.loaded_dbapi.Error, connection_invalidated=lost
     )
+    return wrapped

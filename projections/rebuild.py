@@ -20,8 +20,9 @@ from ledger.helpers import helping
 from ledger.store import Ledger
 from ledger.value import Value
 from projections.rows import Row, Rows, project
-from projections.runner import advance, catch_up, insert_rows, projected_position
+from projections.runner import advance, catch_up, projected_position
 from projections.tables import PROJECTED, progress
+from projections.writes import insert_rows
 
 BATCH_SUBJECTS = 500
 # A wrecked table should not make a report as long as itself.

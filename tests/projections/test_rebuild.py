@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy import delete, func, insert, select, update
 
+from ledger import helpers
 from ledger import tables as stored
 from ledger.database import connect, reading, writing
 from ledger.errors import LedgerError
@@ -13,6 +14,7 @@ from projections import rebuild as rebuilding
 from projections import runner, tables
 from projections.rebuild import rebuild
 from projections.rows import project
+from projections.writes import insert_rows
 from tests.desk import TEXT
 
 
@@ -56,6 +58,18 @@ def test_a_check_names_each_drifted_row_and_a_rebuild_mends_it(busy):
     assert rebuild(busy.ledger, check=True) == clean
 
 
+def test_helper_processes_make_the_same_rows(busy, monkeypatch):
+    clean = rebuild(busy.ledger)
+    tables.metadata.drop_all(busy.ledger.database)
+    tables.install(busy.ledger.database)
+    with monkeypatch.context() as patch:
+        patch.setattr(helpers, "MIN_EVENTS", 0)
+        patch.setattr(helpers, "num_cores", lambda: 2)
+        patch.setattr(rebuilding, "project", lambda *_: pytest.fail("No helper did this."))
+        assert rebuild(busy.ledger) == clean
+    assert rebuild(busy.ledger, check=True) == clean
+
+
 def test_the_digest_follows_the_state(busy):
     before = rebuild(busy.ledger)
     busy.approve(busy.ids[2])
@@ -90,7 +104,7 @@ def test_empty_tables_are_filled_in_one_pass(busy, runner_sets_out):
                 execute(busy, delete(table).where(table.c.document_id == busy.ids[0]))
             with writing(busy.ledger.database) as connection:
                 assert runner.advance(connection, -1, early)
-                runner.insert_rows(connection, rows)
+                insert_rows(connection, rows)
 
     clean = rebuild(busy.ledger)
     tables.metadata.drop_all(busy.ledger.database)

@@ -1,0 +1,167 @@
+"""Helper processes change nothing but speed."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+import pytest
+
+from ledger import helpers, verify_span
+from ledger import verify as verify_module
+from ledger.errors import LedgerError, VerificationError
+from ledger.helpers import helping
+from ledger.notary import Notary
+from ledger.verify import verify
+from tests.ledger.facts import ACTOR, answer, drop_triggers, erase, pad, receive, rewrite, run
+
+sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def helped(monkeypatch):
+    monkeypatch.setattr(helpers, "MIN_EVENTS", 0)
+    monkeypatch.setattr(helpers, "num_cores", lambda: 2)
+    monkeypatch.setattr(verify_module, "BATCH", 4)
+
+
+def report(ledger, task):
+    if task == "refuse":
+        raise LedgerError("damaged", "No.")
+    if task == "crash":
+        raise ZeroDivisionError
+    if task == "die":
+        os.kill(os.getpid(), signal.SIGKILL)
+    return os.getpid(), ledger.size()
+
+
+def results(ledger, tasks):
+    with helping(ledger, report, tasks) as done:
+        found = list(done)
+    assert [task for task, _ in found] == tasks
+    return [result for _, result in found]
+
+
+def test_other_processes_work_on_the_same_ledger_and_end_with_the_pass(ledger):
+    pad(ledger, 3)
+    refused, *done = results(ledger, ["refuse", *range(20)])
+    processes, sizes = map(set, zip(*done, strict=True))
+    assert (refused, len(processes), sizes) == (None, helpers.NUM_HELPERS, {3})
+    for process in processes:
+        with pytest.raises(ProcessLookupError):
+            os.kill(process, 0)
+
+
+@sqlite_only
+@pytest.mark.parametrize("end", ["crash", "die"])
+def test_the_tasks_of_a_dead_helper_are_left_to_the_caller(ledger, end):
+    found = results(ledger, [end, *range(5)])
+    assert [result is None for result in found] == [True, False] * 3
+
+
+@sqlite_only
+def test_a_small_ledger_and_a_second_pass_get_no_helpers(ledger, monkeypatch):
+    with helping(ledger, report, []):
+        assert results(ledger, [1]) == [None]
+    monkeypatch.setattr(helpers, "MIN_EVENTS", 1)
+    assert results(ledger, [1]) == [None]
+
+
+CALLER = """
+import sys, time
+from ledger import database, helpers, store
+from tests.ledger.test_helpers import report
+
+helpers.MIN_EVENTS, helpers.num_cores = 0, lambda: 2
+with helpers.helping(store.Ledger(database.connect(sys.argv[1])), report, [1]) as done:
+    print(next(done)[1][0], flush=True)
+    time.sleep(600)
+"""
+
+
+@sqlite_only
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_helpers_end_with_a_caller_that_is_killed(ledger, database_url):
+    def is_running():
+        try:
+            return "zombie" not in Path(f"/proc/{helper}/status").read_text()
+        except OSError:
+            return False
+
+    command, root = [sys.executable, "-c", CALLER, database_url], Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE) as caller:
+        try:
+            helper = int(caller.stdout.readline())
+            assert is_running()
+        finally:
+            caller.kill()
+    deadline = time.monotonic() + 60
+    while is_running():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.fixture
+def notary(ledger, tmp_path):
+    """Signs a ledger with an erasure, and with rotations in two different spans."""
+    notary = Notary(ledger, tmp_path / "keys")
+    answer(ledger, "b", "x", [receive(ledger, "a").event.file])
+    for _ in range(2):
+        pad(ledger, 7)
+        notary.rotate(ACTOR)
+    erase(ledger, "a")
+    pad(ledger, 11)
+    notary.checkpoint()
+    return notary
+
+
+def test_verify_finds_the_same_with_helpers(ledger, notary, monkeypatch):
+    def counted(ledger, before, *rest):
+        done_here.append(before.size)
+        return verify_span.verify_span(ledger, before, *rest)
+
+    done_here, trust = [], {"checkpoints": [notary.last()], "key": notary.known_key()}
+    monkeypatch.setattr(verify_module, "verify_span", counted)
+    found = verify(ledger, **trust)
+    assert (found.events, done_here) == (30, [8, 16])
+    monkeypatch.setattr(helpers, "MIN_EVENTS", 31)
+    assert verify(ledger, **trust) == found
+
+
+@sqlite_only
+@pytest.mark.parametrize(
+    ("position", "damage"),
+    [
+        (3, f"UPDATE events SET envelope = CAST(replace(envelope, '{ACTOR}', 'other') AS BLOB)"),
+        (12, "DELETE FROM events"),
+        (1, "UPDATE parts SET content = salt"),
+    ],
+    ids=["envelope", "gap", "part"],
+)
+def test_helpers_let_no_damage_through(ledger, notary, position, damage):
+    drop_triggers(ledger)
+    run(ledger, f"{damage} WHERE position IN ({position}, 25)")
+    with pytest.raises(VerificationError) as caught:
+        verify(ledger)
+    assert caught.value.position == position
+
+
+@sqlite_only
+def test_a_span_that_follows_another_history_is_not_taken(ledger, monkeypatch):
+    """As if the ledger were rewritten between one helper's snapshot and the next's."""
+
+    @contextmanager
+    def helping(ledger, work, tasks):
+        first = work(ledger, next(tasks))
+        rewrite(ledger, 2, actor="nobody")
+        yield chain([(None, first)], ((task, work(ledger, task)) for task in tasks))
+
+    pad(ledger, 10)
+    drop_triggers(ledger)
+    monkeypatch.setattr(verify_module, "helping", helping)
+    with pytest.raises(VerificationError):
+        verify(ledger)
