@@ -47,6 +47,8 @@ _AFTER = (
 _LOOSE_MINUS = rf"(?:: {{1,3}}|\t)(?P<dash>[{_MINUS}]) (?:(?:{CURRENCY}) ?)?\Z"
 # "five hundred dollars ($500)" repeats an amount and does not negate it.
 _SPELLED_OUT = r"(?i)(dollars?|euros?|pounds?|cents|hundred|thousand|million|/100)\s*\Z"
+_WORD_BEFORE = r"[^\W\d_][.,\"”]?[ \n]\Z"
+_PROSE_AFTER = r" [^\W\d_A-Z]|[.,;](?:\s|\Z)"
 
 
 class Number(NamedTuple):
@@ -180,6 +182,14 @@ def _separate(text: str, span: Span, spaces: bool | None) -> list[Span]:
     return [Span(*part.span()) for part in parts if _readings(part[0])]
 
 
+def _may_be_aside(text: str, brackets: Span) -> bool:
+    """After a word, "(USD 500)" or "($500) is due" need not be an accountant's minus."""
+    before = text[max(0, brackets.start - 3) : brackets.start]
+    after = text[brackets.end : brackets.end + 3]
+    has_code = re.search("[A-Z]{3}", brackets.of(text))
+    return bool(re.search(_WORD_BEFORE, before) and (has_code or re.match(_PROSE_AFTER, after)))
+
+
 def _with_surroundings(text: str, digits: Span, money: bool) -> Number:
     before = re.compile(_BEFORE).search(text, max(0, digits.start - 10), digits.start)
     after = re.compile(_AFTER).match(text, digits.end)
@@ -209,7 +219,7 @@ def _with_surroundings(text: str, digits: Span, money: bool) -> Number:
         negative = False
     dash = re.compile(_LOOSE_MINUS).search(text, max(0, start - 12), start)
     # In Japan, brackets hold the tax within a total.
-    either_sign = sign in _YEN and text[start] == "("
+    either_sign = text[start] == "(" and (sign in _YEN or _may_be_aside(text, Span(start, end)))
     if money and not negative and (dash or after["credit"]):
         either_sign = True
         start = dash.start("dash") if dash else start

@@ -67,6 +67,24 @@ def test_what_stands_beside_an_amount_is_not_misread(text, expected):
     assert found("money", text) == expected
 
 
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("Setup fee (USD 500)", {"500", "-500"}),
+        ("the fee ($500) is due on signing", {"500", "-500"}),
+        ("the deposit\n(£500), which is kept", {"500", "-500"}),
+        ("pays the “Fee” (500 €).", {"500", "-500"}),
+        ("Balance due ($500)\nthank you", {"-500"}),
+        ("Discount (500.00) SR", {"-500.00"}),
+        ("Refund\t(USD 500)", {"-500"}),
+        ("Refund,(500.00),paid", {"-500.00"}),
+    ],
+)
+def test_brackets_that_may_be_an_aside_leave_the_sign_open(text, values):
+    [(_, *read)] = found("money", text)
+    assert set(read) == values
+
+
 def test_a_number_in_brackets_after_its_word_is_positive():
     assert found("integer", "thirty (30) copies") == [("30", "30")]
 
