@@ -19,7 +19,7 @@ class Background:
         self._closing, self._closed = threading.Lock(), False
         self._calls: set[asyncio.Task[object] | None] = set()
         self._loop = asyncio.new_event_loop()
-        self._thread = threading.Thread(target=self._loop.run_forever, name="engine", daemon=True)
+        self._thread = threading.Thread(target=self._loop.run_forever, name="calls", daemon=True)
         self._thread.start()
 
     def resize(self, capacity: Capacity) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from inference.call import Call
 from inference.chat import Chat
 from inference.checks import check_fit, check_parameters, check_tokens
+from inference.cores import ENGINE_THREAD
 from inference.decoding import DIGEST_SCHEME, Collector, Decoder, Logits, Reader, Replayer
 from inference.drafting import Drafter, TrackRecord
 from inference.engine import (
@@ -67,7 +68,7 @@ class LocalEngine:
         self._grammars, self._record = Grammars(vocabulary), TrackRecord()
         self._inbox = queue.SimpleQueue[Callable[[], None] | None]()
         self._closing, self._closed = threading.Lock(), False
-        self._thread = threading.Thread(target=self._work, name="engine", daemon=True)
+        self._thread = threading.Thread(target=self._work, name=ENGINE_THREAD, daemon=True)
         self._thread.start()
         try:
             self.resize(capacity)

@@ -17,6 +17,7 @@ from app.logs import configure_logs
 from app.records.stopping import SIGNALS
 from app.records.tail import POLL_SECONDS, Tail
 from app.wiring import Service
+from inference.cores import give_way
 
 
 def serve(
@@ -40,6 +41,7 @@ def serve(
             )
         if not no_engine:
             service.ready()
+            give_way()
         site = Site(service, with_engine=not no_engine)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
         # Otherwise every few large pages, a request waits while all that is loaded is looked over.

@@ -4,6 +4,8 @@ import queue
 import threading
 from collections.abc import Callable
 
+from inference.cores import ENGINE_THREAD
+
 Job = Callable[[int], None]
 """Takes the number of the thread that runs it. The caller's is 0."""
 
@@ -27,7 +29,7 @@ class Team:
                 job(number)
 
         self._threads = [
-            threading.Thread(target=work, args=member, name="exact-kernels", daemon=True)
+            threading.Thread(target=work, args=member, name=ENGINE_THREAD, daemon=True)
             for member in enumerate(self._inboxes, start=1)
         ]
         for thread in self._threads:
