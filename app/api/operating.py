@@ -54,6 +54,8 @@ def _obstacle(server: Server) -> str | None:
         service.ledger.size()
         if server.has_engine and not service.engine.is_alive:
             return "The engine has stopped. Restart the server."
+        if server.has_engine and engines.is_out_of_service(service.engine):
+            return "The model's server is out of service. The log says why."
         if server.has_engine and engines.register(service.ledger, service.engine.info).retired:
             return "The model has been retired. Restart with another."
     except LedgerError as error:

@@ -21,6 +21,10 @@ log = structlog.get_logger()
 SERVER_FAULTS = frozenset({"server_unavailable", "server_refused"})
 OUTAGE_PAUSE_SECONDS = 15.0
 
+_BRIEFLY = Parameters(max_tokens=16)
+# An engine for each extraction that waits for its server.
+_awaited: list[Engine] = []
+
 
 def commission(ledger: Ledger, engine: Engine) -> KnownEngine:
     """Readies an engine for extraction. One that this ledger has not met is probed first."""
@@ -66,15 +70,28 @@ def record_probe(ledger: Ledger, info: EngineInfo, report: ProbeReport, *, actor
 async def wait_for_server(engine: Engine) -> None:
     """Returns once it answers a request that holds nothing of any document."""
     prompt = engine.render([Message(role="user", content="Say hello in one word.")])
-    while True:
-        try:
-            await engine.generate(Request(prompt=prompt, parameters=Parameters(max_tokens=16)))
-            return
-        except InferenceError as error:
-            if error.code not in SERVER_FAULTS:
-                raise
-            log.warning("waiting for the model's server", error=error.code, detail=error.detail)
-        await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+    _awaited.append(engine)
+    try:
+        while not await _answers(engine, Request(prompt=prompt, parameters=_BRIEFLY)):
+            await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
+    finally:
+        _awaited.remove(engine)
+
+
+def is_out_of_service(engine: Engine) -> bool:
+    """Whether an extraction is waiting for the engine's server."""
+    return engine in _awaited
+
+
+async def _answers(engine: Engine, request: Request) -> bool:
+    try:
+        await engine.generate(request)
+    except InferenceError as error:
+        if error.code not in SERVER_FAULTS:
+            raise
+        log.warning("waiting for the model's server", error=error.code, detail=error.detail)
+        return False
+    return True
 
 
 def require_model_in_service(engine: KnownEngine) -> KnownEngine:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import time
 import zlib
 
 import pytest
@@ -18,6 +19,7 @@ from app.settings import Settings
 from app.wiring import open_service
 from inference.errors import InferenceError
 from inference.openai import client
+from tests.api.conftest import Client
 from tests.console.conftest import ORDER, ORDER_ANSWER, ORDER_TEXT, Visitor
 from tests.desk import ANSWER, BILL, TEXT, Desk, reasons, refused
 from tests.inference.servers import ALONE, KEY, Scripted, completion, llama_server
@@ -158,6 +160,23 @@ def test_the_queue_waits_for_a_server_that_is_out_of_service(
     assert work_off(desk, job) == [[200], [status] * tries]
     assert desk.conclusion(job.document_id).status == "accepted"
     desk.assert_sound()
+
+
+def test_the_service_is_unready_while_it_waits_for_its_server(desk, server, monkeypatch):
+    def becomes(status):
+        deadline = time.monotonic() + 120
+        while api.get("/readyz").status_code != status:
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+
+    monkeypatch.setattr("app.records.engines.OUTAGE_PAUSE_SECONDS", 0.02)
+    working, server.usual = server.usual, lambda _: (503, b"")
+    with Client(desk) as api:
+        assert api.upload().status_code == 202
+        becomes(503)
+        assert "model's server" in api.get("/readyz").json()["detail"]
+        server.usual = working
+        becomes(200)
 
 
 def test_a_document_that_the_server_alone_fails_on_does_not_hold_up_the_queue(desk, server):
