@@ -62,7 +62,8 @@ def find_page(
     ledger: Ledger, wanted: Filter, as_of: str | None, cursor: str | None, limit: int
 ) -> tuple[list[Document], str | None]:
     position = page_position(ledger, as_of, cursor)
-    found = search(ledger, wanted, position, int(cursor.partition("-")[2]) if cursor else -1)
+    after = int(cursor.partition("-")[2]) if cursor else -1
+    found = search(ledger, wanted, position, after, expected=limit + 1)
     return take(found, limit, lambda last: f"{position}-{last.received.position}")
 
 

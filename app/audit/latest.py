@@ -11,4 +11,5 @@ def latest(ledger: Ledger, wanted: Filter, limit: int, before: int | None = None
     """What `search` finds at the head, in reverse. `before` is a position of arrival."""
     size = ledger.size()
     span = arrivals(ledger, wanted, range(size if before is None else min(size, before)))
-    return list(islice(matching(ledger, wanted, size - 1, span, newest_first=True), limit))
+    found = matching(ledger, wanted, size - 1, span, newest_first=True, expected=limit)
+    return list(islice(found, limit))

@@ -1,7 +1,7 @@
 """Finds documents, now or as of any earlier moment."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Literal, get_args
 
@@ -21,8 +21,8 @@ from projections.document import Document, State, fold_document
 from projections.rows import lookup_keys, lookup_parts
 from projections.runner import catch_up
 
-# A page of 50 or 100 looks one document ahead, and so takes one batch or two.
-BATCH = 51
+# A page looks one document ahead, so this is enough for one of 100.
+BATCH = 101
 StateFilter = Literal["active", "withdrawn", "erased", "any"]
 
 
@@ -64,13 +64,16 @@ def parse_pairs(pairs: list[str], example: str) -> dict[str, str]:
     return found
 
 
-def search(ledger: Ledger, wanted: Filter, position: int, after: int = -1) -> Iterator[Document]:
+def search(
+    ledger: Ledger, wanted: Filter, position: int, after: int = -1, *, expected: int = BATCH
+) -> Iterator[Document]:
     """The matching documents as they stood at `position`, in order of arrival.
 
-    The tables only narrow the search; each document's own events decide.
+    The tables only narrow the search; each document's own events decide. At first, no more are read
+    than the caller is `expected` to take.
     """
     span = arrivals(ledger, wanted, range(after + 1, position + 1))
-    return matching(ledger, wanted, position, span)
+    return matching(ledger, wanted, position, span, expected=expected)
 
 
 def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
@@ -85,15 +88,22 @@ def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
 
 
 def matching(
-    ledger: Ledger, wanted: Filter, position: int, span: range, *, newest_first: bool = False
+    ledger: Ledger,
+    wanted: Filter,
+    position: int,
+    span: range,
+    *,
+    newest_first: bool = False,
+    expected: int = BATCH,
 ) -> Iterator[Document]:
     later = range(position + 1, catch_up(ledger) + 1)
-    window = Window(span, BATCH, newest_first)
+    window = Window(span, min(expected, BATCH), newest_first)
     while window.positions:
         with reading(ledger.database) as connection:
             ids, window = narrow(connection, *_conditions(wanted), window, later)
         envelopes = ledger.about_many(ids, through=position)
         yield from _matches(ledger, filter(None, map(fold_document, envelopes.values())), wanted)
+        window = replace(window, limit=BATCH)
 
 
 def documents_among(ledger: Ledger, ids: Select[str], after: str = "") -> Iterator[Document]:

@@ -11,6 +11,7 @@ from ledger.contents import Contents, Label
 from ledger.database import reading
 from ledger.events import FindingsRef
 from ledger.fields import CheckResult, Field, Findings, Reason
+from ledger.statements import Statement
 from ledger.store import Ledger
 from ledger.value import Value
 from projections.conclusion import Conclusion, Status
@@ -25,7 +26,8 @@ ERASED = Findings(fields={}, reasons=(Reason(code="erased", detail="The document
 
 _key = ids.each("keys")
 _OLDEST = select(lookups.c.document_id).order_by(lookups.c.position)
-_FIRST_WITH = select(_key, _OLDEST.where(lookups.c.key == _key).limit(1).scalar_subquery())
+_first = _OLDEST.where(lookups.c.key == _key).limit(1)
+_FIRST_WITH = Statement(select(_key, _first.scalar_subquery()))
 
 
 class ConclusionView(Value):
@@ -167,8 +169,7 @@ def _first_copies(
     labels = {each.id: contents.get(each.received.event.label, Label) for each in documents}
     keys = {id_: content_key(label.sha256) for id_, label in labels.items() if label}
     catch_up(ledger)
-    with reading(ledger.database) as connection:
-        first = dict(connection.execute(_FIRST_WITH, {"keys": ids.packed(keys.values())}).all())
+    first = dict(_FIRST_WITH.fetch(ledger.database, keys=ids.packed(keys.values())))
     return {id_: first[key] for id_, key in keys.items() if first[key] not in (None, id_)}
 
 

@@ -6,18 +6,21 @@ import os
 import secrets
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from app.audit.catalog import KeyView, list_keys
 from app.errors import RefusalError
 from app.records.appending import new_id, note, retrying, well_formed
 from ledger.contents import Contents
-from ledger.database import reading
 from ledger.events import PRINCIPALS, PrincipalAdded, PrincipalRevoked, Role
+from ledger.statements import Statement
 from ledger.store import Ledger
 from ledger.tables import api_keys
 from ledger.value import Value
 from projections.catalog import as_seen, fold_principals
+
+_callers = select(api_keys.c.principal_id, api_keys.c.role)
+_CALLER = Statement(_callers.where(api_keys.c.key_hash == bindparam("key_hash")))
 
 
 @dataclass(frozen=True)
@@ -63,10 +66,8 @@ def revoke_key(ledger: Ledger, principal_id: str, *, actor: str) -> KeyView:
 
 
 def authenticate(ledger: Ledger, key: str) -> Caller | None:
-    query = select(api_keys.c.principal_id, api_keys.c.role)
-    with reading(ledger.database) as connection:
-        row = connection.execute(query.where(api_keys.c.key_hash == _hash(key))).first()
-    return Caller(row.principal_id, row.role) if row else None
+    rows = _CALLER.fetch(ledger.database, key_hash=_hash(key))
+    return Caller(*rows[0]) if rows else None
 
 
 def _hash(key: str) -> str:

@@ -45,11 +45,14 @@ def _searches(document: dict[str, Any]) -> dict[str, dict[str, str]]:
     [conclusion] = document["conclusions"]
     fields, since = conclusion["fields"], document["received_at"]
     common = next(f"{name}={each['value']}" for name, each in fields.items() if each["value"])
+    status = {"status": conclusion["status"], "since": since}
     return {
         "by reference": {"reference": document["reference"]},
         "by a rare value": {"value": f"total={fields['total']['value']}"},
+        "by a common value, a page of 20": {"value": common, "since": since, "limit": "20"},
         "by a common value, a page of 100": {"value": common, "since": since},
-        "by status and time, a page of 100": {"status": conclusion["status"], "since": since},
+        "by status and time, a page of 20": status | {"limit": "20"},
+        "by status and time, a page of 100": status,
     }
 
 
