@@ -101,7 +101,7 @@ def test_time_stands_still_when_the_clock_is_set_back(ledger):
     assert receive(ledger, "a").time == future
 
 
-@pytest.mark.parametrize("content", [b"", bytes(range(256)) * 4000], ids=["empty", "large"])
+@pytest.mark.parametrize("content", [b"", bytes(range(256)) * 5000], ids=["empty", "large"])
 def test_parts_come_back_byte_for_byte(ledger, content):
     event, parts = received("a", content)
     ledger.append([event], actor=ACTOR, parts=iter(parts))
@@ -230,6 +230,15 @@ def test_an_altered_part_is_never_served(ledger, change):
     values = {"shifted": file.salt[31:] + file.content, "key": file.ref.commitment}
     run(ledger, f"UPDATE parts SET {change} WHERE commitment = :key", **values)
     assert refusal(ledger.parts, [file.ref]) == "damaged"
+
+
+def test_a_lost_part_is_not_taken_for_erased(ledger):
+    lost, erased = receive(ledger, "a").event.file, receive(ledger, "b").event.file
+    erase(ledger, "b")
+    drop_triggers(ledger)
+    run(ledger, "DELETE FROM parts WHERE commitment = :key", key=lost.commitment)
+    assert ledger.parts([erased]) == {}
+    assert refusal(ledger.parts, [erased, lost]) == "damaged"
 
 
 def test_nothing_is_appended_to_a_ledger_that_lost_its_tail(ledger):
