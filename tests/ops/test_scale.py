@@ -73,7 +73,7 @@ def benchmark(desk, tiny, tmp_path, monkeypatch, capsys):
 def test_the_benchmark_gives_every_figure_on_sqlite(benchmark):
     results = benchmark("--databases=sqlite")
     assert sum(result.endswith("events/s") for result in results.values()) == 4
-    assert sum(" ms" in result for name, result in results.items() if "p95" in name) == 6
+    assert sum(" ms" in result for name, result in results.items() if "p95" in name) == 8
     assert results["events"] == "500 million"
 
 
