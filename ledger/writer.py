@@ -48,7 +48,7 @@ def _lookups() -> CompoundSelect[Any]:
         ask("streams", func.max(events.c.stream_version), events.c.stream),
         ask("subjects", func.max(events.c.position), events.c.subject),
         ask("erased", func.max(events.c.subject), events.c.subject, is_erasure),
-        ask("finished", func.max(events.c.position), events.c.stream, is_outcome),
+        ask("finished", func.max(events.c.type), events.c.stream, is_outcome),
         select(literal_column("'stored'"), refs.c.value, owner),
     )
 
