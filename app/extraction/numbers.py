@@ -48,7 +48,7 @@ _LOOSE_MINUS = rf"(?:: {{1,3}}|\t)(?P<dash>[{_MINUS}]) (?:(?:{CURRENCY}) ?)?\Z"
 # "five hundred dollars ($500)" repeats an amount and does not negate it.
 _SPELLED_OUT = r"(?i)(dollars?|euros?|pounds?|cents|hundred|thousand|million|/100)\s*\Z"
 _WORD_BEFORE = r"[^\W\d_][.,\"”]?[ \n]\Z"
-_PROSE_AFTER = r" [^\W\d_A-Z]|[.,;](?:\s|\Z)"
+_NOUN_PHRASE = r"\b(?:[Tt]he|an?|of)(?:\s[^\s\d]+){1,3}\s\Z"
 
 
 class Number(NamedTuple):
@@ -184,10 +184,13 @@ def _separate(text: str, span: Span, spaces: bool | None) -> list[Span]:
 
 def _may_be_aside(text: str, brackets: Span) -> bool:
     """After a word, "(USD 500)" or "($500) is due" need not be an accountant's minus."""
-    before = text[max(0, brackets.start - 3) : brackets.start]
-    after = text[brackets.end : brackets.end + 3]
+    before = text[max(0, brackets.start - 60) : brackets.start]
+    after = text[brackets.end : brackets.end + 2]
+    if not re.search(_WORD_BEFORE, before):
+        return False
+    goes_on = (after[:1] == " " and after[1:].islower()) or re.fullmatch(r"[.,;:]\s?", after)
     has_code = re.search("[A-Z]{3}", brackets.of(text))
-    return bool(re.search(_WORD_BEFORE, before) and (has_code or re.match(_PROSE_AFTER, after)))
+    return bool(goes_on or has_code or re.search(_NOUN_PHRASE, before))
 
 
 def _with_surroundings(text: str, digits: Span, money: bool) -> Number:
