@@ -5,7 +5,6 @@ They only read, and change only speed: whatever they fail to do, the caller does
 
 import gc
 import os
-import pickle
 import subprocess
 import sys
 import threading
@@ -13,6 +12,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
+from multiprocessing.connection import Connection, Pipe
 from typing import Any, TypeVar
 
 from ledger.database import connect, url_of
@@ -58,31 +58,32 @@ def _is_worthwhile(ledger: Ledger) -> bool:
 
 
 class _Helper:
-    """It ends when its pipes do, and so even with a caller that is killed."""
+    """It ends when its pipe does, and so even with a caller that is killed."""
 
     def __init__(self) -> None:
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,  # The caller meets the same fault, and reports it.
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
-            start_new_session=True,
-        )
+        self._pipe, far_end = Pipe()
+        with far_end:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(far_end.fileno())],
+                pass_fds=[far_end.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,  # The caller meets the same fault, and reports it.
+                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                start_new_session=True,
+            )
 
     def send(self, message: object) -> None:
         with suppress(OSError):
-            pickle.dump(message, self._process.stdin)
-            self._process.stdin.flush()
+            self._pipe.send(message)
 
     def receive(self) -> Any:
-        with suppress(EOFError, pickle.UnpicklingError):
-            return pickle.load(self._process.stdout)
-        self._process.kill()
+        with suppress(EOFError, OSError):
+            return self._pipe.recv()
         return None
 
     def close(self) -> None:
-        with suppress(OSError), self._process:
+        with self._pipe, self._process:
             self._process.kill()
 
 
@@ -104,18 +105,17 @@ def _in_order(helpers: list[_Helper], tasks: Iterator[T]) -> Iterator[tuple[T, A
         yield task, result
 
 
-def _help() -> None:
+def _help(pipe: Connection) -> None:
     # A task makes many objects and hardly any garbage.
     gc.set_threshold(100_000)
-    url, work = pickle.load(sys.stdin.buffer)
+    url, work = pipe.recv()
     ledger = Ledger(connect(url))
     while True:
-        task, result = pickle.load(sys.stdin.buffer), None
+        task, result = pipe.recv(), None
         with suppress(LedgerError):
             result = work(ledger, task)
-        pickle.dump(result, sys.stdout.buffer)
-        sys.stdout.buffer.flush()
+        pipe.send(result)
 
 
 if __name__ == "__main__":
-    _help()
+    _help(Connection(int(sys.argv[1])))

@@ -30,6 +30,7 @@ def helped(monkeypatch):
 
 
 def report(ledger, task):
+    print("What a helper prints does no harm.", flush=True)
     if task == "refuse":
         raise LedgerError("damaged", "No.")
     if task == "crash":
