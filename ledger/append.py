@@ -25,7 +25,7 @@ class Append:
     ) -> None:
         self.drafts = [Draft.of(event) for event in events]
         self.actor = actor
-        self.parts = {part.ref.commitment: part for part in parts}
+        self.parts = {part.ref.key: part for part in parts}
         self.unchanged = unchanged
         self.also = also
         self._check_events()
@@ -48,9 +48,9 @@ class Append:
                     )
 
     def _check_parts(self) -> None:
-        named = {(ref.commitment, ref.owner) for draft in self.drafts for ref in draft.parts}
-        for commitment, part in self.parts.items():
-            if (commitment, part.owner) not in named:
+        named = {ref.key for draft in self.drafts for ref in draft.parts}
+        for key, part in self.parts.items():
+            if key not in named:
                 raise LedgerError("unused_part", f"No event refers to a part of {part.owner!r}.")
             if len(part.salt) != SALT_BYTES or len(part.content) > MAX_PART_BYTES:
                 raise LedgerError(

@@ -148,7 +148,7 @@ def _collect(values: Iterable[object], found: dict[tuple[str, str], PartRef]) ->
         if isinstance(value, (tuple, list)):
             _collect(value, found)
         elif isinstance(value, PartRef):
-            found[value.commitment, value.owner] = value
+            found[value.key] = value
         elif isinstance(value, dict):
             _collect(value.values(), found)
         elif isinstance(value, Value):

@@ -16,6 +16,11 @@ class PartRef(Value):
     commitment: str
     owner: str
 
+    @property
+    def key(self) -> tuple[str, str]:
+        """As in the table of parts."""
+        return self.owner, self.commitment
+
     def __hash__(self) -> int:
         # Pydantic's own takes several times as long, and references are keys everywhere.
         return hash(self.commitment)

@@ -146,16 +146,25 @@ class Ledger:
 
     def parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
         """Each part, checked against its commitment. Those of an erased owner are left out."""
-        wanted = {(ref.owner, ref.commitment): ref for ref in refs}
-        rows = _PARTS.fetch(self.database, refs=packed_pairs(wanted)) if wanted else []
-        found = {wanted.pop((row[1], row[0])): _part(*row) for row in rows}
-        if wanted:
-            owners = packed({owner for owner, _ in wanted})
+        wanted = set(refs)
+        found = self.intact_parts(wanted)
+        if lacking := wanted - found.keys():
+            owners = packed({ref.owner for ref in lacking})
             erased = {owner for (owner,) in _ERASED.fetch(self.database, ids=owners)}
-            for owner, commitment in wanted:
-                if owner not in erased:
-                    raise _damaged(f"The part {commitment} is missing, yet {owner} was not erased.")
+            for ref in lacking:
+                if ref.owner not in erased:
+                    raise _damaged(f"The part {ref.commitment} of {ref.owner} is lost or altered.")
         return found
+
+    def intact_parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
+        """Leaves out what is lost or altered too, for work that one document must not hold up."""
+        wanted = {ref.key: ref for ref in refs}
+        rows = _PARTS.fetch(self.database, refs=packed_pairs(wanted)) if wanted else []
+        return {
+            wanted[owner, commitment]: Part(owner, salt, content)
+            for commitment, owner, salt, content in rows
+            if commitment_to(salt, content) == commitment
+        }
 
     def owned_by(self, owner: str) -> list[Part]:
         rows = _OWNED_BY.fetch(self.database, owner=owner) if is_id(owner) else []

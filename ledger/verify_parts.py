@@ -50,7 +50,6 @@ class PartTally(NamedTuple):
 
 
 class _Stored(NamedTuple):
-    owner: object
     position: object
     intact: bool = True
 
@@ -61,20 +60,18 @@ def verify_parts(
     """Check the parts that these events name, and that `within` selects no other.
 
     A part's content is hashed once, with the event that brought it. A later event that names it
-    needs only to find it filed earlier, under the right owner.
+    needs only to find it filed earlier.
     """
     named = [(envelope, envelope.parts) for envelope in envelopes]
     stored = _brought(connection, within)
     unclaimed = set(stored)
 
-    others = {
-        (r.owner, r.commitment) for _, refs in named for r in refs if r.commitment not in stored
-    }
+    others = {ref.key for _, refs in named for ref in refs} - unclaimed
     rows = connection.execute(_ELSEWHERE, {"refs": packed_pairs(others)})
     for owner, commitment, position in rows:
         if position is not None:
-            stored[commitment] = _Stored(owner, position)
-    bereft = {owner for owner, commitment in others if commitment not in stored}
+            stored[owner, commitment] = _Stored(position)
+    bereft = {owner for owner, _ in others - stored.keys()}
     erased = set(connection.scalars(_ERASED, {"owners": packed(bereft)}))
     erasures = [e.subject for e in envelopes if type(e.event) is DocumentErased]
     survivors = set(connection.scalars(_STILL_OWNING, {"owners": packed(erasures)}))
@@ -82,18 +79,16 @@ def verify_parts(
     num_intact, num_erased = len(unclaimed), 0
     for envelope, refs in named:
         for ref in refs:
-            found = stored.get(ref.commitment)
+            found = stored.get(key := ref.key)
             if found is None and ref.owner in erased:
                 num_erased += ref.owner == envelope.subject
             elif found is None:
                 raise _bad(envelope, ref.commitment, "is missing, and its owner was not erased")
             elif not found.intact:
                 raise _bad(envelope, ref.commitment, "does not match its commitment")
-            elif found.owner != ref.owner:
-                raise _bad(envelope, ref.commitment, "is filed under another owner")
             elif found.position == envelope.position:
-                unclaimed.discard(ref.commitment)
-            elif not _is_before(found.position, envelope) or ref.commitment in unclaimed:
+                unclaimed.discard(key)
+            elif not _is_before(found.position, envelope) or key in unclaimed:
                 raise _bad(envelope, ref.commitment, "is filed under another event")
         if envelope.subject in survivors and type(envelope.event) is DocumentErased:
             detail = (
@@ -101,11 +96,11 @@ def verify_parts(
             )
             raise VerificationError(envelope.position, detail)
     if unclaimed:
-        strays = {stored[commitment].position: commitment for commitment in unclaimed}
+        strays = {stored[key].position: key[1] for key in unclaimed}
         for envelope in envelopes:
             if envelope.position in strays:
                 raise _bad(envelope, strays[envelope.position], "is not one that it names")
-    return PartTally(num_intact, num_erased, list(unclaimed))
+    return PartTally(num_intact, num_erased, [commitment for _, commitment in unclaimed])
 
 
 def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> dict[Any, _Stored]:
@@ -115,8 +110,8 @@ def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> d
         if content is None and isinstance(commitment, str) and isinstance(owner, str):
             content = connection.scalar(_CONTENT, {"owner": owner, "commitment": commitment})
         # A second row with the same key is possible once the constraint has been dropped.
-        intact = commitment not in stored and commitment_to(salt, content) == commitment
-        stored[commitment] = _Stored(owner, position, intact)
+        intact = (owner, commitment) not in stored and commitment_to(salt, content) == commitment
+        stored[owner, commitment] = _Stored(position, intact)
     return stored
 
 

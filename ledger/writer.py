@@ -43,13 +43,13 @@ def _lookups() -> CompoundSelect[Any]:
 
     refs = each_pair("refs")
     same = parts.c.owner == refs.c.key, parts.c.commitment == refs.c.value
-    owner = select(parts.c.owner).where(*same).scalar_subquery()
+    stored = select(parts.c.commitment).where(*same).scalar_subquery()
     return union_all(
         ask("streams", func.max(events.c.stream_version), events.c.stream),
         ask("subjects", func.max(events.c.position), events.c.subject),
         ask("erased", func.max(events.c.subject), events.c.subject, is_erasure),
         ask("finished", func.max(events.c.type), events.c.stream, is_outcome),
-        select(literal_column("'stored'"), refs.c.value, owner),
+        select(literal_column("'stored'"), refs.c.key, stored),
     )
 
 
@@ -74,15 +74,15 @@ class _Writer:
         self._head = lock_head(connection)
         self._time = max(timestamp(datetime.now(UTC)), self._head.time)
 
-        known: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        known: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         for question, key, answer in _LOOKUPS.run(connection, questions):
             if answer is not None:
-                known[question][key] = answer
-        self._versions = {stream: int(last) for stream, last in known["streams"].items()}
-        self._positions = {subject: int(last) for subject, last in known["subjects"].items()}
-        self._erased = set(known["erased"])
-        self._finished = set(known["finished"])
-        self._owners = known["stored"]
+                known[question].append((key, answer))
+        self._versions = {stream: int(last) for stream, last in known["streams"]}
+        self._positions = {subject: int(last) for subject, last in known["subjects"]}
+        self._erased = {owner for owner, _ in known["erased"]}
+        self._finished = {stream for stream, _ in known["finished"]}
+        self._stored = set(known["stored"])
 
         self._new_events: list[Envelope] = []
         self._new_parts: list[PartRow] = []
@@ -135,9 +135,8 @@ class _Writer:
     def _check_references(self, append: Append) -> None:
         for draft in append.drafts:
             for ref in draft.parts:
-                given = append.parts.get(ref.commitment)
-                owner = self._owners.get(ref.commitment) or (given and given.owner)
-                if owner != ref.owner and (owner or ref.owner not in self._erased):
+                is_known = ref.key in self._stored or ref.key in append.parts
+                if not is_known and ref.owner not in self._erased:
                     raise LedgerError(
                         "unknown_part",
                         f"{type(draft.event).__name__} refers to a part of {ref.owner!r} that is "
@@ -156,9 +155,8 @@ class _Writer:
         elif type(draft.event) is DocumentErased:
             self._erased.add(draft.subject)
         for ref in draft.parts:
-            part = append.parts.get(ref.commitment)
-            if part and ref.commitment not in self._owners:
-                self._owners[ref.commitment] = part.owner
+            if (part := append.parts.get(ref.key)) and ref.key not in self._stored:
+                self._stored.add(ref.key)
                 row = PartRow(ref.commitment, part.owner, position, part.salt, part.content)
                 self._new_parts.append(row)
         return envelope
@@ -166,7 +164,7 @@ class _Writer:
 
 def _questions(group: Sequence[Append]) -> dict[str, str]:
     drafts = [draft for append in group for draft in append.drafts]
-    refs = {(ref.owner, ref.commitment) for draft in drafts for ref in draft.parts}
+    refs = {ref.key for draft in drafts for ref in draft.parts}
     return {
         "streams": packed({draft.stream for draft in drafts}),
         "subjects": packed({subject for append in group for subject in append.unchanged}),

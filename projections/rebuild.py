@@ -109,7 +109,7 @@ def _projected(ledger: Ledger, position: int) -> Iterator[tuple[_Range, Rows]]:
 
 def _project(ledger: Ledger, span: _Range, position: int) -> list[list[Row]]:
     """A list for each table: a table is not itself any more once it has crossed processes."""
-    rows = project(ledger, span.subjects, position)
+    rows = project(ledger, span.subjects, position, strict=True)
     return [rows[table] for table in PROJECTED]
 
 

@@ -16,11 +16,14 @@ Row = tuple[str | int | None, ...]
 Rows = dict[Table, list[Row]]
 
 
-def project(ledger: Ledger, subjects: Collection[str], through: int) -> Rows:
-    """The rows of those subjects that are documents, as of a position, sorted by primary key."""
+def project(ledger: Ledger, subjects: Collection[str], through: int, *, strict: bool) -> Rows:
+    """The rows of those subjects that are documents, as of a position, sorted by primary key.
+
+    Unless it is `strict`, a damaged part only leaves its document without some search keys.
+    """
     folded = map(fold_document, ledger.about_many(subjects, through=through).values())
     documents = [document for document in folded if document]
-    contents = Contents(ledger.parts)
+    contents = Contents(ledger.parts if strict else ledger.intact_parts)
     contents.preload(ref for document in documents for ref in _searchable_parts(document))
     rows: Rows = {table: [] for table in tables.PROJECTED}
     for document in documents:

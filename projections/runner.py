@@ -23,7 +23,7 @@ def catch_up(ledger: Ledger) -> int:
         # Tables that are ahead of the ledger were made from other events: start again.
         through = min(head, done + BATCH_EVENTS) if done < head else -1
         subjects = ledger.subjects_between(done, through)
-        rows = project(ledger, subjects, through)
+        rows = project(ledger, subjects, through, strict=False)
         with writing(ledger.database) as connection:
             # Folding happens outside the transaction, so another process may have got there
             # first. Its rows may be newer than ours, and even follow an erasure: ours then go.

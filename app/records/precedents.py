@@ -23,7 +23,7 @@ def find_precedents(
             connection, extractor, terms(reading.text), other_than=document_id, limit=NUM_OFFERED
         )
     envelopes = ledger.about_many([match.document_id for match in matches])
-    contents = Contents(ledger.parts)
+    contents = Contents(ledger.intact_parts)
     found = []
     for match in matches:
         # The index may be a moment behind a withdrawal or an erasure; the events are not.
@@ -31,7 +31,8 @@ def find_precedents(
         if document is None or document.state != "active":
             continue
         review = document.by_extractor[extractor].last_review
-        if review and (text := contents.get(document.reading, Reading)):
+        text = contents.get(document.reading, Reading)
+        if review and text and contents.part(review.event.findings.part):
             found.append(
                 Precedent(
                     document_id=document.id,

@@ -99,9 +99,8 @@ def erase(
 ) -> Erasure:
     """Final. Repeating it finishes an erasure that was interrupted."""
     document = load_document(ledger, document_id)
-    others = tuple(
-        id_ for id_ in copies(ledger, document, Contents(ledger.parts)) if id_ != document_id
-    )
+    alike = copies(ledger, document, Contents(ledger.intact_parts))
+    others = tuple(id_ for id_ in alike if id_ != document_id)
     if document.state != "erased":
         _require_erasable(document, min_retention_days)
         why, queue = note(actor, reason), queue_of(ledger)

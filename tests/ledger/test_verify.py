@@ -1,6 +1,7 @@
 """The tamper matrix: with the triggers dropped, every change is found. On both databases."""
 
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import select
@@ -204,6 +205,18 @@ def test_removed_swapped_and_inserted_rows_are_found(ledger, notary):
                 first_bad(ledger) == first_bad(ledger, checkpoints=[notary.last()]) == position
             ), name
     assert verify(ledger).events == 20
+
+
+@pytest.mark.parametrize("apart", [0, 10])
+def test_one_commitment_under_two_owners_is_two_parts(ledger, apart):
+    file = receive(ledger, "a").event.file
+    receive(ledger, "gone"), erase(ledger, "gone"), pad(ledger, apart)
+    twin = replace(ledger.parts([file])[file], owner="b")
+    answer(ledger, "b", "x", [twin.ref, file.model_copy(update={"owner": "gone"})], [twin])
+    assert verify(ledger).events == 4 + apart
+    erase(ledger, "a")
+    assert ledger.parts([file, twin.ref]) == {twin.ref: twin}
+    assert verify(ledger).events == 5 + apart
 
 
 def test_a_part_that_survives_its_erasure_is_found(ledger):

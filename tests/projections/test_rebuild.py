@@ -4,6 +4,7 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy import delete, func, insert, select, update
 
+from app.audit.search import Filter, search
 from ledger import helpers
 from ledger import tables as stored
 from ledger.database import connect, reading, writing
@@ -16,6 +17,7 @@ from projections.rebuild import rebuild
 from projections.rows import project
 from projections.writes import insert_rows
 from tests.desk import TEXT
+from tests.ledger.facts import drop_triggers, run
 
 
 @pytest.fixture
@@ -65,9 +67,24 @@ def test_helper_processes_make_the_same_rows(busy, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(helpers, "MIN_EVENTS", 0)
         patch.setattr(helpers, "num_cores", lambda: 2)
-        patch.setattr(rebuilding, "project", lambda *_: pytest.fail("No helper did this."))
+        patch.setattr(rebuilding, "project", lambda *_, **__: pytest.fail("No helper did this."))
         assert rebuild(busy.ledger) == clean
     assert rebuild(busy.ledger, check=True) == clean
+
+
+@pytest.mark.parametrize("damage", ["DELETE FROM parts", "UPDATE parts SET content = salt"])
+def test_a_damaged_document_holds_up_no_other_and_can_be_erased(any_desk, damage):
+    ledger, damaged = any_desk.ledger, any_desk.extract()
+    any_desk.approve(damaged)
+    drop_triggers(ledger)
+    run(ledger, f"{damage} WHERE owner = :id", id=damaged)
+
+    other = any_desk.extract(reference="other")
+    assert [each.id for each in search(ledger, Filter("other"), ledger.size() - 1)] == [other]
+    with pytest.raises(LedgerError, match=f"{damaged} is lost or altered"):
+        rebuild(ledger)
+    any_desk.erase(damaged)
+    any_desk.assert_sound()
 
 
 def test_the_digest_follows_the_state(busy):
@@ -99,7 +116,7 @@ def test_empty_tables_are_filled_in_one_pass(busy, runner_sets_out):
         if filled and runner_sets_out and runner.projected_position(busy.ledger) < 0:
             # One batch of a runner that then dies: the first document's rows, as they once were.
             early = busy.ledger.about(busy.ids[0])[2].position
-            rows = project(busy.ledger, [busy.ids[0]], early)
+            rows = project(busy.ledger, [busy.ids[0]], early, strict=False)
             for table in tables.PROJECTED:
                 execute(busy, delete(table).where(table.c.document_id == busy.ids[0]))
             with writing(busy.ledger.database) as connection:
