@@ -150,11 +150,16 @@ def test_an_upload_that_a_shutdown_cuts_off_is_told_to_come_back(desk, monkeypat
 
 def test_uploads_past_the_room_for_them_are_told_to_come_back(web, monkeypatch):
     monkeypatch.setattr(limits, "MAX_SPOOLED_BYTES", 1000)
-    with begun(web, "raw", 2000) as connection:
-        connection.sendall(b"a" * (999 - len(TEXT) // 2))
-        refused = eventually(lambda: (got := web.post(UPLOAD, content=TEXT)).is_error and got)
+    most = b"a" * 600
+    with begun(web, "raw", 2000) as one, begun(web, "raw", 2000) as other:
+        one.sendall(most)
+        other.sendall(most)
+        # Either may come second. Once it is refused, the first is known to hold the room.
+        [second], _, _ = select.select([one, other], [], [], PATIENCE_SECONDS)
+        assert answer(second) == (429, "too_many_uploads")
+        refused = web.post(UPLOAD, content=most)
         assert problem(refused) == (429, "too_many_uploads") and refused.headers["Retry-After"]
-    eventually(lambda: web.post(UPLOAD, content=TEXT).status_code == 202)
+    eventually(lambda: web.post(UPLOAD, content=most).status_code == 202)
 
 
 def test_large_files_take_turns_in_memory_and_small_ones_go_by(web, monkeypatch):
