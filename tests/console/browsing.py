@@ -30,7 +30,7 @@ def chromium():
 @contextmanager
 def serving(desk, *, with_engine=False):
     site = Site(desk.service, with_engine=with_engine)
-    server = uvicorn.Server(uvicorn.Config(site, log_level="warning", timeout_graceful_shutdown=5))
+    server = uvicorn.Server(uvicorn.Config(site, log_config=None, timeout_graceful_shutdown=5))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
