@@ -50,9 +50,6 @@ _named = _parts.where(parts.c.owner == _refs.c.key, parts.c.commitment == _refs.
 _one = _named.limit(1).lateral()
 _PARTS = Statement(_named, postgresql=select(_one).select_from(_refs.join(_one, true())))
 _ERASED = Statement(select(events.c.subject).where(is_among(events.c.subject, "ids"), is_erasure))
-_OWNED_BY = Statement(
-    _parts.where(parts.c.owner == bindparam("owner")).order_by(parts.c.position, parts.c.commitment)
-)
 _ALIKE = _parts.where(
     is_among(parts.c.owner, "owners"), parts.c.content.in_(bindparam("contents", expanding=True))
 )
@@ -165,10 +162,6 @@ class Ledger:
             for commitment, owner, salt, content in rows
             if commitment_to(salt, content) == commitment
         }
-
-    def owned_by(self, owner: str) -> list[Part]:
-        rows = _OWNED_BY.fetch(self.database, owner=owner) if is_id(owner) else []
-        return [_part(*row) for row in rows]
 
     def reusing(self, new: Sequence[Part]) -> list[Part]:
         """Each part, or in its place a stored one with the same owner and content."""

@@ -14,6 +14,7 @@ from app.audit.integrity import verify_bundle
 from ledger.notes import Checkpoint, Note, SigningKey
 from ledger.tree import Tree
 from tests.desk import ANSWER, TEXT, open_desk, refused
+from tests.ledger.facts import owned_by
 
 
 def bundled(desk, document_id, **options):
@@ -108,7 +109,7 @@ def test_a_precedent_is_withheld_unless_it_is_asked_for(desk):
     follower = desk.extract(answer=None)
     without, whole = (bundled(desk, follower, with_precedents=flag) for flag in (False, True))
 
-    theirs = {bundle.part_name(part.ref) for part in desk.ledger.owned_by(precedent)}
+    theirs = {bundle.part_name(part.ref) for part in owned_by(desk.ledger, precedent)}
     assert not theirs & unzipped(without).keys() and theirs & unzipped(whole).keys()
     assert b"Secret" not in unzipped(without)[bundle.REPORT]
     assert b"Secret" in unzipped(whole)[bundle.REPORT]

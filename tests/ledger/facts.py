@@ -109,3 +109,12 @@ def cut(ledger, size):
     run(ledger, "DELETE FROM tree WHERE size > :size", size=size)
     head = {"size": size, "hash": leaf_hash(last.raw).hex(), "time": last.time}
     run(ledger, tables.head.update().values(head))
+
+
+def owned_by(ledger, owner):
+    """What the table holds, whether or not an event names it."""
+    parts = tables.parts.c
+    query = select(parts.owner, parts.salt, parts.content).where(parts.owner == owner)
+    with reading(ledger.database) as connection:
+        rows = connection.execute(query.order_by(parts.position, parts.commitment))
+        return [Part(*row) for row in rows]

@@ -13,7 +13,7 @@ from sqlalchemy.exc import IntegrityError
 
 from ledger.errors import ConflictError
 from ledger.verify import verify
-from tests.ledger.facts import answer, erase, fail, receive, rows, run
+from tests.ledger.facts import answer, erase, fail, owned_by, receive, rows, run
 
 TIMEOUT = 30
 
@@ -104,7 +104,7 @@ def test_waiting_appends_share_a_commit_and_fail_alone(pool, ledger):
     assert failures == {1: IntegrityError, 2: ConflictError, 4: ConflictError}
     assert len(transactions) == 1
     assert ledger.read(after=0) == [f.result() for f in futures if not f.exception()]
-    assert (ledger.owned_by("a"), verify(ledger).events) == ([], 6)
+    assert (owned_by(ledger, "a"), verify(ledger).events) == ([], 6)
 
 
 def test_one_of_many_rivals_wins(pool, ledger, rival):

@@ -11,13 +11,14 @@ from ledger.envelope import NO_PREVIOUS
 from ledger.errors import ConflictError, LedgerError
 from ledger.events import DocumentErased, DocumentEvent, PrincipalRevoked
 from ledger.merkle import leaf_hash
-from ledger.parts import Part
+from ledger.parts import Part, PartRef
 from tests.ledger.facts import (
     ACTOR,
     answer,
     drop_triggers,
     erase,
     fail,
+    owned_by,
     pad,
     receive,
     received,
@@ -72,11 +73,8 @@ def test_subjects_page_in_bytewise_order(ledger):
 def test_queries_that_no_database_could_take_find_nothing(ledger):
     first = receive(ledger, "a")
     for name in ["a\0", "\ud83e", "a" * 10_000, ""]:
-        assert (ledger.about(name), ledger.owned_by(name), ledger.subject_of(name)) == (
-            [],
-            [],
-            None,
-        )
+        assert (ledger.about(name), ledger.subject_of(name)) == ([], None)
+        assert ledger.intact_parts([PartRef(commitment=name, owner=name)]) == {}
     assert ledger.read(10**30) == ledger.read(limit=-1) == []
     assert ledger.read(-(10**30), 10**30) == ledger.about("a", through=10**30) == [first]
     assert ledger.about_many([*map(str, range(70_000)), "a"])["a"] == [first]
@@ -106,7 +104,7 @@ def test_parts_come_back_byte_for_byte(ledger, content):
     event, parts = received("a", content)
     ledger.append([event], actor=ACTOR, parts=iter(parts))
     assert ledger.parts([event.file, event.label]) == {part.ref: part for part in parts}
-    assert set(ledger.owned_by("a")) == set(parts)
+    assert set(owned_by(ledger, "a")) == set(parts)
 
 
 def test_a_shared_part_is_stored_once(ledger):
@@ -143,7 +141,7 @@ def test_a_faulty_append_stores_nothing(ledger):
     ]
     for code, event, its_parts in faults:
         assert refusal(ledger.append, [good, event], actor=ACTOR, parts=parts + its_parts) == code
-    assert (ledger.size(), ledger.owned_by("a")) == (1, [])
+    assert (ledger.size(), owned_by(ledger, "a")) == (1, [])
 
 
 def relabel(ref):
@@ -185,7 +183,7 @@ def test_also_commits_and_fails_with_its_append(ledger):
         receive(ledger, "c", also=remember("three"), unchanged={"a": -1})
 
     assert rows(ledger, "SELECT * FROM seen") == [("one",)]
-    assert (ledger.subjects(), ledger.owned_by("b")) == (["a"], [])
+    assert (ledger.subjects(), owned_by(ledger, "b")) == (["a"], [])
 
 
 def test_erasure_deletes_the_documents_parts_and_no_others(ledger):
@@ -211,7 +209,7 @@ def test_erasure_reaches_parts_of_its_own_append(ledger):
     reason = Part.new(ACTOR, b"mistake")
     erasure = DocumentErased(document_id="a", reason=reason.ref)
     ledger.append([event, erasure], actor=ACTOR, parts=[*parts, reason])
-    assert (ledger.owned_by("a"), ledger.owned_by(ACTOR)) == ([], [reason])
+    assert (owned_by(ledger, "a"), owned_by(ledger, ACTOR)) == ([], [reason])
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from app.records import extract as extraction
 from inference.errors import InferenceError
 from inference.probe import probe
 from tests.desk import ANSWER, BILL, TEXT, Dictated, reasons, refused
+from tests.ledger.facts import owned_by
 
 
 class Broken(Dictated):
@@ -160,7 +161,7 @@ def test_erasure_wins_over_an_extraction_in_flight(any_desk):
         "DocumentErased",
         "ModelAnswered",
     ]
-    assert any_desk.ledger.owned_by(job.document_id) == []
+    assert owned_by(any_desk.ledger, job.document_id) == []
     any_desk.assert_sound()
 
 
@@ -194,9 +195,9 @@ def test_a_precedent_erased_in_flight_leaves_nothing_in_the_new_prompt(any_desk)
 
 def test_the_extractors_turns_are_stored_once(desk):
     desk.extract()
-    before = desk.ledger.owned_by("bill@1")
+    before = owned_by(desk.ledger, "bill@1")
     desk.extract(TEXT + "Another\n")
-    assert len(before) > 1 and desk.ledger.owned_by("bill@1") == before
+    assert len(before) > 1 and owned_by(desk.ledger, "bill@1") == before
 
 
 def test_queued_work_outlasts_a_withdrawal_but_not_its_extractors_retirement(desk):

@@ -7,6 +7,7 @@ from app.records.ingest import Order, ingest
 from app.records.submission import submit
 from projections.keys import reference_key, value_key
 from tests.desk import ANSWER, TEXT, refused
+from tests.ledger.facts import owned_by
 
 MARKER = "Zyxwvut"
 
@@ -30,7 +31,7 @@ def test_erasure_leaves_no_trace_in_any_file(desk):
     traces = [MARKER.encode(), hashlib.sha256(text.encode()).hexdigest().encode()]
     traces += [reference_key(MARKER).encode(), value_key("shop", f"{MARKER} Cafe").encode()]
     traces += [
-        piece for p in desk.ledger.owned_by(document_id) for piece in (p.salt, p.content[:40])
+        piece for p in owned_by(desk.ledger, document_id) for piece in (p.salt, p.content[:40])
     ]
 
     def found():
