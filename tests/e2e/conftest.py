@@ -75,8 +75,8 @@ class Installation:
                 yield process, client
 
 
-def eventually(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
+def eventually(condition, seconds=PATIENCE_SECONDS):
+    deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline
         time.sleep(0.1)

@@ -115,6 +115,4 @@ def owned_by(ledger, owner):
     """What the table holds, whether or not an event names it."""
     parts = tables.parts.c
     query = select(parts.owner, parts.salt, parts.content).where(parts.owner == owner)
-    with reading(ledger.database) as connection:
-        rows = connection.execute(query.order_by(parts.position, parts.commitment))
-        return [Part(*row) for row in rows]
+    return [Part(*row) for row in rows(ledger, query.order_by(parts.position, parts.commitment))]

@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import time
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -17,6 +16,7 @@ from ledger.errors import LedgerError, VerificationError
 from ledger.helpers import helping
 from ledger.notary import Notary
 from ledger.verify import verify
+from tests.e2e.conftest import eventually
 from tests.ledger.facts import ACTOR, answer, drop_triggers, erase, pad, receive, rewrite, run
 
 sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -100,10 +100,7 @@ def test_helpers_end_with_a_caller_that_is_killed(ledger, database_url):
             assert is_running()
         finally:
             caller.kill()
-    deadline = time.monotonic() + 60
-    while is_running():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    eventually(lambda: not is_running(), seconds=60)
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import json
-import time
 import zlib
 
 import pytest
@@ -22,6 +21,7 @@ from inference.openai import client
 from tests.api.conftest import Client
 from tests.console.conftest import ORDER, ORDER_ANSWER, ORDER_TEXT, Visitor
 from tests.desk import ANSWER, BILL, TEXT, Desk, reasons, refused
+from tests.e2e.conftest import eventually
 from tests.inference.servers import ALONE, KEY, Scripted, completion, llama_server
 
 WARY = BILL.replace("bill", "wary").replace("review_below: 0", "review_below: 0.9")
@@ -164,10 +164,7 @@ def test_the_queue_waits_for_a_server_that_is_out_of_service(
 
 def test_the_service_is_unready_while_it_waits_for_its_server(desk, server, monkeypatch):
     def becomes(status):
-        deadline = time.monotonic() + 120
-        while api.get("/readyz").status_code != status:
-            assert time.monotonic() < deadline
-            time.sleep(0.02)
+        eventually(lambda: api.get("/readyz").status_code == status, seconds=120)
 
     monkeypatch.setattr("app.records.engines.OUTAGE_PAUSE_SECONDS", 0.02)
     working, server.usual = server.usual, lambda _: (503, b"")
