@@ -7,7 +7,7 @@ from pathlib import Path
 
 import structlog
 
-from ledger.errors import LedgerError
+from onrecord.errors import LedgerError
 
 
 def configure_logs(level: int = logging.INFO) -> None:
@@ -38,13 +38,13 @@ class _Relay(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         log = structlog.get_logger().bind(logger=record.name)
         if record.exc_info and (error := record.exc_info[1]):
-            log = log.bind(**where(error))
+            log = log.bind(**describe_exception(error))
         # In its later lines, asyncio quotes the exception.
         said = record.getMessage().partition("\n")[0]
         (log.error if record.levelno >= logging.ERROR else log.warning)(said)
 
 
-def where(error: BaseException) -> dict[str, object]:
+def describe_exception(error: BaseException) -> dict[str, object]:
     """An exception's kind and its frames. Its message is left out: it may quote a document."""
     if isinstance(error, LedgerError):
         return {"error": error.code, "detail": error.detail}

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.errors import RefusalError
 from inference.loading import DEFAULT_CACHE_MB, DEFAULT_MAX_BATCH, DEFAULT_MODEL, EngineOptions
+from onrecord.errors import Code, RefusalError
 
 
 def _default_home() -> Path:
@@ -69,5 +69,5 @@ def load_settings() -> Settings:
         first = error.errors()[0]
         name = f"ONRECORD_{str(first['loc'][0]).upper()}"
         raise RefusalError(
-            "invalid_setting", f"{name} is {first['input']!r}: {first['msg']}."
+            Code.INVALID_SETTING, f"{name} is {first['input']!r}: {first['msg']}."
         ) from None

@@ -7,10 +7,10 @@ import uvicorn
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from app.api import limits
-from app.api.access import Server
 from app.api.server import create_api
 from app.console.server import create_console
+from app.http import limits
+from app.http.access import Server
 from app.wiring import Service
 
 # How long requests in progress get at shutdown. Unfinished extractions stay on record as pending.

@@ -1,4 +1,4 @@
-"""The one place where settings become a ledger, a notary and engines."""
+"""The one place where settings become a ledger, a signer and engines."""
 
 import asyncio
 import contextlib
@@ -9,25 +9,24 @@ from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from functools import cached_property
 
-from app.audit.catalog import same_model
-from app.errors import RefusalError
-from app.records.engines import commission
-from app.records.routine import repeating
-from app.records.signing import SoleNotary
-from app.records.stopping import stopping_on_signals
-from app.records.tail import POLL_SECONDS, Tail
-from app.records.worker import Worker
+from app.periodic import run_periodically
+from app.records.catalog.engines import prepare_engine
+from app.records.signer import SharedDatabaseSigner
 from app.settings import Settings
+from app.state.catalog import same_model
+from app.state.subscription import POLL_SECONDS, EventSubscription
+from app.worker.loop import Worker
+from app.worker.signals import stop_on_signals
 from inference.engine import Engine, EngineInfo
 from inference.errors import InferenceError
 from inference.loading import EngineOptions, open_engine
-from ledger import schema
-from ledger.database import connect, is_sqlite
-from ledger.envelope import Envelope
-from ledger.errors import LedgerError
-from ledger.events import DocumentErased
-from ledger.notary import Notary
-from ledger.store import Ledger
+from ledger.database import schema
+from ledger.database.connections import connect, is_sqlite
+from ledger.format.envelope import Envelope
+from ledger.format.events import DocumentErased
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, LedgerError, RefusalError
 from projections.tables import install
 
 # A replay of many answers should not search anew for the same missing model before each.
@@ -79,7 +78,7 @@ class Engines:
                 return found
         why = problems[0] if problems else f"The files of {model.name} are not the recorded ones."
         advice = "If the model is elsewhere now, point ONRECORD_MODEL at it."
-        raise InferenceError("model_unavailable", f"{why} {advice}")
+        raise InferenceError(Code.MODEL_UNAVAILABLE, f"{why} {advice}")
 
     def _opened(self, options: EngineOptions) -> Engine:
         with self._lock:
@@ -100,8 +99,8 @@ class Service:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.settings = settings
         self.ledger = ledger
-        notary = Notary if is_sqlite(ledger.database) else SoleNotary
-        self.notary = notary(ledger, settings.home / "keys")
+        signer = CheckpointSigner if is_sqlite(ledger.database) else SharedDatabaseSigner
+        self.signer = signer(ledger, settings.home / "keys")
         self.engines = Engines(settings)
         self.worker = Worker(ledger, lambda: self.engine, settings.max_batch, settings.max_attempts)
 
@@ -109,7 +108,7 @@ class Service:
     def engine(self) -> Engine:
         """The engine that extracts: on record, probed, and its model in service."""
         engine = self.engines.configured()
-        commission(self.ledger, engine)
+        prepare_engine(self.ledger, engine)
         return engine
 
     def ready(self) -> str:
@@ -119,19 +118,19 @@ class Service:
 
     def sign(self, *, may_make_key: bool = True) -> bool:
         """Signs a checkpoint, unless that falls to another host, which has the key."""
-        if not (may_make_key or self.notary.known_key()):
+        if not (may_make_key or self.signer.known_key()):
             return False
         try:
-            self.notary.checkpoint()
+            self.signer.checkpoint()
         except LedgerError as error:
-            if error.code != "key_elsewhere" or self.notary.known_key():
+            if error.code != Code.KEY_ELSEWHERE or self.signer.known_key():
                 raise
             return False
         return True
 
     @contextlib.asynccontextmanager
     async def running(
-        self, tail: Tail, *, with_engine: bool, may_make_key: bool = True
+        self, tail: EventSubscription, *, with_engine: bool, may_make_key: bool = True
     ) -> AsyncIterator[None]:
         """The background work of a process that stays up."""
 
@@ -139,9 +138,9 @@ class Service:
             await asyncio.to_thread(self.sign, may_make_key=may_make_key)
 
         async with contextlib.AsyncExitStack() as stack:
-            stack.enter_context(stopping_on_signals(self.worker))
-            await stack.enter_async_context(repeating(sign_checkpoint, CHECKPOINT_SECONDS))
-            await stack.enter_async_context(repeating(tail.poll, POLL_SECONDS))
+            stack.enter_context(stop_on_signals(self.worker))
+            await stack.enter_async_context(run_periodically(sign_checkpoint, CHECKPOINT_SECONDS))
+            await stack.enter_async_context(run_periodically(tail.poll, POLL_SECONDS))
             stack.enter_context(tail.listening(self._forget_erased))
             if with_engine:
                 await stack.enter_async_context(self.worker.on_call(tail))
@@ -160,12 +159,12 @@ def open_service(
     scheme, _, file = settings.url.partition(":///")
     if not create and scheme == "sqlite" and not os.path.lexists(file):
         setting = "ONRECORD_DATABASE_URL" if settings.database_url else "ONRECORD_HOME"
-        raise RefusalError("no_ledger", f"There is no ledger at {file}. Check {setting}.")
+        raise RefusalError(Code.NO_LEDGER, f"There is no ledger at {file}. Check {setting}.")
     try:
         settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         detail = f"ONRECORD_HOME ({settings.home}) cannot be used as a folder: {error.strerror}."
-        raise RefusalError("invalid_setting", detail) from None
+        raise RefusalError(Code.INVALID_SETTING, detail) from None
     with contextlib.ExitStack() as stack:
         database = connect(settings.url)
         stack.callback(database.dispose)

@@ -2,19 +2,19 @@
 
 from typing import TYPE_CHECKING
 
+from onrecord.errors import Code, OnrecordError
+
 if TYPE_CHECKING:  # The kernels raise this too, and are checked where pydantic is not installed.
     from inference.engine import Remote
 
 
-class InferenceError(Exception):
-    """An error with a stable `code`, and a `detail` that names the cause and the way out."""
+class InferenceError(OnrecordError):
+    """An engine refused a request or failed. `remote` has the exchange with its server, if any."""
 
-    def __init__(self, code: str, detail: str, remote: "Remote | None" = None) -> None:
-        super().__init__(detail)
-        self.code = code
-        self.detail = detail
+    def __init__(self, code: Code, detail: str, remote: "Remote | None" = None) -> None:
+        super().__init__(code, detail)
         self.remote = remote
 
 
 def closed_error() -> InferenceError:
-    return InferenceError("engine_closed", "the engine was closed before it could answer.")
+    return InferenceError(Code.ENGINE_CLOSED, "the engine was closed before it could answer.")

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 
-from inference.cores import usable_cores
 from inference.engine import Capacity, Engine
 from inference.errors import InferenceError
+from inference.host.cores import usable_cores
+from onrecord.errors import Code
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PINNED_COMMITS = {
@@ -51,7 +52,7 @@ def open_engine(options: EngineOptions) -> Engine:
     if options.engine == "exact":
         if options.device != "cpu":
             raise InferenceError(
-                "bad_options",
+                Code.BAD_OPTIONS,
                 f"the exact engine runs only on the CPU. For {options.device}, use torch.",
             )
         from inference.exact.opening import open_exact
@@ -60,7 +61,8 @@ def open_engine(options: EngineOptions) -> Engine:
     if options.engine in ("torch", "torch-batched"):
         if not (find_spec("torch") and find_spec("transformers")):
             raise InferenceError(
-                "unknown_engine", "the torch engine is not installed. Run: pip install '.[torch]'"
+                Code.UNKNOWN_ENGINE,
+                "the torch engine is not installed. Run: pip install '.[torch]'",
             )
         from inference.torch.opening import open_torch
 
@@ -87,7 +89,7 @@ def open_engine(options: EngineOptions) -> Engine:
     if options.engine == "openai":
         if not options.url:
             raise InferenceError(
-                "bad_options",
+                Code.BAD_OPTIONS,
                 "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1.",
             )
         from inference.openai.opening import open_openai
@@ -95,6 +97,6 @@ def open_engine(options: EngineOptions) -> Engine:
         chosen = options.model != DEFAULT_MODEL
         return open_openai(options.url, options.key, options.model, capacity, chosen=chosen)
     raise InferenceError(
-        "unknown_engine",
+        Code.UNKNOWN_ENGINE,
         f"there is no engine named {options.engine!r}. Use 'exact', 'vllm', 'torch' or 'openai'.",
     )

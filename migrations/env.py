@@ -1,4 +1,4 @@
-"""Runs the migrations inside the transaction that `ledger.schema.migrate` holds."""
+"""Runs the migrations inside the transaction that `ledger.database.schema.migrate` holds."""
 
 from alembic import context
 

@@ -4,7 +4,7 @@ import hashlib
 import re
 from importlib.resources import files
 
-from ledger.errors import LedgerError
+from onrecord.errors import Code, LedgerError
 
 # Its `schema.sql` changes from release to release. Its numbered steps are only ever added to.
 LAST_STEP = "03.04.00_50_post_add_retry_failed_job_procedure.sql"
@@ -19,7 +19,7 @@ def script() -> str:
     sources = [steps[name].read_bytes() for name in names]
     if hashlib.sha256(b"".join(sources)).hexdigest() != STEPS_SHA256:
         raise LedgerError(
-            "not_migrated",
+            Code.NOT_MIGRATED,
             "The installed Procrastinate does not have the migrations of release 3.10. "
             "Install onrecord's own requirements again.",
         )

@@ -17,7 +17,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from inference.engine import Answer, Capacity, Engine, Parameters, Request
-from inference.lab.load import question
+from inference.lab.load import make_request
 from inference.loading import EngineOptions, open_engine
 from inference.probe import WORDS
 
@@ -40,7 +40,7 @@ async def _wave(engine: Engine, asked: Request, count: int, chance: random.Rando
     others = []
     for _ in range(1 + count // 3):
         text = "Continue: " + " ".join(chance.choices(WORDS, k=int(300 ** chance.random())))
-        request = question(engine, text, Parameters(max_tokens=chance.randint(1, 48)))
+        request = make_request(engine, text, Parameters(max_tokens=chance.randint(1, 48)))
         patience = chance.random() if chance.random() < 0.2 else None
         others.append(disturb(chance.uniform(0, count / 4), request, patience))
     ours = [ask_later(chance.uniform(0, count / 8)) for _ in range(count)]
@@ -50,7 +50,7 @@ async def _wave(engine: Engine, asked: Request, count: int, chance: random.Rando
 
 def repeat(engine: Engine, runs: int, tokens: int, seed: int) -> list[Answer]:
     chance, cores = random.Random(seed), engine.capacity.threads
-    asked = question(engine, QUESTION, Parameters(max_tokens=tokens))
+    asked = make_request(engine, QUESTION, Parameters(max_tokens=tokens))
     answers = [asyncio.run(engine.generate(asked))]
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Asking", total=runs)

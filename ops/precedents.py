@@ -15,8 +15,8 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from app.extraction.precedents import terms
-from ledger.database import connect, reading, writing
+from app.extraction.choose.precedents import terms
+from ledger.database.connections import connect, read_transaction, write_transaction
 from projections.keys import term_key
 from projections.precedents import nearest
 from projections.tables import install
@@ -40,7 +40,7 @@ class Shops:
 
 
 def fill(database: Engine, shops: Shops, numbers: range) -> None:
-    with writing(database) as connection:
+    with write_transaction(database) as connection:
         connection.exec_driver_sql("PRAGMA cache_size = -2000000")
         for number in numbers:
             id_ = f"{number:08}"
@@ -56,7 +56,7 @@ def fill(database: Engine, shops: Shops, numbers: range) -> None:
 def search(database: Engine, shops: Shops, number: int) -> tuple[float, bool]:
     """Its milliseconds, and whether the best match is of the same shop."""
     start = time.perf_counter()
-    with reading(database) as connection:
+    with read_transaction(database) as connection:
         best = nearest(
             connection, "receipt", shops.words(number), other_than=f"{number:08}", limit=5
         )

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ledger import events as e
-from ledger.envelope import Envelope
-from projections.fact import Fact, fact
+from ledger.format import events as e
+from ledger.format.envelope import Envelope
+from projections.fact import Fact, to_fact
 
 
 @dataclass(slots=True)
@@ -36,10 +36,10 @@ def fold_extractors(envelopes: Sequence[Envelope]) -> dict[str, ExtractorVersion
     for envelope in envelopes:
         match event := envelope.event:
             case e.ExtractorRegistered():
-                version = ExtractorVersion(fact(event, envelope))
+                version = ExtractorVersion(to_fact(event, envelope))
                 versions[version.id] = version
             case e.ExtractorRetired():
-                versions[version_id(event.name, event.version)].retired = fact(event, envelope)
+                versions[version_id(event.name, event.version)].retired = to_fact(event, envelope)
     return versions
 
 
@@ -65,11 +65,11 @@ def fold_engines(envelopes: Sequence[Envelope]) -> dict[str, KnownEngine]:
     for envelope in envelopes:
         match event := envelope.event:
             case e.EngineRegistered():
-                engines[event.engine_id] = KnownEngine(fact(event, envelope))
+                engines[event.engine_id] = KnownEngine(to_fact(event, envelope))
             case e.EngineProbed():
-                engines[event.engine_id].probes.append(fact(event, envelope))
+                engines[event.engine_id].probes.append(to_fact(event, envelope))
             case e.ModelRetired():
-                retirements[event.weights] = fact(event, envelope)
+                retirements[event.weights] = to_fact(event, envelope)
     for engine in engines.values():
         engine.retired = retirements.get(engine.registered.event.weights)
     return engines
@@ -86,12 +86,12 @@ def fold_principals(envelopes: Sequence[Envelope]) -> dict[str, Principal]:
     for envelope in envelopes:
         match event := envelope.event:
             case e.PrincipalAdded():
-                principals[event.principal_id] = Principal(fact(event, envelope))
+                principals[event.principal_id] = Principal(to_fact(event, envelope))
             case e.PrincipalRevoked():
-                principals[event.principal_id].revoked = fact(event, envelope)
+                principals[event.principal_id].revoked = to_fact(event, envelope)
     return principals
 
 
-def as_seen(subject: str, envelopes: Sequence[Envelope]) -> dict[str, int]:
+def expected_version(subject: str, envelopes: Sequence[Envelope]) -> dict[str, int]:
     """The condition for an append that rests on these events being all of the subject's."""
     return {subject: envelopes[-1].position if envelopes else -1}

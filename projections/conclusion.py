@@ -9,8 +9,7 @@ one, because past answers rest on it.
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledger.errors import LedgerError
-from ledger.events import (
+from ledger.format.events import (
     ConclusionApproved,
     ConclusionReviewed,
     Event,
@@ -21,6 +20,7 @@ from ledger.events import (
     FieldsCorrected,
     FindingsRef,
 )
+from onrecord.errors import Code, LedgerError
 from projections.extraction import Extraction
 from projections.fact import Fact
 
@@ -72,7 +72,7 @@ class Conclusion:
     def requested(self, extraction: Extraction) -> None:
         if extraction.request.rule != RULE:
             raise LedgerError(
-                "ledger_too_new",
+                Code.LEDGER_TOO_NEW,
                 f"{extraction.id} follows rule {extraction.request.rule}, which this version of "
                 "onrecord does not know. Upgrade onrecord.",
             )

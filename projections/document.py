@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledger import events as e
-from ledger.envelope import Envelope
-from ledger.parts import PartRef
+from ledger.format import events as e
+from ledger.format.envelope import Envelope
+from ledger.format.parts import PartRef
 from projections.conclusion import Conclusion
 from projections.extraction import Extraction
-from projections.fact import Fact, fact
+from projections.fact import Fact, to_fact
 
 State = Literal["active", "withdrawn", "erased"]
 
@@ -44,7 +44,7 @@ def fold_document(envelopes: Sequence[Envelope]) -> Document | None:
     """None if the events are not a document's, or stop before it has been read."""
     match [envelope.event for envelope in envelopes[:2]]:
         case [e.DocumentReceived() as received, e.DocumentRead(reading=reading)]:
-            document = Document(envelopes, fact(received, envelopes[0]), reading)
+            document = Document(envelopes, to_fact(received, envelopes[0]), reading)
         case _:
             return None
     for envelope in envelopes[2:]:
@@ -55,7 +55,7 @@ def fold_document(envelopes: Sequence[Envelope]) -> Document | None:
 def _apply(document: Document, envelope: Envelope) -> None:
     match event := envelope.event:
         case e.ExtractionRequested():
-            extraction = Extraction(fact(event, envelope))
+            extraction = Extraction(to_fact(event, envelope))
             document.extractions[extraction.id] = extraction
             conclusion = Conclusion(event.extractor)
             document.by_extractor.setdefault(event.extractor, conclusion).requested(extraction)
@@ -63,13 +63,13 @@ def _apply(document: Document, envelope: Envelope) -> None:
             extraction = document.extractions[event.extraction_id]
             _advance(extraction, document.by_extractor[extraction.request.extractor], envelope)
         case e.FieldsCorrected():
-            document.by_extractor[event.extractor].corrected(fact(event, envelope))
+            document.by_extractor[event.extractor].corrected(to_fact(event, envelope))
         case e.ConclusionApproved():
-            document.by_extractor[event.extractor].approved(fact(event, envelope))
+            document.by_extractor[event.extractor].approved(to_fact(event, envelope))
         case e.DecisionRecorded():
-            document.decisions.append(fact(event, envelope))
+            document.decisions.append(to_fact(event, envelope))
         case e.HoldPlaced():
-            document.holds[event.hold_id] = fact(event, envelope)
+            document.holds[event.hold_id] = to_fact(event, envelope)
         case e.HoldReleased():
             del document.holds[event.hold_id]
         case e.DocumentWithdrawn():
@@ -85,17 +85,17 @@ def _advance(extraction: Extraction, conclusion: Conclusion, envelope: Envelope)
         case e.ExtractionInterrupted():
             extraction.num_interruptions += 1
         case e.ModelAnswered():
-            extraction.calls.append(fact(event, envelope))
+            extraction.calls.append(to_fact(event, envelope))
         case e.ExtractionConcluded():
             extraction.attempt = event.attempt
-            extraction.parses.append(concluded := fact(event, envelope))
+            extraction.parses.append(concluded := to_fact(event, envelope))
             conclusion.concluded(extraction, concluded)
         case e.ExtractionFailed():
             extraction.attempt = event.attempt
-            extraction.failure = fact(event, envelope)
+            extraction.failure = to_fact(event, envelope)
             conclusion.failed(extraction, extraction.failure)
         case e.ExtractionReparsed():
-            extraction.parses.append(reparsed := fact(event, envelope))
+            extraction.parses.append(reparsed := to_fact(event, envelope))
             conclusion.reparsed(extraction, reparsed)
         case e.ExtractionPromoted():
-            conclusion.promoted(extraction, fact(event, envelope))
+            conclusion.promoted(extraction, to_fact(event, envelope))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledger.events import (
+from ledger.format.events import (
     ExtractionConcluded,
     ExtractionFailed,
     ExtractionReparsed,

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from ledger.envelope import Envelope
-from ledger.events import Event
+from ledger.format.envelope import Envelope
+from ledger.format.events import Event
 
 E = TypeVar("E", bound=Event, covariant=True)
 T = TypeVar("T", bound=Event)
@@ -18,6 +18,6 @@ class Fact(Generic[E]):
     actor: str
 
 
-def fact(event: T, envelope: Envelope) -> Fact[T]:
+def to_fact(event: T, envelope: Envelope) -> Fact[T]:
     """Takes the envelope's event separately, so that it keeps the type that a `match` gave it."""
     return Fact(event, envelope.position, envelope.time, envelope.actor)

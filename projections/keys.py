@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Mapping
 from json.encoder import encode_basestring_ascii
 
-from ledger.fields import Field
+from ledger.format.fields import Field
 
 # 128 bits: no two different values will share a key.
 KEY_LENGTH = 32

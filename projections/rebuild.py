@@ -15,10 +15,10 @@ from pydantic import JsonValue
 from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Table, and_, delete, select
 
-from ledger.database import reading, writing
-from ledger.helpers import helping
-from ledger.store import Ledger
-from ledger.value import Value
+from ledger.database.connections import read_transaction, write_transaction
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from ledger.store.parallel import map_in_workers
 from projections.rows import Row, Rows, project
 from projections.runner import advance, catch_up, projected_position
 from projections.tables import PROJECTED, progress
@@ -86,7 +86,7 @@ def rebuild(
         on_progress(len(rows[PROJECTED[0]]))
     if empty:
         # If a runner has set out meanwhile, it may have put older rows over ours, and must go on.
-        with writing(ledger.database) as connection:
+        with write_transaction(ledger.database) as connection:
             advance(connection, -1, position)
     catch_up(ledger)
     summary = "".join(f"{table.name} {digest.hexdigest()}\n" for table, digest in digests.items())
@@ -102,7 +102,7 @@ def rebuild(
 
 def _projected(ledger: Ledger, position: int) -> Iterator[tuple[_Range, Rows]]:
     work = partial(_project, position=position)
-    with helping(ledger, work, _ranges(ledger)) as done:
+    with map_in_workers(ledger, work, _ranges(ledger)) as done:
         for span, found in done:
             yield span, dict(zip(PROJECTED, found or work(ledger, span), strict=True))
 
@@ -137,7 +137,7 @@ class _Newer:
 
 
 def _compare(ledger: Ledger, span: _Range, rows: Rows, newer: _Newer) -> list[Drift]:
-    with reading(ledger.database) as connection:
+    with read_transaction(ledger.database) as connection:
         stored = {
             table: [
                 tuple(row) for row in connection.execute(select(table).where(span.covers(table)))
@@ -173,7 +173,7 @@ def _differences(table: Table, expected: list[Row], stored: list[Row]) -> Iterat
 
 
 def _replace(ledger: Ledger, span: _Range, rows: Rows, newer: _Newer) -> None:
-    with writing(ledger.database) as connection:
+    with write_transaction(ledger.database) as connection:
         # With the runner locked out, no row can become newer than ours between asking and writing.
         connection.execute(select(progress).with_for_update())
         skipped = {

@@ -4,10 +4,10 @@ from collections.abc import Collection, Iterator
 
 from sqlalchemy import Table
 
-from ledger.contents import Contents, Label, Terms
-from ledger.fields import Findings
-from ledger.parts import PartRef
-from ledger.store import Ledger
+from ledger.format.contents import Contents, DocumentLabel, Terms
+from ledger.format.fields import Findings
+from ledger.format.parts import PartRef
+from ledger.store.ledger import Ledger
 from projections import keys, tables
 from projections.document import Document, fold_document
 
@@ -81,7 +81,7 @@ def _search_rows(document: Document, contents: Contents) -> Iterator[tuple[Table
 def lookup_keys(document: Document, contents: Contents) -> set[str]:
     """Everything that the document can be searched by."""
     found = set()
-    if label := contents.get(document.received.event.label, Label):
+    if label := contents.get(document.received.event.label, DocumentLabel):
         found.add(keys.content_key(label.sha256))
         if label.reference is not None:
             found.add(keys.reference_key(label.reference))

@@ -2,9 +2,9 @@
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
-from ledger.database import writing
-from ledger.statements import Statement
-from ledger.store import Ledger
+from ledger.database.connections import write_transaction
+from ledger.database.statements import Statement
+from ledger.store.ledger import Ledger
 from projections.rows import project
 from projections.tables import PROJECTED, progress
 from projections.writes import delete_rows, insert_rows
@@ -24,7 +24,7 @@ def catch_up(ledger: Ledger) -> int:
         through = min(head, done + BATCH_EVENTS) if done < head else -1
         subjects = ledger.subjects_between(done, through)
         rows = project(ledger, subjects, through, strict=False)
-        with writing(ledger.database) as connection:
+        with write_transaction(ledger.database) as connection:
             # Folding happens outside the transaction, so another process may have got there
             # first. Its rows may be newer than ours, and even follow an erasure: ours then go.
             if advance(connection, done, through):

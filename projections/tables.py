@@ -16,9 +16,9 @@ from sqlalchemy import (
 )
 from sqlalchemy.schema import SchemaItem
 
-from ledger.database import reading, writing
-from ledger.errors import LedgerError
-from ledger.tables import Id
+from ledger.database.connections import read_transaction, write_transaction
+from ledger.database.tables import Id
+from onrecord.errors import Code, LedgerError
 
 # Raise this with any change to the tables or their rows; they are then made afresh on opening.
 VERSION = 4
@@ -129,10 +129,10 @@ PROJECTED = (
 
 def install(database: Engine) -> None:
     """Creates the tables, empty, if any is missing or they are of an older version."""
-    with reading(database) as connection:
+    with read_transaction(database) as connection:
         if _installed(connection):
             return
-    with writing(database) as connection:
+    with write_transaction(database) as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(INSTALL_LOCK)))
         if not _installed(connection):
@@ -146,6 +146,6 @@ def _installed(connection: Connection) -> bool:
     version = connection.scalar(select(progress.c.version)) if progress.name in present else None
     if version is not None and version > VERSION:
         raise LedgerError(
-            "ledger_too_new", "A newer onrecord has used this ledger. Upgrade this one."
+            Code.LEDGER_TOO_NEW, "A newer onrecord has used this ledger. Upgrade this one."
         )
     return version == VERSION and present >= set(metadata.tables)

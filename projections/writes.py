@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from pydantic_core import to_json
 from sqlalchemy import Connection, Integer, Table, delete, text
 
-from ledger.database import is_sqlite
-from ledger.ids import is_among, packed
-from ledger.statements import Statement
+from ledger.database.connections import is_sqlite
+from ledger.database.id_lists import is_among, pack_ids
+from ledger.database.statements import Statement
 from projections.rows import Rows
 from projections.tables import PROJECTED
 
@@ -29,7 +29,7 @@ _INSERT_ALL = Statement(text(f"WITH {', '.join(map(_from_json, PROJECTED))} SELE
 
 
 def delete_rows(connection: Connection, subjects: Iterable[str]) -> None:
-    values = {"subjects": packed(subjects)}
+    values = {"subjects": pack_ids(subjects)}
     for statement in _DELETE_EACH if is_sqlite(connection) else [_DELETE_ALL]:
         statement.run(connection, values)
 

@@ -15,8 +15,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger.database import connect
-from ledger.schema import migrate
+from ledger.database.connections import connect
+from ledger.database.schema import migrate
 
 START_SECONDS = 60
 

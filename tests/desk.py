@@ -6,20 +6,21 @@ from contextlib import contextmanager
 
 import pytest
 
-from app.audit.explain import explain
-from app.audit.integrity import verify_ledger
-from app.audit.record import load_document
-from app.audit.views import view_conclusion
-from app.errors import RefusalError
+from app.audit.explain.explain import explain
+from app.audit.verify.integrity import verify_ledger
 from app.extraction.definition import parse_extractor
-from app.records import extractors, retain, review
-from app.records.extract import extract
-from app.records.ingest import Order, ingest, reextract
-from app.records.principals import shell_actor
-from app.records.submission import submit
+from app.records.catalog import extractors
+from app.records.catalog.principals import shell_actor
+from app.records.documents import retention, review
+from app.records.documents.extract import extract
+from app.records.documents.ingest import ExtractionOptions, ingest, reextract
+from app.records.documents.submission import read_submission
 from app.settings import Settings
+from app.state.record import load_document
+from app.state.views import view_conclusion
 from app.wiring import open_service
-from ledger.contents import Contents
+from ledger.format.contents import Contents
+from onrecord.errors import RefusalError
 from projections.rebuild import rebuild
 
 BILL = """\
@@ -69,11 +70,13 @@ class Desk:
         )
 
     def send(self, text=TEXT, extractor="bill", **label):
-        submission = submit(text.encode(), **label)
-        return ingest(self.ledger, submission, Order(extractor), actor=self.actor)
+        submission = read_submission(text.encode(), **label)
+        return ingest(self.ledger, submission, ExtractionOptions(extractor), actor=self.actor)
 
     def request(self, document_id, extractor=None, **order):
-        return reextract(self.ledger, document_id, Order(extractor, **order), actor=self.actor)
+        return reextract(
+            self.ledger, document_id, ExtractionOptions(extractor, **order), actor=self.actor
+        )
 
     def run(self, job, answer=ANSWER):
         """With None for an answer, the model chooses."""
@@ -96,7 +99,7 @@ class Desk:
         return review.approve(self.ledger, document_id, "Looks right.", actor=self.actor)
 
     def erase(self, document_id, days=0):
-        return retain.erase(
+        return retention.erase(
             self.ledger, document_id, "On request.", actor=self.actor, min_retention_days=days
         )
 
@@ -117,8 +120,8 @@ class Desk:
         return self.ledger.size() - 1
 
     def assert_sound(self):
-        self.service.notary.checkpoint()
-        assert verify_ledger(self.ledger, self.service.notary).events == self.ledger.size()
+        self.service.signer.checkpoint()
+        assert verify_ledger(self.ledger, self.service.signer).events == self.ledger.size()
         assert rebuild(self.ledger, check=True).drifted == ()
 
 

@@ -7,27 +7,27 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from app.api import (
-    auditing,
+from app.api.openapi import Api
+from app.api.routes import (
+    audit,
     catalog,
     documents,
+    health,
     ingestion,
-    operating,
-    problems,
     proofs,
     reference,
     retention,
-    reviewing,
-    searching,
+    review,
+    search,
 )
-from app.api.access import Server
-from app.api.describing import Api
-from app.api.gate import Gate
-from app.api.metrics import Metrics
-from app.records.destinations import read_destinations
-from app.records.routine import repeating
-from app.records.tail import Tail
-from app.records.webhooks import delivering
+from app.http import problems
+from app.http.access import Server
+from app.http.authenticator import Authenticator
+from app.http.metrics import Metrics
+from app.periodic import run_periodically
+from app.state.subscription import EventSubscription
+from app.webhooks.destinations import read_destinations
+from app.webhooks.sender import deliver_webhooks
 from app.wiring import Service
 from projections.runner import catch_up
 
@@ -40,7 +40,7 @@ PROJECT_SECONDS = 2
 
 
 def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
-    tail, destinations = Tail(service.ledger), read_destinations(service.settings)
+    tail, destinations = EventSubscription(service.ledger), read_destinations(service.settings)
     metrics = Metrics(service, [destination.name for destination in destinations])
 
     async def project() -> None:
@@ -51,8 +51,8 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         with tail.listening(metrics.count_event):
             # First, so that a new destination hears of this server's very first outcome.
             async with (
-                delivering(service.ledger, destinations),
-                repeating(project, PROJECT_SECONDS),
+                deliver_webhooks(service.ledger, destinations),
+                run_periodically(project, PROJECT_SECONDS),
                 service.running(tail, with_engine=with_engine),
             ):
                 yield
@@ -69,10 +69,10 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.server = Server(service, tail, with_engine, metrics)
-    for area in (ingestion, searching, documents, reviewing, retention, auditing, proofs, catalog):
+    for area in (ingestion, search, documents, review, retention, audit, proofs, catalog):
         api.include_router(area.router)
-    api.include_router(operating.router)
+    api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)
-    api.add_middleware(Gate, ledger=service.ledger)
+    api.add_middleware(Authenticator, ledger=service.ledger)
     return api

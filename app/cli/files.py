@@ -6,17 +6,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from app.errors import RefusalError
 from app.reading.decoding import decode
 from app.reading.limits import MAX_FILE_BYTES
+from onrecord.errors import Code, RefusalError
 
 # What file managers leave in folders.
 LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx"})
 MAX_NOTE_BYTES = 2**20
 
 
-def read_file(path: Path, code: str = "unreadable", limit: int = MAX_FILE_BYTES) -> bytes:
-    too_large = RefusalError("too_large", f"{path}: it is over the limit of {limit:,} bytes.")
+def read_file(path: Path, code: Code = Code.UNREADABLE, limit: int = MAX_FILE_BYTES) -> bytes:
+    too_large = RefusalError(Code.TOO_LARGE, f"{path}: it is over the limit of {limit:,} bytes.")
     try:
         if path.stat().st_size > limit:
             raise too_large
@@ -68,7 +68,9 @@ def written(path: Path) -> Iterator[BinaryIO]:
         if not direct:
             draft.replace(path)
     except OSError as error:
-        raise RefusalError("unwritable", f"{path} cannot be written: {error.strerror}.") from None
+        raise RefusalError(
+            Code.UNWRITABLE, f"{path} cannot be written: {error.strerror}."
+        ) from None
     finally:
         if not direct:
             with contextlib.suppress(OSError):

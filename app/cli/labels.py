@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from app.cli.files import read_file
-from app.errors import RefusalError
-from app.extraction.scoring import Gold
+from app.extraction.evaluate.scoring import Gold
 from app.reading.decoding import decode
-from app.records.appending import well_formed
-from app.records.submission import Submission, submit
+from app.records.append import replace_surrogates
+from app.records.documents.submission import Submission, read_submission
+from onrecord.errors import Code, RefusalError
 
 MAX_LABELS_BYTES = 2**30
 
@@ -21,11 +21,11 @@ class Labelled:
     gold: Gold
 
     def submit(self) -> Submission:
-        return submit(self.text.encode(), file_name=self.id, charset="utf-8")
+        return read_submission(self.text.encode(), file_name=self.id, charset="utf-8")
 
 
 def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Labelled]:
-    data = read_file(path, "invalid_request", MAX_LABELS_BYTES)
+    data = read_file(path, Code.INVALID_REQUEST, MAX_LABELS_BYTES)
     # Only \n ends a line: JSON strings may hold the other line separators unescaped.
     lines = enumerate(decode(data).text.split("\n"), 1)
     found = [
@@ -33,7 +33,7 @@ def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Labelled]:
     ]
     if not any(name in each.gold for each in found for name in field_names):
         raise RefusalError(
-            "invalid_request",
+            Code.INVALID_REQUEST,
             f"{path} has no label for any of the extractor's fields: {', '.join(field_names)}.",
         )
     return found
@@ -41,12 +41,12 @@ def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Labelled]:
 
 def _parse(line: str, where: str, number: int) -> Labelled:
     try:
-        entry = json.loads(well_formed(json.dumps(json.loads(line), ensure_ascii=False)))
+        entry = json.loads(replace_surrogates(json.dumps(json.loads(line), ensure_ascii=False)))
     except (ValueError, RecursionError) as error:
-        raise RefusalError("invalid_request", f"{where} is not JSON: {error}.") from None
+        raise RefusalError(Code.INVALID_REQUEST, f"{where} is not JSON: {error}.") from None
     match entry:
         case {"text": str(text), "gold": dict(gold)}:
             return Labelled(str(entry.get("id", number)), text, gold)
     raise RefusalError(
-        "invalid_request", f'{where} must be like {{"id": "1", "text": "...", "gold": {{...}}}}.'
+        Code.INVALID_REQUEST, f'{where} must be like {{"id": "1", "text": "...", "gold": {{...}}}}.'
     )

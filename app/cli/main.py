@@ -8,32 +8,39 @@ from typing import Annotated
 from sqlalchemy.exc import OperationalError
 from typer import Abort, Exit, Option, Typer, TyperException
 
-from app.cli import (
-    asking,
+from app.cli.commands import (
     catalog,
     demo,
-    evaluating,
-    extracting,
+    evaluate,
+    explain,
+    extract,
     lab,
-    maintaining,
-    probing,
-    proving,
-    retaining,
-    reviewing,
-    serving,
+    maintenance,
+    probe,
+    proofs,
+    retention,
+    review,
+    serve,
 )
-from app.cli.output import KnownError, report, say
-from app.errors import RefusalError
+from app.cli.render.output import report, say
 from app.logs import configure_logs
-from inference.errors import InferenceError
-from ledger.errors import LedgerError
+from onrecord.errors import Code, LedgerError, OnrecordError, RefusalError
 
 # Mistakes in how a command was called, as opposed to refusals of what it was given.
 USAGE_CODES = {
-    "usage", "bad_database_url", "bad_options", "extractor_needed", "invalid_extractor",
-    "invalid_position", "invalid_request", "invalid_setting", "invalid_time", "unknown_engine",
-    "unknown_extractor", "unknown_locale",
-}  # fmt: skip
+    Code.USAGE,
+    Code.BAD_DATABASE_URL,
+    Code.BAD_OPTIONS,
+    Code.EXTRACTOR_NEEDED,
+    Code.INVALID_EXTRACTOR,
+    Code.INVALID_POSITION,
+    Code.INVALID_REQUEST,
+    Code.INVALID_SETTING,
+    Code.INVALID_TIME,
+    Code.UNKNOWN_ENGINE,
+    Code.UNKNOWN_EXTRACTOR,
+    Code.UNKNOWN_LOCALE,
+}
 
 NAMES = {"list_documents": "list", "evaluate": "eval"}
 
@@ -45,21 +52,21 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
         cli.command(NAMES.get(command.__name__), rich_help_panel=panel)(command)
 
 
-_add("Extract", demo.demo, extracting.extract, extracting.text)
-_add("Extract", extracting.reextract, extracting.reparse)
-_add("Ask", asking.explain, asking.list_documents, asking.export, asking.diff, asking.impact)
-_add("Review", reviewing.correct, reviewing.approve, reviewing.promote, reviewing.decide)
-_add("Prove", proving.verify, proving.replay, proving.bundle, proving.checkpoint, proving.prove)
-_add("Measure", evaluating.evaluate, probing.probe)
+_add("Extract", demo.demo, extract.extract, extract.text)
+_add("Extract", extract.reextract, extract.reparse)
+_add("Ask", explain.explain, explain.list_documents, explain.export, explain.diff, explain.impact)
+_add("Review", review.correct, review.approve, review.promote, review.decide)
+_add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
+_add("Measure", evaluate.evaluate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
-_add("Retain", retaining.withdraw, retaining.reinstate, retaining.hold, retaining.release)
-_add("Retain", retaining.erase, retaining.scrub)
-_add("Operate", serving.serve, serving.worker, maintaining.rebuild, maintaining.migrate)
-_add("Operate", maintaining.backup, maintaining.restore)
+_add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)
+_add("Retain", retention.erase, retention.scrub)
+_add("Operate", serve.serve, serve.worker, maintenance.rebuild, maintenance.migrate)
+_add("Operate", maintenance.backup, maintenance.restore)
 cli.add_typer(catalog.extractors, name="extractors", rich_help_panel="Operate")
 cli.add_typer(catalog.models, name="models", rich_help_panel="Operate")
 cli.add_typer(catalog.keys, name="keys", rich_help_panel="Operate")
-cli.add_typer(proving.signing_key, name="signing-key", rich_help_panel="Operate")
+cli.add_typer(proofs.signing_key, name="signing-key", rich_help_panel="Operate")
 
 
 def _print_version(wanted: bool) -> None:
@@ -79,18 +86,18 @@ def onrecord(
 
 def run(arguments: list[str]) -> int:
     configure_logs(logging.WARNING)
-    error: KnownError
+    error: OnrecordError
     try:
         return int(cli(arguments, prog_name="onrecord", standalone_mode=False) or 0)
-    except (RefusalError, LedgerError, InferenceError) as known:
+    except OnrecordError as known:
         error = known
     except OperationalError as fault:
         cause = str(fault.orig).partition("\n")[0]
-        error = LedgerError("database_unavailable", f"The database failed: {cause}.")
+        error = LedgerError(Code.DATABASE_UNAVAILABLE, f"The database failed: {cause}.")
     except TyperException as misuse:
         if not (message := misuse.format_message().strip()):
             return 2  # The help has been printed in its place.
-        error = RefusalError("usage", f"{' '.join(message.split())} See --help.")
+        error = RefusalError(Code.USAGE, f"{' '.join(message.split())} See --help.")
     except Abort:
         return 1
     report(error, as_json="--json" in arguments)

@@ -7,16 +7,16 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from app.audit.search import Filter, StateFilter, parse_pairs
 from app.cli.files import read_file
-from app.cli.output import remark
-from app.errors import RefusalError
+from app.cli.render.output import remark
 from app.extraction.definition import parse_extractor
-from app.extraction.extractor import Extractor
-from app.records import extractors
-from app.records.principals import shell_actor
+from app.extraction.spec.extractor import Extractor
+from app.records.catalog import extractors
+from app.records.catalog.principals import shell_actor
 from app.settings import Settings, load_settings
+from app.state.search import Filter, StateFilter, parse_pairs
 from app.wiring import Service, open_service
+from onrecord.errors import Code, RefusalError
 from projections.conclusion import Status
 
 DocumentId = Annotated[str, Argument(metavar="DOCUMENT_ID", show_default=False)]
@@ -49,9 +49,9 @@ ByExtractor = Annotated[
 def _drawable(path: Path | None) -> Path | None:
     """Asked before the work, which may take an hour."""
     if path and path.suffix.lower() not in ("", ".svg"):
-        raise RefusalError("usage", f"--plot writes SVG, so {path} should end in .svg.")
+        raise RefusalError(Code.USAGE, f"--plot writes SVG, so {path} should end in .svg.")
     if path and (path.is_dir() or not path.parent.is_dir()):
-        raise RefusalError("usage", f"--plot is {path}. Name a file in a folder that exists.")
+        raise RefusalError(Code.USAGE, f"--plot is {path}. Name a file in a folder that exists.")
     return path
 
 
@@ -71,12 +71,12 @@ def make_filter(
     return Filter(reference, status, extractor, since, until, pairs, state)
 
 
-def reading() -> contextlib.AbstractContextManager[Service]:
+def open_for_reading() -> contextlib.AbstractContextManager[Service]:
     return open_service(load_settings())
 
 
 @contextlib.contextmanager
-def signing(settings: Settings | None = None) -> Iterator[Service]:
+def open_for_signing(settings: Settings | None = None) -> Iterator[Service]:
     """Whatever is appended meanwhile is under a signed checkpoint at the end."""
     with open_service(settings or load_settings()) as service:
         # A ledger that contradicts its last checkpoint is refused before anything is added to it.
@@ -88,9 +88,9 @@ def signing(settings: Settings | None = None) -> Iterator[Service]:
 
 
 @contextlib.contextmanager
-def writing(settings: Settings | None = None) -> Iterator[tuple[Service, str]]:
+def open_for_writing(settings: Settings | None = None) -> Iterator[tuple[Service, str]]:
     """The service, and the actor that the command's events are recorded under."""
-    with signing(settings) as service:
+    with open_for_signing(settings) as service:
         yield service, shell_actor(service.ledger)
 
 
@@ -100,7 +100,7 @@ def is_file_name(name_or_file: str) -> bool:
 
 
 def extractor_file(path: Path) -> Extractor:
-    return parse_extractor(read_file(path, "unknown_extractor"), str(path))
+    return parse_extractor(read_file(path, Code.UNKNOWN_EXTRACTOR), str(path))
 
 
 def named_extractor(

@@ -9,10 +9,10 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from app.audit.changes import display
-from app.audit.figures import count_active
-from app.audit.fragility import headline, odds
+from app.audit.explain.fragility import describe_chance, headline
+from app.audit.search.statistics import count_active
 from app.console.assets import ASSETS
+from app.state.changes import display_field
 
 # The review queue's badge counts no further.
 MAX_BADGE = 999
@@ -57,9 +57,9 @@ _templates.globals |= {"url": url, "assets": ASSETS, "max_badge": MAX_BADGE}
 _templates.filters |= {
     "when": _when,
     "counted": _count,
-    "display": display,
+    "display": display_field,
     "headline": headline,
-    "odds": odds,
+    "odds": describe_chance,
     "number": "{:,}".format,
     "words": lambda code: code.replace("_", " "),
     "sentence": lambda text: text if text.endswith(".") else f"{text}.",

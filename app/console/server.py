@@ -4,10 +4,11 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from app.api.access import Server
-from app.console import assets, explaining, listing, overview, reviewing, signing_in
-from app.console.gate import ConsoleGate, require_own_form
+from app.console import assets
+from app.console.authenticator import SessionAuthenticator, require_own_form
+from app.console.pages import documents, explanation, ledger, review, sign_in
 from app.console.sessions import Sessions
+from app.http.access import Server
 
 
 def create_console(server: Server) -> FastAPI:
@@ -15,11 +16,11 @@ def create_console(server: Server) -> FastAPI:
     console.state.server = server
     console.state.sessions = Sessions(server.service.ledger)
     # The routes' description is never served, but it is what refuses a misspelt parameter.
-    for area in (assets, signing_in, listing, explaining, reviewing, overview):
+    for area in (assets, sign_in, documents, explanation, review, ledger):
         console.include_router(area.router)
     for kind in (HTTPException, RequestValidationError):
         console.add_exception_handler(kind, _leave_to_the_gate)
-    console.add_middleware(ConsoleGate, ledger=server.service.ledger)
+    console.add_middleware(SessionAuthenticator, ledger=server.service.ledger)
     return console
 
 

@@ -5,11 +5,11 @@ import threading
 import time
 from dataclasses import dataclass
 
-from app.errors import RefusalError
-from app.records.principals import Caller, authenticate
-from ledger.contents import Contents
-from ledger.events import PRINCIPALS
-from ledger.store import Ledger
+from app.records.catalog.principals import Caller, authenticate
+from ledger.format.contents import Contents
+from ledger.format.events import PRINCIPALS
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
 from projections.catalog import Principal, fold_principals
 
 COOKIE = "onrecord_session"
@@ -36,7 +36,7 @@ class Sessions:
     def start(self, key: str) -> str:
         """Gives the cookie's value, which is random and says nothing about the key."""
         if (caller := authenticate(self._ledger, key)) is None:
-            raise RefusalError("unauthorized", "This key is unknown here, or has been revoked.")
+            raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
         name = Contents(self._ledger.parts).note(self._principal(caller).added.event.name)
         token, now = new_token(), time.time()
         with self._lock:

@@ -4,8 +4,8 @@ import re
 from functools import cache
 from pathlib import Path
 
-from app.errors import RefusalError
-from app.extraction.extractor import NAME_PATTERN, Extractor
+from app.extraction.spec.extractor import NAME_PATTERN, Extractor
+from onrecord.errors import Code, RefusalError
 
 BUILT_IN: tuple[str, ...] = ("receipt", "invoice", "nda")
 
@@ -18,7 +18,7 @@ def built_in(name: str) -> Extractor:
 
     if name not in BUILT_IN:
         raise RefusalError(
-            "unknown_extractor", f"{name!r} is not built in; use one of {', '.join(BUILT_IN)}"
+            Code.UNKNOWN_EXTRACTOR, f"{name!r} is not built in; use one of {', '.join(BUILT_IN)}"
         )
     return parse_extractor((_FOLDER / f"{name}.yaml").read_bytes(), f"{name}.yaml")
 
@@ -27,7 +27,7 @@ def starter(name: str) -> str:
     """A commented extractor that works as it stands."""
     if not re.fullmatch(NAME_PATTERN, name):
         raise RefusalError(
-            "invalid_extractor",
+            Code.INVALID_EXTRACTOR,
             f"{name!r} cannot name an extractor; use up to 64 lower-case letters, digits, - and _",
         )
     text = (_FOLDER / "starter.yaml").read_text(encoding="utf-8")

@@ -6,11 +6,11 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from app.errors import RefusalError
-from app.extraction import schema
-from app.extraction.checks import validate_check
-from app.extraction.document import Document
-from app.extraction.extractor import (
+from app.extraction.choose.examples import example_fields, lesson
+from app.extraction.conclude.checks import validate_check
+from app.extraction.evidence.given import rows_of
+from app.extraction.spec import json_schema
+from app.extraction.spec.extractor import (
     Example,
     Extractor,
     FieldSpec,
@@ -19,11 +19,11 @@ from app.extraction.extractor import (
     ScalarType,
     Template,
 )
-from app.extraction.lessons import example_fields, lesson
-from app.extraction.locales import check_locale
-from app.extraction.source import MistakeError, Path, load
-from app.extraction.templates import render
-from app.extraction.values import rows_of
+from app.extraction.spec.source import MistakeError, Path, load
+from app.extraction.spec.templates import render
+from app.extraction.values.document import TypedText
+from app.extraction.values.locales import check_locale
+from onrecord.errors import Code, RefusalError
 
 _SECTIONS: dict[str | int, Any] = {
     "fields": FieldSpec,
@@ -41,8 +41,8 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
         data, lines = load(source)
         if not isinstance(data, dict):
             raise MistakeError((), "must be a mapping with `name` and `fields`")
-        if schema.is_schema(data):
-            data = schema.from_schema(data, origin, moved)
+        if json_schema.is_schema(data):
+            data = json_schema.from_schema(data, origin, moved)
         return _checked(_built(data))
     except MistakeError as mistake:
         path = mistake.path
@@ -53,7 +53,7 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
         place = f"{origin}, line {line}" if line else origin
         subject = ".".join(map(str, path)) or "the file"
         detail = " ".join(f"{place}: {subject} {mistake.problem}".split())
-        raise RefusalError("invalid_extractor", detail) from None
+        raise RefusalError(Code.INVALID_EXTRACTOR, detail) from None
 
 
 def _built(data: dict[str, Any]) -> Extractor:
@@ -179,7 +179,7 @@ def _check_example(extractor: Extractor, example: Example, path: Path) -> None:
         first = refusal.detail.partition(" ")[0].partition(".")[0]
         at = (*path, first) if first in example.fields else path
         raise MistakeError(at, f"is wrong: {refusal.detail}") from None
-    document = Document(example.text, extractor.locale)
+    document = TypedText(example.text, extractor.locale)
     for spec in extractor.fields:
         field = fields[spec.name]
         cells = [cell for row in rows_of(spec, field) for cell in row.values()]

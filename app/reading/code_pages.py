@@ -14,7 +14,7 @@ from itertools import pairwise
 
 import chardet
 
-from app.errors import RefusalError
+from onrecord.errors import Code, RefusalError
 
 # How much more likely chardet must find an encoding than Windows-1252, the commonest by far.
 _HANDICAPS = {
@@ -52,7 +52,7 @@ def guess(data: bytes) -> tuple[str, str]:
     num_high = sum(byte > 127 for byte in sample)
     if fewest > max(2, num_high / 4):
         raise RefusalError(
-            "ambiguous_encoding",
+            Code.AMBIGUOUS_ENCODING,
             "it is not UTF-8, and makes sense in no common encoding. "
             "If it is text, name its encoding or save it as UTF-8.",
         )

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from dataclasses import dataclass, replace
 
-from app.errors import RefusalError
+from onrecord.errors import Code, RefusalError
 
 # UTF-32 comes first, because its little-endian mark starts with that of UTF-16.
 _MARKS = (
@@ -57,17 +57,17 @@ def decode(data: bytes, charset: str | None = None) -> Decoded:
     declared = codec_name(charset) if charset else None
     if charset and not declared:
         raise RefusalError(
-            "unsupported_format",
+            Code.UNSUPPORTED_FORMAT,
             f"its encoding is given as {charset!r}, which is not a known one. "
             "Use a name such as utf-8, windows-1252 or shift_jis.",
         )
     decoded = _marked(data) or _as_declared(data, declared) or _detected(data, declared)
     if _is_binary(decoded.text):
         raise _binary()
-    return replace(decoded, text=tidy(decoded.text))
+    return replace(decoded, text=normalise_text(decoded.text))
 
 
-def tidy(text: str) -> str:
+def normalise_text(text: str) -> str:
     """The form in which every reader's text is stored."""
     text = text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if _SURROGATE.search(text):
@@ -221,7 +221,7 @@ def _is_binary(text: str) -> bool:
 
 def _binary() -> RefusalError:
     return RefusalError(
-        "unsupported_format",
+        Code.UNSUPPORTED_FORMAT,
         "it is binary data, not text or a format that can be read. "
         "Save it as PDF, DOCX, XLSX, an image or plain text.",
     )

@@ -1,6 +1,6 @@
 """The stated limits of reading, and the refusal for input past one of them."""
 
-from app.errors import RefusalError
+from onrecord.errors import Code, RefusalError
 
 MAX_FILE_BYTES = 100 * 2**20
 """Above the largest attachment that mail servers carry, and a long colour scan."""
@@ -38,7 +38,7 @@ MAX_READERS = 4
 def require_within(amount: int, limit: int, unit: str) -> None:
     if amount > limit:
         raise RefusalError(
-            "too_large",
+            Code.TOO_LARGE,
             f"it has more than {limit:,} {unit}, which is the limit. "
             "Split it, or save a smaller copy.",
         )

@@ -12,12 +12,12 @@ from pathlib import Path
 from statistics import median
 from typing import TYPE_CHECKING, Any
 
-from app.errors import RefusalError
 from app.reading import watchdog
-from app.reading.layout import union
-from app.reading.pages import Page, name_pages
-from app.reading.runs import Run, words_across
-from app.reading.text import Reading
+from app.reading.layout.boxes import union
+from app.reading.layout.runs import Run, words_across
+from app.reading.pages import DocumentPage, name_pages
+from app.reading.result import Reading
+from onrecord.errors import Code, RefusalError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -110,7 +110,7 @@ def recognise(pixels: Pixels, width: float) -> Recognition:
     return Recognition(runs, 90 * turns, is_doubtful)
 
 
-def notes(pages: Sequence[Page], recognised: Sequence[int]) -> list[str]:
+def notes(pages: Sequence[DocumentPage], recognised: Sequence[int]) -> list[str]:
     found = []
     if recognised:
         found.append(f"OCR was used on {name_pages(recognised)}, and may have misread characters.")
@@ -126,7 +126,7 @@ def notes(pages: Sequence[Page], recognised: Sequence[int]) -> list[str]:
 def require_text(reading: Reading) -> Reading:
     """Refuse a document of which no page could be read."""
     if reading.unread_pages and not reading.text.strip():
-        code = "unreadable" if is_installed() else "no_text_layer"
+        code = Code.UNREADABLE if is_installed() else Code.NO_TEXT_LAYER
         raise RefusalError(code, " ".join(("no page could be read.", *reading.notes)))
     return reading
 

@@ -4,29 +4,31 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from app.reading.decoding import tidy
-from app.reading.layout import Place, pack, unpack
+from app.reading.decoding import normalise_text
+from app.reading.layout.boxes import Place, pack, unpack
 from app.reading.limits import MAX_TEXT_LENGTH, require_within
-from app.reading.text import Reading
+from app.reading.result import Reading
 
 _PAGE_BREAK = "\n\n"
 
 
 @dataclass(frozen=True)
-class Page:
+class DocumentPage:
     text: str = ""
     places: tuple[Place, ...] = ()
     is_unread: bool = False
     """Whether some or all of what the page shows is missing from its text."""
 
 
-def flowing_page(text: str) -> Page:
+def flowing_page(text: str) -> DocumentPage:
     """A page of a format without layout, rid of trailing space and of runs of blank lines."""
-    lines = "\n".join(line.rstrip() for line in tidy(text).split("\n"))
-    return Page(re.sub(r"\n{3,}", "\n\n", lines).strip("\n"))
+    lines = "\n".join(line.rstrip() for line in normalise_text(text).split("\n"))
+    return DocumentPage(re.sub(r"\n{3,}", "\n\n", lines).strip("\n"))
 
 
-def bind(pages: Sequence[Page], media_type: str, reader: str, notes: Iterable[str] = ()) -> Reading:
+def bind(
+    pages: Sequence[DocumentPage], media_type: str, reader: str, notes: Iterable[str] = ()
+) -> Reading:
     starts, length = [], 0
     for page in pages:
         starts.append(length)
@@ -37,17 +39,17 @@ def bind(pages: Sequence[Page], media_type: str, reader: str, notes: Iterable[st
         text=_PAGE_BREAK.join(page.text for page in pages),
         media_type=media_type,
         reader=reader,
-        notes=tuple(dict.fromkeys(map(tidy, notes))),
+        notes=tuple(dict.fromkeys(map(normalise_text, notes))),
         unread_pages=tuple(number for number, page in enumerate(pages, 1) if page.is_unread),
         page_starts=tuple(starts) or (0,),
         layout=tuple(pack(page.places) for page in pages) if has_layout else (),
     )
 
 
-def unbind(reading: Reading) -> list[Page]:
+def unbind(reading: Reading) -> list[DocumentPage]:
     ends = [start - len(_PAGE_BREAK) for start in reading.page_starts[1:]] + [len(reading.text)]
     return [
-        Page(
+        DocumentPage(
             reading.text[start:end],
             tuple(unpack(reading.layout[index])) if reading.layout else (),
             index + 1 in reading.unread_pages,

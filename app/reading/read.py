@@ -1,11 +1,11 @@
 """The way in: a file's bytes become a `Reading`."""
 
-from app.errors import RefusalError
-from app.reading.formats import Format, recognise
-from app.reading.isolation import Request, draw_isolated, read_isolated
+from app.reading.formats.detect import Format, recognise
+from app.reading.formats.plain import read_plain
 from app.reading.limits import MAX_FILE_BYTES, require_within
-from app.reading.plain import read_plain
-from app.reading.text import Reading
+from app.reading.result import Reading
+from app.reading.sandbox.isolation import Request, draw_isolated, read_isolated
+from onrecord.errors import Code, RefusalError
 
 
 def read(data: bytes, *, password: str | None = None, charset: str | None = None) -> Reading:
@@ -20,7 +20,7 @@ def read(data: bytes, *, password: str | None = None, charset: str | None = None
         reading = read_isolated(data, Request(password, charset))
     if not reading.text.strip("\0\ufeff\u200b \t\n").strip():
         detail = "it has no text. Check that it is the right file and was saved completely."
-        raise RefusalError("empty", " ".join((detail, *reading.notes)))
+        raise RefusalError(Code.EMPTY, " ".join((detail, *reading.notes)))
     return reading
 
 

@@ -6,11 +6,10 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, insert, select
 
-from app.errors import RefusalError
-from ledger.database import reading
-from ledger.errors import ConflictError
-from ledger.store import Ledger
-from ledger.tables import idempotency
+from ledger.database.connections import read_transaction
+from ledger.database.tables import idempotency
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, ConflictError, RefusalError
 
 
 @dataclass(frozen=True)
@@ -30,7 +29,7 @@ class Idempotency:
     def recall(self, ledger: Ledger) -> Earlier | None:
         if self.key is None:
             return None
-        with reading(ledger.database) as connection:
+        with read_transaction(ledger.database) as connection:
             return self._find(connection)
 
     def remember(self, connection: Connection, document_id: str, created_id: str) -> None:
@@ -57,7 +56,7 @@ class Idempotency:
 def require_same(same_request: bool) -> None:
     if not same_request:
         raise RefusalError(
-            "idempotency_mismatch",
+            Code.IDEMPOTENCY_MISMATCH,
             "This Idempotency-Key was used for a different request. Give each request its own.",
         )
 

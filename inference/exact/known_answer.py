@@ -8,11 +8,12 @@ import numpy as np
 
 from inference.errors import InferenceError
 from inference.exact import target
-from inference.exact.architecture import Architecture
 from inference.exact.layout import PAGE_TOKENS
 from inference.exact.packing import pack
-from inference.exact.tensors import STORAGE, Tensor
-from inference.exact.transformer import Span, Transformer
+from inference.exact.transformer import TokenBatch, Transformer
+from inference.model.architecture import Architecture
+from inference.model.tensors import STORAGE, Tensor
+from onrecord.errors import Code
 
 ARCHITECTURE = Architecture(
     vocabulary_size=40,
@@ -60,10 +61,10 @@ def known_answer_test(weight_type: str) -> Callable[[], None]:
         transformer = Transformer(
             ARCHITECTURE, packed, weight_type, num_pages=len(pages), max_rows=len(TOKENS)
         )
-        logits = transformer.forward([Span(TOKENS, 0, pages, len(TOKENS))])
+        logits = transformer.forward([TokenBatch(TOKENS, 0, pages, len(TOKENS))])
         if hashlib.sha256(logits.tobytes()).hexdigest() != DIGEST or _flushes_subnormals():
             raise InferenceError(
-                "unsupported_machine",
+                Code.UNSUPPORTED_MACHINE,
                 f"this machine ({target.CPU}) failed the known-answer test, so its answers could "
                 "not be replayed elsewhere. A library built with fast-math may have changed the "
                 "floating-point mode of the process; otherwise use another machine.",

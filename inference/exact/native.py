@@ -17,12 +17,13 @@ from typing import Any, BinaryIO
 
 import llvmlite.binding as llvm
 
-from inference.disk_cache import cached
 from inference.errors import InferenceError
 from inference.exact import target
+from inference.host.disk_cache import cached
+from onrecord.errors import Code
 
 PACKAGE = Path(__file__).parent
-SOURCES = ("constants.py", "layout.py", "target.py", "kernels/*.py")
+SOURCES = ("../numerics/constants.py", "layout.py", "target.py", "kernels/*.py")
 """Everything that the compiler reads."""
 
 
@@ -74,7 +75,7 @@ def _compile(weight_type: str, file: BinaryIO) -> None:
         code = output.read()
     if result.returncode or not code:
         raise InferenceError(
-            "unsupported_machine",
+            Code.UNSUPPORTED_MACHINE,
             f"the kernels did not compile for {target.CPU}. Install the pinned versions of numba "
             f"and llvmlite. The compiler said: {result.stderr.decode(errors='replace')[-2000:]}",
         )

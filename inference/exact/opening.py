@@ -6,27 +6,28 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import BinaryIO
 
-from inference.chat import Chat
-from inference.decoding import DECODER_VERSION
-from inference.disk_cache import cached, file_sha256, file_stamp, source_digest
+from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
 from inference.exact import packing, target
-from inference.exact.architecture import Architecture, read_architecture
-from inference.exact.constants import NUMERICS_VERSION
 from inference.exact.known_answer import known_answer_test
 from inference.exact.layout import PAGE_TOKENS
 from inference.exact.native import load_forward
 from inference.exact.scheduler import PASS_ROWS, Scheduler
-from inference.exact.tensors import Safetensors, Tensors
 from inference.exact.transformer import Transformer, page_floats
-from inference.local import LocalEngine
-from inference.model_files import ModelFiles, find_model
-from inference.vocabulary import Vocabulary
+from inference.host.disk_cache import cached, file_sha256, file_stamp, source_digest
+from inference.model.architecture import Architecture, read_architecture
+from inference.model.chat import Chat
+from inference.model.files import ModelFiles, find_model
+from inference.model.tensors import Safetensors, Tensors
+from inference.model.vocabulary import Vocabulary
+from inference.numerics.constants import NUMERICS_VERSION
+from inference.runtime.local import LocalEngine
+from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
 LIBRARIES = ("llguidance", "llvmlite", "numba", "numpy", "tokenizers")
-PACKER_SOURCES = ("layout.py", "packing.py", "rotary.py", "tensors.py")
+PACKER_SOURCES = ("layout.py", "packing.py", "../numerics/rotary.py", "../model/tensors.py")
 LARGEST_PAGE_TOKENS = 32
 
 
@@ -39,7 +40,7 @@ def open_exact(model: str, commit: str | None, capacity: Capacity, cache_mb: int
         chat = Chat(files, vocabulary)
         packed, weight_type = _load_weights(files, architecture)
     except OSError as error:
-        raise InferenceError("model_unavailable", f"cannot read {model}: {error}") from error
+        raise InferenceError(Code.MODEL_UNAVAILABLE, f"cannot read {model}: {error}") from error
 
     try:
         transformer = Transformer(
@@ -47,7 +48,7 @@ def open_exact(model: str, commit: str | None, capacity: Capacity, cache_mb: int
         )
     except (OSError, OverflowError) as error:
         raise InferenceError(
-            "bad_options", f"cannot reserve a cache of {cache_mb} MiB ({error}). Choose less."
+            Code.BAD_OPTIONS, f"cannot reserve a cache of {cache_mb} MiB ({error}). Choose less."
         ) from error
     info = EngineInfo(
         engine="exact",
@@ -75,7 +76,7 @@ def _num_pages(architecture: Architecture, cache_mb: int) -> int:
     pages = (cache_mb << 20) // (4 * page_floats(architecture))
     if pages * PAGE_TOKENS < LARGEST_PAGE_TOKENS:
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"a cache of {cache_mb} MiB does not hold {LARGEST_PAGE_TOKENS} tokens. Add more.",
         )
     # Pages follow the CPU's vector width. The context shapes prompts, so it must not.
@@ -93,12 +94,12 @@ def _load_weights(files: ModelFiles, architecture: Architecture) -> tuple[Tensor
             raise InferenceError(error.code, f"cannot run {files.name}: {error.detail}.") from error
         if stamps != [file_stamp(path) for path in files.weights]:
             raise InferenceError(
-                "model_unavailable", f"{files.name} changed while it was being read. Try again."
+                Code.MODEL_UNAVAILABLE, f"{files.name} changed while it was being read. Try again."
             )
 
     with ThreadPoolExecutor(1) as beside:  # On a first start, each of the two takes seconds.
         compiling = beside.submit(load_forward, tensors.weight_type)
-        packer = (file_sha256(Path(__file__).with_name(name)) for name in PACKER_SOURCES)
+        packer = (file_sha256(Path(__file__).parent / name) for name in PACKER_SOURCES)
         layout = f"{architecture} {tensors.weight_type} {target.LANES} {' '.join(packer)}"
         key = f"{files.identity.weights_sha256} {layout}"
         packed = cached("weights", key, write, packing.map_packed)

@@ -12,13 +12,14 @@ from typing import BinaryIO
 
 import numpy as np
 
-from inference.disk_cache import file_sha256
 from inference.errors import InferenceError
-from inference.exact.architecture import Architecture
 from inference.exact.layout import padded
 from inference.exact.mapping import HUGE_PAGE, with_huge_pages
 from inference.exact.target import LANES
-from inference.exact.tensors import STORAGE, Tensor, Tensors, widen
+from inference.host.disk_cache import file_sha256
+from inference.model.architecture import Architecture
+from inference.model.tensors import STORAGE, Tensor, Tensors, widen
+from onrecord.errors import Code
 
 Packed = Iterator[tuple[str, Tensor]]
 
@@ -94,7 +95,7 @@ class Packer:
             problem = "holds an infinity or a NaN"  # Which not every CPU's kernels would widen.
         else:
             return tensor
-        raise InferenceError("unsupported_model", f"the tensor {name} {problem}")
+        raise InferenceError(Code.UNSUPPORTED_MODEL, f"the tensor {name} {problem}")
 
 
 def pad(tensor: Tensor) -> Tensor:

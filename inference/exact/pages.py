@@ -18,34 +18,34 @@ IDLE_SHARE = 0.25
 
 
 @dataclass(eq=False)
-class Page:
+class CachePage:
     number: int
     holders: int = 1
-    parent: "Page | None" = None
+    parent: "CachePage | None" = None
     tokens: tuple[int, ...] = ()
-    children: "dict[tuple[int, ...], Page]" = field(default_factory=dict)
+    children: "dict[tuple[int, ...], CachePage]" = field(default_factory=dict)
 
 
 @dataclass
 class Lease:
     """A sequence's pages. All it can need are promised at once, so it is never stopped for room."""
 
-    pages: list[Page]
+    pages: list[CachePage]
     max_pages: int
     cached_tokens: int
     num_remembered: int
-    root: Page
+    root: CachePage
     """Of the tree that it began in. After `forget`, that is no longer the pool's."""
 
 
 class PagePool:
     def __init__(self, cache: NDArray[np.float32]) -> None:
         self._cache = cache
-        self._root = Page(-1)
+        self._root = CachePage(-1)
         self._free = list(reversed(range(len(cache))))
         self._written: set[int] = set()
         self._num_promised = 0
-        self._idle: dict[Page, None] = {}
+        self._idle: dict[CachePage, None] = {}
         """Remembered and not held, the longest unused first. A child precedes its parent."""
 
     def lease(self, prompt: Sequence[int], length: int) -> Lease | None:
@@ -115,17 +115,17 @@ class PagePool:
 
     def forget(self) -> None:
         """Zeroes the pages that nobody holds. The others are zeroed on release."""
-        self._root = Page(-1)
+        self._root = CachePage(-1)
         self._free += [page.number for page in self._idle]
         self._idle.clear()
         for number in self._written.intersection(self._free):
             self._zero(number)
 
-    def _hold(self, page: Page) -> None:
+    def _hold(self, page: CachePage) -> None:
         page.holders += 1
         self._idle.pop(page, None)
 
-    def _take(self) -> Page:
+    def _take(self) -> CachePage:
         self._num_promised -= 1
         is_fresh = bool(self._free) and self._free[-1] not in self._written
         if not self._free or (is_fresh and len(self._idle) > IDLE_SHARE * len(self._cache)):
@@ -133,9 +133,9 @@ class PagePool:
             del self._idle[oldest]
             if oldest.parent:
                 del oldest.parent.children[oldest.tokens]
-            return Page(oldest.number)
+            return CachePage(oldest.number)
         self._written.add(number := self._free.pop())
-        return Page(number)
+        return CachePage(number)
 
     def _zero(self, number: int) -> None:
         self._cache[number] = 0

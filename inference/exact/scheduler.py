@@ -3,12 +3,12 @@
 from collections import deque
 from collections.abc import Callable
 
-from inference.call import Call
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.exact.pages import PagePool
 from inference.exact.sequence import Sequence
-from inference.exact.transformer import Span, Transformer
+from inference.exact.transformer import TokenBatch, Transformer
+from inference.runtime.call import Call
 
 PASS_ROWS = 192
 """Enough to hide the reading of the weights; few enough that a pass's rows stay in the L2 cache."""
@@ -87,7 +87,7 @@ class Scheduler:
                 self.pool.release(lease)
                 call.settle(error)
 
-    def _schedule(self) -> list[tuple[Sequence, Span]]:
+    def _schedule(self) -> list[tuple[Sequence, TokenBatch]]:
         """The oldest first. Each leaves a row for every sequence after it."""
         running = self._running[:PASS_ROWS]
         scheduled, room = [], PASS_ROWS - len(running)

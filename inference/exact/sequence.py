@@ -2,11 +2,11 @@
 
 import time
 
-from inference.call import Call
-from inference.decoding import Logits
+from inference.decoding.decoder import Logits
 from inference.engine import Conditions
 from inference.exact.pages import Lease, PagePool
-from inference.exact.transformer import Span
+from inference.exact.transformer import TokenBatch
+from inference.runtime.call import Call
 
 
 class Sequence:
@@ -23,7 +23,7 @@ class Sequence:
     def num_pending(self) -> int:
         return len(self.tokens) - self.num_computed
 
-    def next_span(self, pool: PagePool, room: int, threshold: float) -> Span:
+    def next_span(self, pool: PagePool, room: int, threshold: float) -> TokenBatch:
         """A chunk of the tokens not yet computed; after the last of them, guesses."""
         tokens = self.tokens[self.num_computed : self.num_computed + room]
         num_wanted = 0
@@ -31,9 +31,9 @@ class Sequence:
             guesses = self.reader.guess(room - len(tokens), threshold)
             tokens, num_wanted = tokens + guesses, 1 + len(guesses)
         pages = pool.cover(self.lease, self.num_computed + len(tokens))
-        return Span(tokens, self.num_computed, pages, num_wanted)
+        return TokenBatch(tokens, self.num_computed, pages, num_wanted)
 
-    def absorb(self, span: Span, logits: Logits, batch_size: int) -> None:
+    def absorb(self, span: TokenBatch, logits: Logits, batch_size: int) -> None:
         """Reads rows for as long as each was computed for the token that was really chosen.
 
         What a wrong guess left in the cache lies past `num_computed`, and is overwritten.

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.exact.architecture import Architecture
 from inference.exact.layout import (
     BLOCK,
     LOOKAHEAD,
@@ -24,17 +23,18 @@ from inference.exact.layout import (
 )
 from inference.exact.mapping import zeros
 from inference.exact.native import load_forward
-from inference.exact.rotary import rotations
 from inference.exact.target import LANES
-from inference.exact.team import Team
-from inference.exact.tensors import Tensors
+from inference.exact.thread_pool import ThreadPool
+from inference.model.architecture import Architecture
+from inference.model.tensors import Tensors
+from inference.numerics.rotary import rotations
 
 RUN_QUERIES = 48
 """How many queries attend together: each key is then fetched once for several tiles."""
 
 
 @dataclass(frozen=True)
-class Span:
+class TokenBatch:
     """Consecutive tokens of one sequence, of which the last `num_wanted` get logits."""
 
     tokens: Sequence[int]
@@ -75,7 +75,7 @@ class Transformer:
         self._model = self._describe(packed)
         self._memory = self._allocate_memory()
         self._shared_structs = as_struct(self._model), as_struct(self._memory)
-        self._team = Team(1, lambda: None)
+        self._team = ThreadPool(1, lambda: None)
         self._scratches = [self._allocate_scratch()]
 
     @property
@@ -84,11 +84,11 @@ class Transformer:
 
     def use_threads(self, count: int, check: Callable[[], None] = lambda: None) -> None:
         """The caller is one of them. Each runs `check` first."""
-        team = Team(count, check)
+        team = ThreadPool(count, check)
         self._team.close()
         self._team, self._scratches = team, [self._allocate_scratch() for _ in range(count)]
 
-    def forward(self, spans: Sequence[Span]) -> NDArray[np.float32]:
+    def forward(self, spans: Sequence[TokenBatch]) -> NDArray[np.float32]:
         """The wanted rows of logits, in order. The next pass overwrites them."""
         batch = self._arrange(spans)
         batch_struct, scratches = as_struct(batch), self._scratches
@@ -112,7 +112,7 @@ class Transformer:
     def close(self) -> None:
         self._team.close()
 
-    def _arrange(self, spans: Sequence[Span]) -> Batch:
+    def _arrange(self, spans: Sequence[TokenBatch]) -> Batch:
         pages: list[int] = []
         wanted, others = [], []
         for span in spans:
@@ -150,7 +150,7 @@ class Transformer:
             num_threads=self.threads,
         )
 
-    def _check(self, span: Span) -> None:
+    def _check(self, span: TokenBatch) -> None:
         room = min(self.context_length, len(span.pages) * PAGE_TOKENS)
         if not (
             0 <= span.position <= room - len(span.tokens)

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.decoding import Logits
+from inference.decoding.decoder import Logits
 from inference.engine import Value
 from inference.errors import InferenceError
 from inference.lab.noise import KNIFE_EDGE
+from onrecord.errors import Code
 
 BINS = 40
 """Of the histogram of gaps, each as wide as KNIFE_EDGE."""
@@ -85,7 +86,7 @@ def flips(found: Outcomes) -> Flips:
 def _best(rows: Logits) -> NDArray[np.intp]:
     if not np.isfinite(rows).all():
         raise InferenceError(
-            "numerics_failed",
+            Code.NUMERICS_FAILED,
             "some logits are not finite. float16 overflows in many models; try bfloat16.",
         )
     best: NDArray[np.intp] = rows.argmax(1)

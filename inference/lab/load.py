@@ -25,7 +25,7 @@ class Served(NamedTuple):
     """How many the engine wrote, for the other requests too."""
 
 
-def question(engine: Engine, text: str, parameters: Parameters) -> Request:
+def make_request(engine: Engine, text: str, parameters: Parameters) -> Request:
     prompt = engine.render([Message(role="user", content=text)])
     return Request(prompt=prompt, parameters=parameters)
 
@@ -70,4 +70,4 @@ async def under_load(engine: Engine, requests: Sequence[Request], seed: int, tic
 
 def _other(engine: Engine, longest: int, chance: random.Random) -> Request:
     text = "Continue: " + " ".join(chance.choices(WORDS, k=int(MAX_WORDS ** chance.random())))
-    return question(engine, text, Parameters(max_tokens=chance.randint(1, longest)))
+    return make_request(engine, text, Parameters(max_tokens=chance.randint(1, longest)))

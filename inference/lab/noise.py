@@ -9,7 +9,7 @@ KNIFE_EDGE = 0.1
 """A gap under this is within reach of the default noise: four standard deviations of it."""
 
 
-def reach(noise: float) -> float:
+def near_tie_margin(noise: float) -> float:
     """What KNIFE_EDGE is to the default noise."""
     return KNIFE_EDGE * (noise / DEFAULT_NOISE)
 
@@ -19,6 +19,6 @@ def flip_chance(margin: float, noise: float) -> float:
     return math.erfc(margin / (noise * math.sqrt(math.pi))) / 2
 
 
-def any_of(chances: Iterable[float]) -> float:
+def chance_of_any(chances: Iterable[float]) -> float:
     """That at least one of some independent things happens."""
     return 1 - math.prod(1 - chance for chance in chances)

@@ -6,15 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from importlib.util import find_spec
 
-from inference.cores import usable_cores
-from inference.decoding import Logits
+from inference.decoding.decoder import Logits
 from inference.errors import InferenceError
+from inference.host.cores import usable_cores
 from inference.lab.flips import Flips, contests, flips, outcomes
 from inference.lab.load import Tick
 from inference.loading import PINNED_COMMITS, EngineOptions, open_engine
-from inference.local import LocalEngine
-from inference.model_files import ModelFiles, find_model
-from inference.vocabulary import Vocabulary
+from inference.model.files import ModelFiles, find_model
+from inference.model.vocabulary import Vocabulary
+from inference.runtime.local import LocalEngine
+from onrecord.errors import Code
 
 PRECISIONS = ("float32", "bfloat16", "float16")
 """Stacks that are transformers alone, a window to a pass. They need no chat template."""
@@ -55,13 +56,13 @@ def compare(
 def _require(stack: str) -> None:
     if stack not in PRECISIONS + ENGINES:
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"{stack!r} is no precision, and no engine that shows its logits. "
             f"Use one of: {', '.join(PRECISIONS + ENGINES)}.",
         )
     if stack != "exact" and not (find_spec("torch") and find_spec("transformers")):
         raise InferenceError(
-            "unknown_engine",
+            Code.UNKNOWN_ENGINE,
             f"{stack} needs torch, which is not installed. Run: pip install '.[torch]'",
         )
 
@@ -69,11 +70,11 @@ def _require(stack: str) -> None:
 def _vet(files: ModelFiles, tokens: int) -> None:
     config = files.config.get("text_config", files.config)
     if "vocab_size" not in config:
-        raise InferenceError("unsupported_model", f"{files.name} is not a language model.")
+        raise InferenceError(Code.UNSUPPORTED_MODEL, f"{files.name} is not a language model.")
     context = config.get("max_position_embeddings") or config.get("n_positions") or tokens
     if tokens > context:
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"a window of {tokens} tokens does not fit the context of {context}. Shorten it.",
         )
 
@@ -83,7 +84,7 @@ def _windows(files: ModelFiles, text: str, count: int, tokens: int) -> list[list
     ids = vocabulary.encode(text[: count * tokens * CHARACTERS_PER_TOKEN])
     if len(ids) < count * tokens:
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"the text has {len(ids):,} tokens, which fill {len(ids) // tokens} windows of "
             f"{tokens} and not {count}. Ask for fewer, or give a longer text.",
         )

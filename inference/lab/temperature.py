@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from inference.engine import Answer, Engine, EngineInfo, Parameters, Value
-from inference.lab.load import Tick, question, under_load
+from inference.lab.load import Tick, make_request, under_load
 
 GRID = (0.003, 0.01, 0.02, 0.03, 0.05, 0.1, 0.3)
 PROMPTS = (
@@ -40,7 +40,7 @@ class Match(Value):
     """Kolmogorov-Smirnov, between these agreements and those of the stack."""
 
 
-class Background(Value):
+class BackgroundTemperature(Value):
     engine: EngineInfo
     runs: int
     agreement: tuple[float, ...]
@@ -62,9 +62,9 @@ def background_temperature(
     grid: Sequence[float] = GRID,
     seed: int = 0,
     tick: Tick = lambda: None,
-) -> Background:
+) -> BackgroundTemperature:
     texts = [prompt for prompt in prompts for _ in range(runs)]
-    greedy = [question(engine, text, Parameters(max_tokens=tokens)) for text in texts]
+    greedy = [make_request(engine, text, Parameters(max_tokens=tokens)) for text in texts]
     measured = agreement(asyncio.run(under_load(engine, greedy, seed, tick)).answers, runs)
 
     async def sample(temperature: float) -> list[Answer]:
@@ -72,7 +72,7 @@ def background_temperature(
             # The same draws at every temperature, so that the grid differs in nothing else.
             own = seed * len(texts) + index
             parameters = Parameters(max_tokens=tokens, temperature=temperature, seed=own)
-            answer = await reference.generate(question(reference, text, parameters))
+            answer = await reference.generate(make_request(reference, text, parameters))
             tick()
             return answer
 
@@ -85,7 +85,7 @@ def background_temperature(
         matches.append(Match(temperature=temperature, agreement=sampled, distance=distance))
     least = min((match.distance for match in matches), default=0)
     best = [match.temperature for match in matches if match.distance == least]
-    return Background(
+    return BackgroundTemperature(
         engine=engine.info,
         reference=reference.info,
         runs=runs,

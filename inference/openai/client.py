@@ -12,9 +12,10 @@ from email.utils import parsedate_to_datetime
 
 import httpx2
 
-from inference.background import milliseconds_since
 from inference.engine import Exchange
 from inference.errors import InferenceError
+from inference.runtime.event_loop import milliseconds_since
+from onrecord.errors import Code
 
 TRIES = 6
 FIRST_PAUSE_SECONDS = 1.0
@@ -43,7 +44,7 @@ class Client:
         if key:
             if not re.fullmatch("[!-~]+", key):
                 raise InferenceError(
-                    "bad_options", "ONRECORD_ENGINE_KEY may hold only ASCII, and no white space."
+                    Code.BAD_OPTIONS, "ONRECORD_ENGINE_KEY may hold only ASCII, and no white space."
                 )
             headers["Authorization"] = f"{'Basic' if address.userinfo else 'Bearer'} {key}"
         self._secrets = [each for each in (key, address.password or address.username) if each]
@@ -61,7 +62,7 @@ class Client:
         while True:
             exchange, asked = await self._try(path, body)
             exchanges.append(exchange)
-            if len(exchanges) == tries or not is_passing(exchange):
+            if len(exchanges) == tries or not is_retryable(exchange):
                 return exchanges
             # The jitter keeps a batch that failed together from coming back together.
             pause = FIRST_PAUSE_SECONDS * 2 ** (len(exchanges) - 1) * random.uniform(0.75, 1.25)
@@ -99,7 +100,7 @@ class Client:
         return Exchange(status=status, response=text, problem=problem, running_ms=took), asked
 
 
-def is_passing(exchange: Exchange) -> bool:
+def is_retryable(exchange: Exchange) -> bool:
     """Whether it failed in a way that another try may mend."""
     return exchange.status is None or exchange.status in (408, 429) or exchange.status >= 500
 
@@ -119,7 +120,7 @@ def _address(url: str) -> httpx2.URL:
 
 
 def _bad_url(problem: str) -> InferenceError:
-    return InferenceError("bad_options", f"ONRECORD_ENGINE_URL {problem}.")
+    return InferenceError(Code.BAD_OPTIONS, f"ONRECORD_ENGINE_URL {problem}.")
 
 
 def _hide(text: str, secrets: Sequence[str]) -> str:

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
+from inference.decoding.reported import MASKED, Report, Token
 from inference.engine import Value
-from inference.reported import MASKED, Report, Token
-from inference.vocabulary import REPLACEMENT, SURROGATES
+from inference.model.vocabulary import REPLACEMENT, SURROGATES
 
 Text = Annotated[str, AfterValidator(lambda text: SURROGATES.sub(REPLACEMENT, text))]
 

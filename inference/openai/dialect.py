@@ -5,11 +5,12 @@ import secrets
 from dataclasses import dataclass
 from typing import Any
 
-from inference.controls import inert_grammar
+from inference.decoding.reported import TOP_TOKENS
 from inference.engine import Request
 from inference.errors import InferenceError
+from inference.model.control_tokens import inert_grammar
 from inference.openai.gbnf import to_gbnf
-from inference.reported import TOP_TOKENS
+from onrecord.errors import Code
 
 # A server takes whatever a request leaves unsaid from its own flags, or from the model's files.
 SAMPLING: dict[str, dict[str, float]] = {
@@ -72,5 +73,5 @@ class Dialect:
             schema = {"name": "answer", "strict": True, "schema": json.loads(request.json_schema)}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}
         if request.grammar is not None:
-            raise InferenceError("bad_grammar", f"the grammar cannot be followed: {reason}.")
+            raise InferenceError(Code.BAD_GRAMMAR, f"the grammar cannot be followed: {reason}.")
         return {}

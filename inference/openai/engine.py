@@ -3,21 +3,22 @@
 import json
 from collections.abc import Sequence
 
-from inference.background import Background
-from inference.checks import check_fit, check_parameters
-from inference.controls import inert
+from inference.decoding.reported import compare
 from inference.engine import Answer, Capacity, Comparison, EngineInfo, Message, Request, Segment
 from inference.errors import InferenceError
-from inference.openai.asking import ask
+from inference.model.control_tokens import inert
+from inference.openai.call import ask
 from inference.openai.client import Client
 from inference.openai.dialect import Dialect
 from inference.openai.text import estimate_tokens
-from inference.reported import compare
+from inference.runtime.checks import check_fit, check_parameters
+from inference.runtime.event_loop import BackgroundLoop
+from onrecord.errors import Code
 
 
 class OpenAIEngine:
     def __init__(
-        self, info: EngineInfo, client: Client, dialect: Dialect, background: Background
+        self, info: EngineInfo, client: Client, dialect: Dialect, background: BackgroundLoop
     ) -> None:
         self.info = info
         self._client, self._dialect, self._background = client, dialect, background
@@ -25,7 +26,7 @@ class OpenAIEngine:
 
     def render(self, messages: Sequence[Message]) -> tuple[Segment, ...]:
         if not messages:
-            raise InferenceError("bad_request", "a prompt needs at least one message.")
+            raise InferenceError(Code.BAD_REQUEST, "a prompt needs at least one message.")
         return tuple(
             Segment(text=inert(message.content), token_ids=(), role=message.role)
             for message in messages
@@ -42,7 +43,7 @@ class OpenAIEngine:
     async def replay(self, request: Request, answer: Answer) -> Comparison:
         if answer.remote is None:
             raise InferenceError(
-                "bad_request", "no server gave this answer. Replay it on the engine that did."
+                Code.BAD_REQUEST, "no server gave this answer. Replay it on the engine that did."
             )
         # The model may go by another alias here.
         options = json.loads(answer.remote.options) | {"model": self._dialect.model}
@@ -71,7 +72,7 @@ class OpenAIEngine:
 
     async def _ask(self, request: Request, options: str) -> Answer:
         if not request.prompt or not all(turn.role for turn in request.prompt):
-            raise InferenceError("bad_request", "the prompt was not rendered for a server.")
+            raise InferenceError(Code.BAD_REQUEST, "the prompt was not rendered for a server.")
         check_parameters(request.parameters)
         # A turn is a token at least. On the prompt's real length the server has the last word.
         check_fit(len(request.prompt), request.parameters.max_tokens, self.info.context_length)
@@ -82,7 +83,7 @@ class OpenAIEngine:
         if answer.remote and answer.remote.model not in (None, self.info.model.name):
             self._model_changed = True
             raise InferenceError(
-                "model_changed",
+                Code.MODEL_CHANGED,
                 f"the server at {self._client.host} answered as {answer.remote.model!r:.100}, and "
                 f"no longer as {self.info.model.name!r}. Restart onrecord to put that on record.",
                 answer.remote,

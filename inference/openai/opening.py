@@ -6,8 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from inference.background import Background
-from inference.disk_cache import source_digest
+from inference.decoding.reported import DECODER_VERSION
 from inference.engine import (
     Answer,
     Capacity,
@@ -18,12 +17,14 @@ from inference.engine import (
     Segment,
 )
 from inference.errors import InferenceError
-from inference.openai.asking import ask, failure
-from inference.openai.client import Client, is_passing
+from inference.host.disk_cache import source_digest
+from inference.openai.call import ask, failure
+from inference.openai.client import Client, is_retryable
 from inference.openai.completion import message_of
 from inference.openai.dialect import SAMPLING, Dialect
 from inference.openai.engine import OpenAIEngine
-from inference.reported import DECODER_VERSION
+from inference.runtime.event_loop import BackgroundLoop
+from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
 ASSUMED_CONTEXT = 8192
@@ -41,7 +42,7 @@ def open_openai(
     url: str, key: str | None, model: str, capacity: Capacity, *, chosen: bool
 ) -> OpenAIEngine:
     """A model that nobody has chosen gives way to the server's only one."""
-    client, background = Client(url, key), Background(capacity)
+    client, background = Client(url, key), BackgroundLoop(capacity)
     try:
         info, dialect = background.submit(lambda: _meet(client, model, chosen)).result()
     except BaseException:
@@ -86,7 +87,7 @@ async def _meet(client: Client, model: str, chosen: bool) -> tuple[EngineInfo, D
 async def _models(client: Client) -> dict[str, dict[str, Any]]:
     """Empty for a server that keeps no list, or shows none to this key."""
     *earlier, last = await client.send("/models", tries=TRIES)
-    if is_passing(last) or last.status == 401:
+    if is_retryable(last) or last.status == 401:
         raise failure(client, last, len(earlier) + 1)
     try:
         return {str(one["id"]): dict(one) for one in json.loads(last.response)["data"]}
@@ -102,7 +103,7 @@ def _pick(client: Client, models: dict[str, dict[str, Any]], model: str | None) 
     if model is None or (complete and model not in models):
         some = ", ".join(sorted(models)[:10]) + ", ..." * (len(models) > 10)
         raise InferenceError(
-            "model_unavailable",
+            Code.MODEL_UNAVAILABLE,
             f"set ONRECORD_MODEL to a model of the server at {client.host}. "
             + (f"It lists {some}." if models else "It lists none: does its URL end in /v1?"),
         )

@@ -11,10 +11,10 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
-from inference.call import Call
-from inference.decoding import Logits, Reader
+from inference.decoding.decoder import Logits, Reader
 from inference.engine import Capacity, Conditions
 from inference.errors import InferenceError
+from inference.runtime.call import Call
 from inference.torch.runner import cache_name
 
 GATHER_SECONDS = 0.02

@@ -12,16 +12,17 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from transformers.pytorch_utils import Conv1D
 from transformers.utils.logging import disable_progress_bar
 
-from inference.chat import Chat
-from inference.decoding import DECODER_VERSION
-from inference.disk_cache import source_digest
+from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
-from inference.local import LocalEngine
-from inference.model_files import ModelFiles, find_model
+from inference.host.disk_cache import source_digest
+from inference.model.chat import Chat
+from inference.model.files import ModelFiles, find_model
+from inference.model.vocabulary import Vocabulary
+from inference.runtime.local import LocalEngine
 from inference.torch.batched import BatchedRunner
 from inference.torch.runner import TorchRunner
-from inference.vocabulary import Vocabulary
+from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
 NUMERICS_VERSION = 1
@@ -77,14 +78,16 @@ def find_device(name: str) -> torch.device:
         torch.empty(1, device=device)
     except (RuntimeError, AssertionError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InferenceError("bad_options", f"cannot use the device {name!r}: {cause}") from error
+        raise InferenceError(
+            Code.BAD_OPTIONS, f"cannot use the device {name!r}: {cause}"
+        ) from error
     return device
 
 
 def require_causal(files: ModelFiles) -> None:
     if (kind := files.config.get("model_type")) not in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         raise InferenceError(
-            "unsupported_model",
+            Code.UNSUPPORTED_MODEL,
             f"{files.name} is of the type {kind!r}, which transformers does not run as a causal "
             "model. Code that comes with a model is never run.",
         )
@@ -121,7 +124,9 @@ def _loading(files: ModelFiles) -> Iterator[None]:
         yield
     except (OSError, ValueError, RuntimeError, AttributeError, ImportError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise InferenceError("model_unavailable", f"cannot load {files.name}: {cause}") from error
+        raise InferenceError(
+            Code.MODEL_UNAVAILABLE, f"cannot load {files.name}: {cause}"
+        ) from error
 
 
 def _hardware(device: torch.device) -> str:

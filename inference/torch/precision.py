@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from inference.decoding import Logits
-from inference.model_files import ModelFiles
+from inference.decoding.decoder import Logits
+from inference.model.files import ModelFiles
 from inference.torch.opening import find_device, load_model, require_causal
 
 

@@ -13,9 +13,10 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
-from inference.call import Call
 from inference.engine import Capacity, Conditions
 from inference.errors import InferenceError
+from inference.runtime.call import Call
+from onrecord.errors import Code
 
 
 class TorchRunner:
@@ -88,6 +89,6 @@ def cache_name(model: PreTrainedModel) -> str:
     name = "cache" if "cache" in takes else "past_key_values"
     if name not in takes:
         raise InferenceError(
-            "unsupported_model", f"{type(model).__name__} keeps no key-value cache. Use another."
+            Code.UNSUPPORTED_MODEL, f"{type(model).__name__} keeps no key-value cache. Use another."
         )
     return name

@@ -5,11 +5,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from inference import reported
-from inference.background import Background, milliseconds_since
-from inference.chat import Chat
-from inference.checks import check_fit, check_parameters, check_tokens
-from inference.controls import inert_grammar
+from inference.decoding import reported
+from inference.decoding.reported import MASKED, Report, Token
 from inference.engine import (
     Answer,
     Capacity,
@@ -21,13 +18,22 @@ from inference.engine import (
     Segment,
 )
 from inference.errors import InferenceError
-from inference.reported import MASKED, Report, Token
-from inference.vocabulary import Vocabulary
+from inference.model.chat import Chat
+from inference.model.control_tokens import inert_grammar
+from inference.model.vocabulary import Vocabulary
+from inference.runtime.checks import check_fit, check_parameters, check_tokens
+from inference.runtime.event_loop import BackgroundLoop, milliseconds_since
+from onrecord.errors import Code
 
 
 class VllmEngine:
     def __init__(
-        self, info: EngineInfo, vocabulary: Vocabulary, chat: Chat, llm: Any, background: Background
+        self,
+        info: EngineInfo,
+        vocabulary: Vocabulary,
+        chat: Chat,
+        llm: Any,
+        background: BackgroundLoop,
     ) -> None:
         self.info = info
         self._vocabulary, self._chat = vocabulary, chat
@@ -50,7 +56,7 @@ class VllmEngine:
     async def replay(self, request: Request, answer: Answer) -> Comparison:
         if answer.digest_scheme != reported.DIGEST_SCHEME or answer.remote:
             raise InferenceError(
-                "bad_request", "vLLM did not give this answer. Replay it on the engine that did."
+                Code.BAD_REQUEST, "vLLM did not give this answer. Replay it on the engine that did."
             )
         return reported.compare(answer, await self.generate(request))
 
@@ -82,7 +88,7 @@ class VllmEngine:
         completion = output.outputs[0]
         if completion.finish_reason not in ("stop", "length"):
             raise InferenceError(
-                "engine_failed", f"vLLM ended the answer with {completion.finish_reason!r}."
+                Code.ENGINE_FAILED, f"vLLM ended the answer with {completion.finish_reason!r}."
             )
         reports = [
             Report(self._token(token, top), [self._token(each, top) for each in top])
@@ -116,7 +122,7 @@ class VllmEngine:
         except Exception as error:  # Its message may quote the grammar, and with it the document.
             advice = " Restart onrecord." if self._llm.errored else ""
             raise InferenceError(
-                "engine_failed", f"vLLM failed with {type(error).__name__}.{advice}"
+                Code.ENGINE_FAILED, f"vLLM failed with {type(error).__name__}.{advice}"
             ) from error
 
     def _sampling(self, request: Request) -> Any:

@@ -5,16 +5,17 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from inference.background import Background
-from inference.chat import Chat
-from inference.disk_cache import source_digest
+from inference.decoding.reported import DECODER_VERSION, TOP_TOKENS
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
-from inference.model_files import ModelFiles, find_model
-from inference.reported import DECODER_VERSION, TOP_TOKENS
+from inference.host.disk_cache import source_digest
+from inference.model.chat import Chat
+from inference.model.files import ModelFiles, find_model
+from inference.model.vocabulary import Vocabulary
+from inference.runtime.event_loop import BackgroundLoop
 from inference.vllm.engine import VllmEngine
 from inference.vllm.stack import ATTENTION, Stack, prepare_environment, refuse_unless_allowed
-from inference.vocabulary import Vocabulary
+from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
 NUMERICS_VERSION = 1
@@ -41,7 +42,7 @@ def open_vllm(
         )
 
     files = find_model(model, commit, vet)
-    background, llm = Background(capacity), None
+    background, llm = BackgroundLoop(capacity), None
 
     async def start() -> VllmEngine:
         nonlocal llm
@@ -68,7 +69,7 @@ def _prepare(device: str, allow_unguaranteed: bool) -> bool:
     """Whether vLLM will run in its batch-invariant mode."""
     if device not in ("cpu", "cuda"):
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"vLLM cannot use the device {device!r}. Set ONRECORD_DEVICE to cuda, and choose among "
             "GPUs with CUDA_VISIBLE_DEVICES.",
         )
@@ -78,14 +79,14 @@ def _prepare(device: str, allow_unguaranteed: bool) -> bool:
         refuse_unless_allowed(flaw, allow_unguaranteed)
     if not find_spec("vllm"):
         raise InferenceError(
-            "unknown_engine", "the vllm engine is not installed. Run: pip install '.[vllm]'"
+            Code.UNKNOWN_ENGINE, "the vllm engine is not installed. Run: pip install '.[vllm]'"
         )
     prepare_environment(invariant=device == "cuda")
     from vllm.platforms import current_platform as platform
 
     if platform.device_type != device:
         raise InferenceError(
-            "bad_options",
+            Code.BAD_OPTIONS,
             f"ONRECORD_DEVICE is {device}, but the vLLM that is installed finds "
             f"{platform.device_type or 'no device that it was built for'}.",
         )
@@ -142,7 +143,7 @@ def _start(files: ModelFiles, arguments: dict[str, Any]) -> Any:
     except Exception as error:  # vLLM raises nothing narrower.
         cause = " ".join(str(error).split())[:300]
         raise InferenceError(
-            "model_unavailable", f"vLLM cannot load {files.name}: {cause}"
+            Code.MODEL_UNAVAILABLE, f"vLLM cannot load {files.name}: {cause}"
         ) from error
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from inference.engine import Value
 from inference.errors import InferenceError
+from onrecord.errors import Code
 
 ATTENTION = "TRITON_ATTN"
 """FlashAttention 3, the default on an H100, is reported to break invariance (vllm#51902)."""
@@ -56,7 +57,7 @@ class Stack(Value):
 
 def refuse_unless_allowed(flaw: str | None, allowed: bool) -> None:
     if flaw and not allowed:
-        raise InferenceError("bad_options", f"vLLM can give no guarantee here: {flaw}. {ADVICE}")
+        raise InferenceError(Code.BAD_OPTIONS, f"vLLM can give no guarantee here: {flaw}. {ADVICE}")
 
 
 def prepare_environment(*, invariant: bool) -> None:
@@ -68,7 +69,7 @@ def prepare_environment(*, invariant: bool) -> None:
     for name, value in pins.items():
         if os.environ.setdefault(name, value) != value:
             raise InferenceError(
-                "bad_options", f"{name} is {os.environ[name]!r}, and must be {value}. Unset it."
+                Code.BAD_OPTIONS, f"{name} is {os.environ[name]!r}, and must be {value}. Unset it."
             )
     defaults = {
         "VLLM_NO_USAGE_STATS": "1",

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from app.logs import configure_logs
 from app.settings import load_settings
-from inference.cores import usable_cores
-from inference.disk_cache import cache_folder
+from inference.host.cores import usable_cores
+from inference.host.disk_cache import cache_folder
 from inference.loading import PINNED_COMMITS
-from inference.model_files import find_model
+from inference.model.files import find_model
 from ops.benchmark.gguf_file import FORMATS
 from ops.benchmark.measurements import Bench, measure
 from ops.benchmark.peer import PeerSetting

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from inference.exact.architecture import Architecture
 from inference.exact.kernels.compiler import compile_function
 from inference.exact.kernels.vector import fma, load, store
 from inference.exact.native import load_function
 from inference.exact.target import LANES
+from inference.model.architecture import Architecture
 
 CHAINS = 6
 STEPS = 50_000_000

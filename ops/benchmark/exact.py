@@ -9,15 +9,15 @@ from typing import NamedTuple
 from unittest.mock import patch
 
 from app.cli import options
-from app.errors import RefusalError
 from app.extraction.builtin import built_in
-from app.extraction.planning import plan
-from app.reading.text import Reading
-from app.records.claims import Job
-from app.records.ingest import Order, ingest
-from app.records.submission import submit
+from app.extraction.choose.planning import plan
+from app.queue.protocol import Job
+from app.reading.result import Reading
+from app.records.documents.ingest import ExtractionOptions, ingest
+from app.records.documents.submission import read_submission
 from app.settings import Settings
 from inference.engine import Answer, Engine, Parameters, Request, Segment
+from onrecord.errors import RefusalError
 
 EXTRACTOR, LOCALE = "receipt", "en_MY"
 
@@ -46,8 +46,8 @@ def planned(engine: Engine, paths: Sequence[Path]) -> list[Request]:
 
 def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[Call]]:
     """Seconds from the first file's upload to the last conclusion, in a ledger on disk."""
-    with options.writing(settings) as (service, actor):
-        order = Order(options.named_extractor(service, EXTRACTOR, actor), LOCALE)
+    with options.open_for_writing(settings) as (service, actor):
+        order = ExtractionOptions(options.named_extractor(service, EXTRACTOR, actor), LOCALE)
         worker, generate = service.ready(), service.engine.generate
         service.engine.forget()
         requests: list[Request] = []
@@ -58,7 +58,7 @@ def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[
             return answers.setdefault(id(request), await generate(request))
 
         def upload(path: Path) -> Job:
-            submission = submit(path.read_bytes(), file_name=path.name)
+            submission = read_submission(path.read_bytes(), file_name=path.name)
             return ingest(service.ledger, submission, order, actor=actor, worker=worker)
 
         async def run() -> None:

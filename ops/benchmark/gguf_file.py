@@ -6,9 +6,9 @@ from typing import Any
 
 import gguf
 
-from inference.exact.architecture import read_architecture
-from inference.exact.tensors import Safetensors, Tensor, widen
-from inference.model_files import ModelFiles
+from inference.model.architecture import read_architecture
+from inference.model.files import ModelFiles
+from inference.model.tensors import Safetensors, Tensor, widen
 
 FORMATS = ("F16", "Q8_0")
 

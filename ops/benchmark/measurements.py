@@ -8,9 +8,9 @@ from pathlib import Path
 
 from app.settings import Settings
 from inference.engine import Engine, Message, Request
-from inference.exact.architecture import read_architecture
 from inference.loading import open_engine
-from inference.model_files import ModelFiles
+from inference.model.architecture import read_architecture
+from inference.model.files import ModelFiles
 from inference.openai.gbnf import to_gbnf
 from inference.prefixes import common_prefix
 from ops.benchmark import exact

@@ -11,8 +11,8 @@ from tempfile import TemporaryDirectory
 
 from app.settings import Settings
 from app.wiring import Service, open_service
-from ledger.database import autocommitting, is_sqlite
-from ledger.store import Ledger
+from ledger.database.connections import autocommit_connection, is_sqlite
+from ledger.store.ledger import Ledger
 from ops.scale.peer import open_peer
 from ops.scale.streams import Streams, Transaction
 from projections.runner import catch_up
@@ -94,7 +94,7 @@ def fill(trial: Trial) -> None:
             ledger.append(events, actor=batch[0].actor, parts=parts)
             if peer.size() < trial.events:
                 peer.append(*batch)
-        service.notary.checkpoint()
+        service.signer.checkpoint()
         _vacuum(ledger)
 
 
@@ -107,5 +107,5 @@ def settle(trial: Trial) -> None:
 
 def _vacuum(ledger: Ledger) -> None:
     if not is_sqlite(ledger.database):
-        with autocommitting(ledger.database) as connection:
+        with autocommit_connection(ledger.database) as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")

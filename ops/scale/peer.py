@@ -8,7 +8,7 @@ from eventsourcing.postgres import PostgresApplicationRecorder, PostgresDatastor
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 from sqlalchemy import make_url
 
-from ledger.database import SQLITE_CACHE_KIB, SQLITE_LOG_PAGES
+from ledger.database.connections import SQLITE_CACHE_KIB, SQLITE_LOG_PAGES
 from ops.scale.streams import Transaction
 
 MAX_WRITERS = 8

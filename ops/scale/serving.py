@@ -13,8 +13,8 @@ from typing import Any
 
 import httpx2
 
-from app.audit.record import CATALOGS
-from app.records.principals import create_key, shell_actor
+from app.records.catalog.principals import create_key, shell_actor
+from app.state.record import CATALOGS
 from ops.scale.figure import Figure
 from ops.scale.ledgers import COMMAND, Trial
 

@@ -13,9 +13,9 @@ from tempfile import TemporaryFile
 
 from sqlalchemy import func, select, text
 
-from ledger.database import is_sqlite, reading
-from ledger.parts import SALT_BYTES
-from ledger.tables import events, parts
+from ledger.database.connections import is_sqlite, read_transaction
+from ledger.database.tables import events, parts
+from ledger.format.parts import SALT_BYTES
 from ops.benchmark.processes import peak_memory_with_children
 from ops.scale.figure import Figure
 from ops.scale.ledgers import COMMAND, Trial, settle
@@ -42,7 +42,7 @@ def size(trial: Trial) -> Iterator[Figure]:
         select(func.sum(func.length(parts.c.content) + SALT_BYTES)),
         select(func.count()).select_from(tables.documents),
     ]
-    with trial.home.open() as service, reading(service.ledger.database) as connection:
+    with trial.home.open() as service, read_transaction(service.ledger.database) as connection:
         envelopes, contents, documents = (connection.execute(each).scalar_one() for each in queries)
         whole = connection.scalar(_SQLITE_BYTES if is_sqlite(connection) else _POSTGRESQL_BYTES)
     for name, total in {PAYLOAD: envelopes + contents, GROWTH: whole}.items():
@@ -61,7 +61,7 @@ def appends(trial: Trial) -> Iterator[Figure]:
             yield Figure(name, ours, f"{ours:,.0f} events/s")
             ratio = statistics.median(a / b for a, b in turns)
             yield Figure(f"{name}, against `eventsourcing`", ratio, f"{ratio:.2f} of {theirs:,.0f}")
-        service.notary.checkpoint()
+        service.signer.checkpoint()
 
 
 def _flush_seconds(folder: Path) -> float:

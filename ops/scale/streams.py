@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
-from app.audit.record import CATALOGS
-from app.records.appending import new_id
-from ledger.contents import Label, pack, unpack
-from ledger.envelope import Envelope
-from ledger.events import DocumentReceived, Event, ExtractionConcluded
-from ledger.fields import Findings
-from ledger.parts import Part, PartRef
-from ledger.store import Ledger
+from app.records.append import new_id
+from app.state.record import CATALOGS
+from ledger.format.contents import DocumentLabel, pack, unpack
+from ledger.format.envelope import Envelope
+from ledger.format.events import DocumentReceived, Event, ExtractionConcluded
+from ledger.format.fields import Findings
+from ledger.format.parts import Part, PartRef
+from ledger.store.ledger import Ledger
 
 _ID = re.compile(r"(?:doc|ext|try)_[0-9a-f]{24}")
 
@@ -87,7 +87,7 @@ class _Original:
     def _distinctive(self, owner: str, chance: random.Random) -> dict[PartRef, Part]:
         """Copies that all had the same few keys would flatter the indexes."""
         own = {"reference": new_id("ref"), "sha256": hashlib.sha256(owner.encode()).hexdigest()}
-        label = unpack(self._parts[self._label], Label).model_copy(update=own)
+        label = unpack(self._parts[self._label], DocumentLabel).model_copy(update=own)
         findings = unpack(self._parts[self._findings], Findings)
         amount = f"{chance.randrange(100, 10_000_000) / 100:.2f}"
         findings.fields["total"] = findings.fields["total"].model_copy(update={"value": amount})

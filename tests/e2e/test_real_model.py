@@ -3,8 +3,8 @@ import json
 import pytest
 
 from app.extraction.builtin import built_in
-from app.extraction.scoring import summarise
-from ledger.fields import Field
+from app.extraction.evaluate.scoring import summarise
+from ledger.format.fields import Field
 from tests.e2e.conftest import SMALL_MODEL, Installation, eventually, none_pending
 
 pytestmark = pytest.mark.real_model

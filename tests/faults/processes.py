@@ -10,11 +10,12 @@ from pathlib import Path
 from sqlalchemy import insert, literal, select
 
 from app.cli.main import run
-from app.records import claims, stopping, worker
+from app.queue import protocol
 from app.settings import load_settings
 from app.wiring import open_service
-from inference.local import LocalEngine
-from ledger import database
+from app.worker import loop, signals
+from inference.runtime.local import LocalEngine
+from ledger.database import connections
 from projections import rebuild, tables
 
 # A document with this word kills the process that asks a model about it.
@@ -31,10 +32,10 @@ def main(arguments, environment, log):
     output = os.open(log, os.O_WRONLY | os.O_APPEND)
     os.dup2(output, 1)
     os.dup2(output, 2)
-    claims.LEASE_SECONDS, claims.RENEW_SECONDS, worker.IDLE_SECONDS = 2.0, 0.25, 0.25
-    worker.DRAIN_SECONDS = float(os.environ.get("DRAIN_SECONDS", worker.DRAIN_SECONDS))
-    stopping.DEADLINE_SECONDS = float(os.environ.get("DEADLINE_SECONDS", 600))
-    database.IDLE_TRANSACTION_SECONDS = 5
+    protocol.LEASE_SECONDS, protocol.RENEW_SECONDS, loop.IDLE_SECONDS = 2.0, 0.25, 0.25
+    loop.DRAIN_SECONDS = float(os.environ.get("DRAIN_SECONDS", loop.DRAIN_SECONDS))
+    signals.DEADLINE_SECONDS = float(os.environ.get("DEADLINE_SECONDS", 600))
+    connections.IDLE_TRANSACTION_SECONDS = 5
     LocalEngine.generate = trapped(LocalEngine.generate)
     sys.exit(keep_rebuilding() if arguments == ("keep-rebuilding",) else run(list(arguments)))
 
@@ -65,7 +66,7 @@ def keep_rebuilding():
     with open_service(load_settings()) as service:
         print("Rebuilding", flush=True)
         while True:
-            with database.writing(service.ledger.database) as connection:
+            with connections.write_transaction(service.ledger.database) as connection:
                 remove_strays(connection)
                 connection.execute(insert(tables.decisions).from_select(tables.decisions.c, rows))
             rebuild.rebuild(service.ledger)

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 
 import httpx2
 
-from app.audit.integrity import verify_ledger
-from app.records.claims import queue_of
-from app.records.principals import create_key
-from ledger.database import reading, writing
+from app.audit.verify.integrity import verify_ledger
+from app.queue.backends import queue_of
+from app.records.catalog.principals import create_key
+from ledger.database.connections import read_transaction, write_transaction
 from projections import tables
 from projections.rebuild import rebuild
 from tests.desk import TEXT, open_desk
@@ -24,7 +24,7 @@ ADDRESS = r"http://127\.0\.0\.1:\d+"
 # Each process is forked from one that has done the imports, which are most of a start.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["app.cli.main", "app.site", "app.records.postgres_queue", "inference.exact.opening"]
+    ["app.cli.main", "app.site", "app.queue.postgres", "inference.exact.opening"]
 )
 
 
@@ -104,12 +104,12 @@ class Rig:
         return Counter(envelope.subject for envelope in self.events(*types))
 
     def jobs(self):
-        with self.desk() as desk, reading(desk.ledger.database) as connection:
+        with self.desk() as desk, read_transaction(desk.ledger.database) as connection:
             return queue_of(desk.ledger).extraction_ids(connection)
 
     def remove_jobs(self):
         extraction_ids = self.jobs()
-        with self.desk() as desk, writing(desk.ledger.database) as connection:
+        with self.desk() as desk, write_transaction(desk.ledger.database) as connection:
             for extraction_id in extraction_ids:
                 queue_of(desk.ledger).remove(connection, extraction_id)
 
@@ -129,10 +129,10 @@ class Rig:
         assert not failures & {"internal_error", "engine_failed", "engine_closed"}
         assert not list(self.folder.glob("worker-*/keys"))
         with self.desk() as desk:
-            ledger, notary = desk.ledger, desk.service.notary
-            notary.checkpoint()
-            assert verify_ledger(ledger, notary).events_signed == ledger.size()
-            with writing(ledger.database) as connection:
+            ledger, signer = desk.ledger, desk.service.signer
+            signer.checkpoint()
+            assert verify_ledger(ledger, signer).events_signed == ledger.size()
+            with write_transaction(ledger.database) as connection:
                 processes.remove_strays(connection)
             live = rebuild(ledger, check=True)
             tables.metadata.drop_all(ledger.database)

@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from app.audit.record import load_record
-from app.console.timeline import timeline
+from app.console.view_models.timeline import timeline
+from app.state.record import load_record
 from tests.desk import reasons
 from tests.e2e.conftest import eventually
 from tests.faults.processes import FATAL, POISON, SLOW

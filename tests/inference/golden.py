@@ -10,12 +10,12 @@ import sys
 import numpy as np
 
 from inference.exact import target
-from inference.exact.architecture import read_architecture
 from inference.exact.known_answer import known_answer_test
 from inference.exact.layout import PAGE_TOKENS
 from inference.exact.packing import pack
-from inference.exact.tensors import WEIGHT_TYPES
-from inference.exact.transformer import Span, Transformer
+from inference.exact.transformer import TokenBatch, Transformer
+from inference.model.architecture import read_architecture
+from inference.model.tensors import WEIGHT_TYPES
 from tests.inference.tiny import tiny_config, tiny_tensors
 
 LLAMA3_SCALING = {
@@ -53,7 +53,9 @@ def kernel_logits(architecture, tensors, dtype, tokens, *, chunks=(), threads=2)
     rows, position = [], 0
     for size in (*chunks, len(tokens)):
         if chunk := tokens[position : position + size]:
-            rows.append(transformer.forward([Span(chunk, position, pages, len(chunk))]).copy())
+            rows.append(
+                transformer.forward([TokenBatch(chunk, position, pages, len(chunk))]).copy()
+            )
             position += size
     transformer.close()
     return np.concatenate(rows)

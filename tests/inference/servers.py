@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import httpx2
 import pytest
 
-from inference.model_files import find_model
+from inference.model.files import find_model
 from ops.benchmark.gguf_file import write_gguf
 from tests.inference.tiny import (
     tiny_config,

@@ -3,7 +3,7 @@ import json
 import pytest
 from llguidance import LLMatcher, LLTokenizer, grammar_from
 
-from inference.controls import ZERO_WIDTH_SPACE, inert, inert_grammar
+from inference.model.control_tokens import ZERO_WIDTH_SPACE, inert, inert_grammar
 from tests.inference.tiny import tiny_tokenizer
 
 

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from inference.cores import NICENESS, give_way
+from inference.host.cores import NICENESS, lower_engine_priority
 from inference.loading import EngineOptions, open_engine
 
 
@@ -19,7 +19,7 @@ def test_an_engine_gives_way_and_its_caller_does_not(tiny, monkeypatch):
         its = [each for each in threading.enumerate() if each not in others]
         # Other tests' engines keep their priority.
         monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), *its])
-        give_way()
+        lower_engine_priority()
         assert [niceness(each) for each in its] == [min(19, usual + NICENESS)] * 3
         assert niceness(threading.current_thread()) == usual
     finally:

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inference.disk_cache import cached
 from inference.exact import native, packing
+from inference.host.disk_cache import cached
 from tests.inference.asking import refused
 
 
@@ -40,7 +40,7 @@ def test_concurrent_callers_write_an_entry_once_and_see_it_whole():
 
 def test_a_killed_writer_leaves_nothing_that_is_used_or_kept(cache):
     script = (
-        "import os, pathlib; from inference.disk_cache import cached\n"
+        "import os, pathlib; from inference.host.disk_cache import cached\n"
         "die = lambda file: (file.write(b'half'), file.flush(), os.kill(os.getpid(), 9))\n"
         "cached('things', 'key', die, pathlib.Path.read_bytes)"
     )
@@ -89,10 +89,10 @@ def test_a_full_disk_is_reported():
 def test_an_edit_to_anything_that_the_compiler_reads_makes_a_new_build(tmp_path, monkeypatch):
     script = "import sys, inference.exact.kernels.compiler; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    copy = shutil.copytree(native.PACKAGE, tmp_path / "inference" / "exact")
-    monkeypatch.setattr(native, "PACKAGE", copy)
+    copy = shutil.copytree(native.PACKAGE.parent, tmp_path / "inference")
+    monkeypatch.setattr(native, "PACKAGE", copy / "exact")
     ours = [name for name in loaded if name.startswith("inference.")]
-    ours = [name for name in ours if name not in ("inference.exact", "inference.exact.kernels")]
+    ours = [name for name in ours if not (tmp_path / name.replace(".", "/")).is_dir()]
 
     keys = {native._build_key()}
     for name in ours:

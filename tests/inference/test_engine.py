@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from inference.engine import Answer, Capacity, Parameters, Request, Segment
-from inference.exact import oracle
-from inference.exact.architecture import read_architecture
 from inference.exact.transformer import Transformer
+from inference.model.architecture import read_architecture
+from inference.numerics import oracle
 from tests.inference.asking import (
     ENDLESS,
     SMALL_MODEL,

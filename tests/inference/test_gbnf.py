@@ -4,8 +4,8 @@ import re
 import pytest
 
 from app.extraction.builtin import built_in
-from app.extraction.document import Document
-from app.extraction.grammar import build_grammar
+from app.extraction.choose.grammar import build_grammar
+from app.extraction.values.document import TypedText
 from inference.openai.gbnf import NOTHING, to_gbnf
 
 LETTERHEAD = "MOSS & FERN TRADING SDN BHD\nNO. 7, JALAN KENARI 3,\n47100 PUCHONG, SELANGOR\n"
@@ -15,7 +15,7 @@ SALE = "DATE: 02/03/2021\nTOTAL 12.50\n"
 
 
 def lark_for(text):
-    receipt, document = built_in("receipt"), Document(text, "en_MY")
+    receipt, document = built_in("receipt"), TypedText(text, "en_MY")
     return build_grammar(document, receipt.fields, [document.whole], receipt.examples)
 
 

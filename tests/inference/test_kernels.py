@@ -15,13 +15,14 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from inference.exact import known_answer, oracle, target
-from inference.exact.architecture import read_architecture
+from inference.exact import known_answer, target
 from inference.exact.packing import pack
-from inference.exact.rotary import rotations
-from inference.exact.team import Team
-from inference.exact.tensors import widen
-from inference.exact.transformer import Span, Transformer
+from inference.exact.thread_pool import ThreadPool
+from inference.exact.transformer import TokenBatch, Transformer
+from inference.model.architecture import read_architecture
+from inference.model.tensors import widen
+from inference.numerics import oracle
+from inference.numerics.rotary import rotations
 from tests.inference import golden
 from tests.inference.asking import refused
 from tests.inference.tiny import tiny_config, tiny_tensors
@@ -169,19 +170,19 @@ def test_a_thread_that_rounds_differently_is_refused():
         check()
 
     with refused("unsupported_machine"):
-        Team(2, check_with_a_bad_second_thread)
+        ThreadPool(2, check_with_a_bad_second_thread)
     assert len(threads) == 2
 
 
 @pytest.mark.parametrize(
     "span",
     [
-        Span([40], 0, [0], 1),
-        Span([-1], 0, [0], 1),
-        Span([1], 0, [1], 1),
-        Span([1], target.LANES, [0], 1),
-        Span([1], 0, [0], 2),
-        Span([1] * 5, 0, [0], 1),
+        TokenBatch([40], 0, [0], 1),
+        TokenBatch([-1], 0, [0], 1),
+        TokenBatch([1], 0, [1], 1),
+        TokenBatch([1], target.LANES, [0], 1),
+        TokenBatch([1], 0, [0], 2),
+        TokenBatch([1] * 5, 0, [0], 1),
     ],
 )
 def test_a_span_out_of_bounds_never_reaches_the_kernels(span):

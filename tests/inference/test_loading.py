@@ -46,7 +46,7 @@ def test_the_fingerprint_does_not_depend_on_threads_or_batch(opened, tiny_folder
 
 
 def test_changed_weights_are_noticed_even_with_the_old_timestamp(opened, tmp_path, monkeypatch):
-    monkeypatch.setattr("inference.disk_cache.REMEMBER_HASH_BYTES", 0)
+    monkeypatch.setattr("inference.host.disk_cache.REMEMBER_HASH_BYTES", 0)
     weights = tiny_model(tmp_path) / "model.safetensors"
     before, status = opened(tmp_path), weights.stat()
     tiny_model(tmp_path, seed=1)

@@ -7,10 +7,10 @@ import pytest
 from tokenizers import Tokenizer
 
 from inference.engine import Message
-from inference.exact.architecture import read_architecture
-from inference.exact.tensors import WEIGHT_TYPES, Safetensors
 from inference.loading import PINNED_COMMITS
-from inference.model_files import find_model
+from inference.model.architecture import read_architecture
+from inference.model.files import find_model
+from inference.model.tensors import WEIGHT_TYPES, Safetensors
 from tests.inference.asking import SMALL_MODEL, ask, request
 from tests.inference.golden import LLAMA3_SCALING, kernel_logits
 from tests.inference.tiny import tiny_model

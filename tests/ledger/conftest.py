@@ -1,7 +1,7 @@
 import pytest
 
-from ledger.database import connect
-from ledger.store import Ledger
+from ledger.database.connections import connect
+from ledger.store.ledger import Ledger
 
 
 @pytest.fixture

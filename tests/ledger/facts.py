@@ -4,19 +4,19 @@ import json
 
 from sqlalchemy import select, text
 
-from ledger import tables
-from ledger.canonical import canonical_json
-from ledger.database import is_sqlite, reading, writing
-from ledger.envelope import NO_PREVIOUS
-from ledger.events import (
+from ledger.database import tables
+from ledger.database.connections import is_sqlite, read_transaction, write_transaction
+from ledger.format.canonical import canonical_json
+from ledger.format.envelope import NO_PREVIOUS
+from ledger.format.events import (
     DocumentErased,
     DocumentReceived,
     ExtractionFailed,
     ModelAnswered,
     PrincipalRevoked,
 )
-from ledger.merkle import leaf_hash
-from ledger.parts import Part
+from ledger.format.parts import Part
+from onrecord.proofs.merkle import leaf_hash
 
 ACTOR = "clerk"
 
@@ -69,12 +69,12 @@ def pad(ledger, count):
 
 
 def run(ledger, statement, **parameters):
-    with writing(ledger.database) as connection:
+    with write_transaction(ledger.database) as connection:
         connection.execute(text(statement) if isinstance(statement, str) else statement, parameters)
 
 
 def rows(ledger, query):
-    with reading(ledger.database) as connection:
+    with read_transaction(ledger.database) as connection:
         return connection.execute(text(query) if isinstance(query, str) else query).all()
 
 
@@ -90,7 +90,7 @@ def drop_triggers(ledger):
 def rewrite(ledger, position, **changes):
     """Change one envelope, then mend its columns, every later link and the head row."""
     events, previous = tables.events, NO_PREVIOUS
-    with writing(ledger.database) as connection:
+    with write_transaction(ledger.database) as connection:
         for row in connection.execute(select(events).order_by(events.c.position)).all():
             data = json.loads(row.envelope) | (changes if row.position == position else {})
             raw = canonical_json(data | {"previous": previous})

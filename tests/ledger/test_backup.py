@@ -15,15 +15,16 @@ import pytest
 from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 
-from ledger import archive, backup, tables, transfer
-from ledger.backup import back_up, restore
-from ledger.database import connect
-from ledger.errors import LedgerError
-from ledger.keystore import Keystore
-from ledger.notary import Notary
-from ledger.schema import migrate
-from ledger.store import Ledger
-from ledger.verify import verify
+from ledger.database import tables
+from ledger.database.connections import connect
+from ledger.database.schema import migrate
+from ledger.maintenance import archive, backup, transfer
+from ledger.maintenance.backup import back_up, restore
+from ledger.signing.keystore import Keystore
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from ledger.verify.verifier import verify
+from onrecord.errors import Code, LedgerError
 from tests.ledger.facts import ACTOR, answer, drop_triggers, erase, pad, receive, rows, run
 
 MARKER = b"zyzzyvaquokka"
@@ -31,16 +32,16 @@ MARKER = b"zyzzyvaquokka"
 KILLED = """
 import os, pathlib, pkgutil, signal, sys
 from unittest.mock import patch
-from ledger import backup
+from ledger.maintenance import backup
 
 after, path, url, keys = sys.argv[1:]
-step = pkgutil.resolve_name(f"ledger.backup:{after}")
+step = pkgutil.resolve_name(f"ledger.maintenance.backup:{after}")
 
 def fatal(*arguments):
     step(*arguments)
     os.kill(os.getpid(), signal.SIGKILL)
 
-with patch(f"ledger.backup.{after}", fatal):
+with patch(f"ledger.maintenance.backup.{after}", fatal):
     backup.restore(pathlib.Path(path), url, pathlib.Path(keys))
 """
 
@@ -53,7 +54,7 @@ class Home:
     def open(self):
         self.ledger = Ledger(connect(self.url))
         migrate(self.ledger.database)
-        self.notary = Notary(self.ledger, self.keys)
+        self.signer = CheckpointSigner(self.ledger, self.keys)
         return self
 
     def restore(self, path, **options):
@@ -62,7 +63,7 @@ class Home:
     @property
     def files(self):
         found = (path for path in self.folder.rglob("*") if path.is_file())
-        return {path.name for path in found} - {"notary.lock"}
+        return {path.name for path in found} - {"signer.lock"}
 
 
 @pytest.fixture
@@ -71,7 +72,7 @@ def old(tmp_path):
     receive(home.ledger, "a", MARKER * 1000)
     receive(home.ledger, "b", bytes(range(256)))
     answer(home.ledger, "b", "x")
-    home.notary.rotate(ACTOR)
+    home.signer.rotate(ACTOR)
     pad(home.ledger, 40)
     erase(home.ledger, "a")
     run(home.ledger, "INSERT INTO api_keys VALUES ('hash', 'key_1', 'admin')")
@@ -128,13 +129,13 @@ def test_every_row_and_proof_is_restored_into_either_database(
     done = restore(saved, database_url, new.keys)
 
     assert everything(ledger) == everything(old.ledger) and all(everything(ledger).values())
-    notary = Notary(ledger, new.keys)
-    assert notary.receipt(1) == old.notary.receipt(1)
-    assert (done.events, done.key) == (old.ledger.size(), old.notary.verifier_key())
+    signer = CheckpointSigner(ledger, new.keys)
+    assert signer.receipt(1) == old.signer.receipt(1)
+    assert (done.events, done.key) == (old.ledger.size(), old.signer.verifier_key())
     with pytest.raises(IntegrityError):
         run(ledger, "DELETE FROM events")
     receive(ledger, "c")
-    verify(ledger, checkpoints=[old.notary.last(), notary.checkpoint()], key=done.key)
+    verify(ledger, checkpoints=[old.signer.last(), signer.checkpoint()], key=done.key)
 
 
 def test_a_backup_is_a_private_tar_of_a_home_without_erased_bytes(old, saved, new):
@@ -146,7 +147,7 @@ def test_a_backup_is_a_private_tar_of_a_home_without_erased_bytes(old, saved, ne
     new.folder.mkdir()
     unpack = f"tar -xf {saved} && sha256sum --strict -c manifest.txt"
     subprocess.run(unpack, shell=True, cwd=new.folder, check=True)
-    assert new.open().notary.checkpoint() == old.notary.last()
+    assert new.open().signer.checkpoint() == old.signer.last()
 
 
 def test_a_backup_beside_appends_is_a_signed_prefix(old, new, tmp_path):
@@ -155,7 +156,7 @@ def test_a_backup_beside_appends_is_a_signed_prefix(old, new, tmp_path):
     def append():
         while not stop.is_set():
             receive(old.ledger, f"d{old.ledger.size()}")
-            old.notary.checkpoint()
+            old.signer.checkpoint()
 
     writer = threading.Thread(target=append)
     writer.start()
@@ -171,14 +172,14 @@ def test_a_backup_beside_appends_is_a_signed_prefix(old, new, tmp_path):
 
 
 def test_a_rotation_during_the_copy_is_in_the_backup(old, new, tmp_path, monkeypatch):
-    copying, rotations = backup.autocommitting, []
+    copying, rotations = backup.autocommit_connection, []
 
     def rotate_first(database):
         if not rotations:
-            rotations.append(old.notary.rotate(ACTOR))
+            rotations.append(old.signer.rotate(ACTOR))
         return copying(database)
 
-    monkeypatch.setattr(backup, "autocommitting", rotate_first)
+    monkeypatch.setattr(backup, "autocommit_connection", rotate_first)
     back_up(old.ledger, old.keys, tmp_path / "backup.tar")
     assert [new.restore(tmp_path / "backup.tar").key] == rotations
 
@@ -216,10 +217,10 @@ def test_a_damaged_ledger_makes_no_backup(old, tmp_path):
 def test_no_ledger_or_signer_is_overwritten(old, saved, new):
     with refused("already_exists", "holds a ledger"):
         old.restore(saved)
-    key = new.open().notary.verifier_key()
+    key = new.open().signer.verifier_key()
     with refused("already_exists", "another signer"):
         new.restore(saved)
-    assert (new.ledger.size(), new.notary.verifier_key()) == (0, key)
+    assert (new.ledger.size(), new.signer.verifier_key()) == (0, key)
 
 
 @pytest.mark.parametrize("database_url", ["postgresql"], indirect=True)
@@ -286,14 +287,14 @@ def test_the_ledger_inside_is_checked_as_well(saved, new, tmp_path, statement, c
 
 def test_a_key_that_signed_later_events_is_not_restored(old, saved, new):
     receive(old.ledger, "c")
-    later = old.notary.checkpoint()
+    later = old.signer.checkpoint()
     with refused("backup_behind"):
         new.restore(saved, checkpoints=[later])
     with refused("backup_behind"):
         restore(saved, new.url, old.keys)
     with refused("already_exists", "another signer"):
         restore(saved, new.url, old.keys, new_signer=True)
-    assert not new.files and old.notary.last() == later
+    assert not new.files and old.signer.last() == later
 
     done = new.restore(saved, checkpoints=[later], new_signer=True)
     assert done.events == old.ledger.size() - 1
@@ -304,7 +305,7 @@ def test_another_ledgers_checkpoint_is_refused(saved, new, tmp_path):
     other = Home(tmp_path / "other").open()
     pad(other.ledger, 3)
     with refused("verification_failed"):
-        new.restore(saved, checkpoints=[other.notary.checkpoint()], new_signer=True)
+        new.restore(saved, checkpoints=[other.signer.checkpoint()], new_signer=True)
 
 
 def test_a_restore_that_fails_at_the_end_adds_nothing_and_can_be_repeated(
@@ -314,7 +315,7 @@ def test_a_restore_that_fails_at_the_end_adds_nothing_and_can_be_repeated(
 
     def write_but_the_key(keys, name, text):
         if name == "signing.key":
-            raise LedgerError("keys_unavailable", "No space left on device.")
+            raise LedgerError(Code.KEYS_UNAVAILABLE, "No space left on device.")
         write(keys, name, text)
 
     with monkeypatch.context() as patch, refused("keys_unavailable"):
@@ -322,7 +323,7 @@ def test_a_restore_that_fails_at_the_end_adds_nothing_and_can_be_repeated(
         restore(saved, database_url, new.keys)
     assert everything(ledger) == empty
     with refused("key_missing"):
-        Notary(ledger, new.keys).checkpoint()
+        CheckpointSigner(ledger, new.keys).checkpoint()
     assert restore(saved, database_url, new.keys).events == old.ledger.size()
 
 
@@ -336,7 +337,7 @@ def test_a_restore_that_is_killed_is_done_or_can_be_repeated(old, saved, new, af
     else:
         new.restore(saved)
     assert everything(new.open().ledger) == everything(old.ledger)
-    assert new.notary.checkpoint() == old.notary.checkpoint()
+    assert new.signer.checkpoint() == old.signer.checkpoint()
 
 
 def test_rows_move_in_batches_of_bounded_size(old, new, database_url, tmp_path, monkeypatch):

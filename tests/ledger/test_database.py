@@ -13,19 +13,19 @@ from sqlalchemy import func, inspect, select, text
 from sqlalchemy.exc import DataError, DBAPIError
 
 import migrations
-from ledger import tables
-from ledger.database import connect, is_sqlite, reading, writing
-from ledger.errors import LedgerError
-from ledger.head import lock_head
-from ledger.schema import REVISIONS, VERSION_TABLE, migrate, require_current
-from ledger.statements import Statement
-from ledger.store import Ledger
+from ledger.database import tables
+from ledger.database.connections import connect, is_sqlite, read_transaction, write_transaction
+from ledger.database.schema import REVISIONS, VERSION_TABLE, migrate, require_current
+from ledger.database.statements import Statement
+from ledger.store.head import lock_head
+from ledger.store.ledger import Ledger
+from onrecord.errors import LedgerError
 from tests.ledger.facts import erase, fail, pad, receive, rows, run
 
 OPEN = """
 import sys
-from ledger.database import connect
-from ledger.schema import require_current
+from ledger.database.connections import connect
+from ledger.database.schema import require_current
 require_current(connect(sys.argv[1]))
 print("alembic" in sys.modules)
 """
@@ -102,7 +102,7 @@ def test_errors_do_not_quote_parameters(ledger):
 
 def test_a_reader_keeps_its_snapshot(ledger):
     count = text("SELECT count(*) FROM events")
-    with reading(ledger.database) as connection:
+    with read_transaction(ledger.database) as connection:
         assert connection.scalar(count) == 0
         pad(ledger, 1)
         assert connection.scalar(count) == 0
@@ -110,7 +110,7 @@ def test_a_reader_keeps_its_snapshot(ledger):
 
 
 def test_a_writer_rolls_back_on_an_exception(ledger):
-    with pytest.raises(KeyError), writing(ledger.database) as connection:
+    with pytest.raises(KeyError), write_transaction(ledger.database) as connection:
         connection.execute(text("CREATE TABLE scratch (n integer)"))
         connection.execute(text("UPDATE head SET size = 7"))
         raise KeyError
@@ -201,17 +201,17 @@ def test_a_read_that_fails_leaves_the_next_write_its_transaction(ledger):
     assert refusal(lambda: hang_up.fetch(ledger.database)).code == "database_unavailable"
     with pytest.raises(DataError):
         Statement(select(text("1 / 0"))).fetch(ledger.database)
-    with writing(ledger.database) as connection:
+    with write_transaction(ledger.database) as connection:
         assert len({connection.scalar(select(func.txid_current())) for _ in range(2)}) == 1
 
 
 def test_a_frozen_host_does_not_keep_the_ledger_locked(postgres_url, monkeypatch):
-    monkeypatch.setattr("ledger.database.IDLE_TRANSACTION_SECONDS", 1)
+    monkeypatch.setattr("ledger.database.connections.IDLE_TRANSACTION_SECONDS", 1)
     frozen = connect(postgres_url)
     monkeypatch.undo()
     other = connect(postgres_url)
     migrate(other)
-    with pytest.raises(LedgerError) as caught, writing(frozen) as connection:
+    with pytest.raises(LedgerError) as caught, write_transaction(frozen) as connection:
         lock_head(connection)
         assert receive(Ledger(other), "a").position == 0
     assert caught.value.code == "database_unavailable"

@@ -4,13 +4,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ledger import envelope as envelope_module
-from ledger.canonical import canonical_json
-from ledger.envelope import NO_PREVIOUS, Draft, Envelope, part_refs
-from ledger.errors import LedgerError
-from ledger.events import PrincipalRevoked
-from ledger.parts import Part, PartRef
-from ledger.value import Value
+from ledger.format import envelope as envelope_module
+from ledger.format.canonical import canonical_json
+from ledger.format.envelope import NO_PREVIOUS, Draft, Envelope, part_refs
+from ledger.format.events import PrincipalRevoked
+from ledger.format.parts import Part, PartRef
+from ledger.format.value import Value
+from onrecord.errors import LedgerError
 
 TIME = "2025-03-04T05:06:07.000000Z"
 

@@ -10,12 +10,13 @@ from pathlib import Path
 
 import pytest
 
-from ledger import helpers, verify_span
-from ledger import verify as verify_module
-from ledger.errors import LedgerError, VerificationError
-from ledger.helpers import helping
-from ledger.notary import Notary
-from ledger.verify import verify
+from ledger.signing.signer import CheckpointSigner
+from ledger.store import parallel
+from ledger.store.parallel import map_in_workers
+from ledger.verify import ranges
+from ledger.verify import verifier as verify_module
+from ledger.verify.verifier import verify
+from onrecord.errors import Code, LedgerError, VerificationError
 from tests.e2e.conftest import eventually
 from tests.ledger.facts import ACTOR, answer, drop_triggers, erase, pad, receive, rewrite, run
 
@@ -24,15 +25,15 @@ sqlite_only = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
 @pytest.fixture(autouse=True)
 def helped(monkeypatch):
-    monkeypatch.setattr(helpers, "MIN_EVENTS", 0)
-    monkeypatch.setattr(helpers, "num_cores", lambda: 2)
+    monkeypatch.setattr(parallel, "MIN_EVENTS", 0)
+    monkeypatch.setattr(parallel, "num_cores", lambda: 2)
     monkeypatch.setattr(verify_module, "BATCH", 4)
 
 
 def report(ledger, task):
     print("What a helper prints does no harm.", flush=True)
     if task == "refuse":
-        raise LedgerError("damaged", "No.")
+        raise LedgerError(Code.DAMAGED, "No.")
     if task == "crash":
         raise ZeroDivisionError
     if task == "die":
@@ -41,7 +42,7 @@ def report(ledger, task):
 
 
 def results(ledger, tasks):
-    with helping(ledger, report, tasks) as done:
+    with map_in_workers(ledger, report, tasks) as done:
         found = list(done)
     assert [task for task, _ in found] == tasks
     return [result for _, result in found]
@@ -51,7 +52,7 @@ def test_other_processes_work_on_the_same_ledger_and_end_with_the_pass(ledger):
     pad(ledger, 3)
     refused, *done = results(ledger, ["refuse", *range(20)])
     processes, sizes = map(set, zip(*done, strict=True))
-    assert (refused, len(processes), sizes) == (None, helpers.NUM_HELPERS, {3})
+    assert (refused, len(processes), sizes) == (None, parallel.NUM_HELPERS, {3})
     for process in processes:
         with pytest.raises(ProcessLookupError):
             os.kill(process, 0)
@@ -66,19 +67,21 @@ def test_the_tasks_of_a_dead_helper_are_left_to_the_caller(ledger, end):
 
 @sqlite_only
 def test_a_small_ledger_and_a_second_pass_get_no_helpers(ledger, monkeypatch):
-    with helping(ledger, report, []):
+    with map_in_workers(ledger, report, []):
         assert results(ledger, [1]) == [None]
-    monkeypatch.setattr(helpers, "MIN_EVENTS", 1)
+    monkeypatch.setattr(parallel, "MIN_EVENTS", 1)
     assert results(ledger, [1]) == [None]
 
 
 CALLER = """
 import sys, time
-from ledger import database, helpers, store
+from ledger.database.connections import connect
+from ledger.store import parallel
+from ledger.store.ledger import Ledger
 from tests.ledger.test_helpers import report
 
-helpers.MIN_EVENTS, helpers.num_cores = 0, lambda: 2
-with helpers.helping(store.Ledger(database.connect(sys.argv[1])), report, [1]) as done:
+parallel.MIN_EVENTS, parallel.num_cores = 0, lambda: 2
+with parallel.map_in_workers(Ledger(connect(sys.argv[1])), report, [1]) as done:
     print(next(done)[1][0], flush=True)
     time.sleep(600)
 """
@@ -104,29 +107,29 @@ def test_helpers_end_with_a_caller_that_is_killed(ledger, database_url):
 
 
 @pytest.fixture
-def notary(ledger, tmp_path):
+def signer(ledger, tmp_path):
     """Signs a ledger with an erasure, and with rotations in two different spans."""
-    notary = Notary(ledger, tmp_path / "keys")
+    signer = CheckpointSigner(ledger, tmp_path / "keys")
     answer(ledger, "b", "x", [receive(ledger, "a").event.file])
     for _ in range(2):
         pad(ledger, 7)
-        notary.rotate(ACTOR)
+        signer.rotate(ACTOR)
     erase(ledger, "a")
     pad(ledger, 11)
-    notary.checkpoint()
-    return notary
+    signer.checkpoint()
+    return signer
 
 
-def test_verify_finds_the_same_with_helpers(ledger, notary, monkeypatch):
+def test_verify_finds_the_same_with_helpers(ledger, signer, monkeypatch):
     def counted(ledger, before, *rest):
         done_here.append(before.size)
-        return verify_span.verify_span(ledger, before, *rest)
+        return ranges.verify_range(ledger, before, *rest)
 
-    done_here, trust = [], {"checkpoints": [notary.last()], "key": notary.known_key()}
-    monkeypatch.setattr(verify_module, "verify_span", counted)
+    done_here, trust = [], {"checkpoints": [signer.last()], "key": signer.known_key()}
+    monkeypatch.setattr(verify_module, "verify_range", counted)
     found = verify(ledger, **trust)
     assert (found.events, done_here) == (30, [8, 16])
-    monkeypatch.setattr(helpers, "MIN_EVENTS", 31)
+    monkeypatch.setattr(parallel, "MIN_EVENTS", 31)
     assert verify(ledger, **trust) == found
 
 
@@ -140,7 +143,7 @@ def test_verify_finds_the_same_with_helpers(ledger, notary, monkeypatch):
     ],
     ids=["envelope", "gap", "part"],
 )
-def test_helpers_let_no_damage_through(ledger, notary, position, damage):
+def test_helpers_let_no_damage_through(ledger, signer, position, damage):
     drop_triggers(ledger)
     run(ledger, f"{damage} WHERE position IN ({position}, 25)")
     with pytest.raises(VerificationError) as caught:
@@ -160,6 +163,6 @@ def test_a_span_that_follows_another_history_is_not_taken(ledger, monkeypatch):
 
     pad(ledger, 10)
     drop_triggers(ledger)
-    monkeypatch.setattr(verify_module, "helping", helping)
+    monkeypatch.setattr(verify_module, "map_in_workers", helping)
     with pytest.raises(VerificationError):
         verify(ledger)

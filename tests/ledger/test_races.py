@@ -11,16 +11,16 @@ import pytest
 from sqlalchemy import event, text
 from sqlalchemy.exc import IntegrityError
 
-from ledger.errors import ConflictError
-from ledger.verify import verify
+from ledger.verify.verifier import verify
+from onrecord.errors import ConflictError
 from tests.ledger.facts import answer, erase, fail, owned_by, receive, rows, run
 
 TIMEOUT = 30
 
 WRITER = """
 import itertools, sys
-from ledger.database import connect
-from ledger.store import Ledger
+from ledger.database.connections import connect
+from ledger.store.ledger import Ledger
 from tests.ledger.facts import receive
 ledger = Ledger(connect(sys.argv[1]))
 for number in itertools.count():

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
-from ledger.database import connect, is_sqlite, reading
-from ledger.errors import LedgerError
-from ledger.scrub import scrub
-from ledger.verify import verify
+from ledger.database.connections import connect, is_sqlite, read_transaction
+from ledger.maintenance.scrub import scrub
+from ledger.verify.verifier import verify
+from onrecord.errors import LedgerError
 from tests.ledger.facts import erase, receive, rows, run
 
 MARKER = "zyzzyvaquokka"
@@ -23,8 +23,8 @@ for path in pathlib.Path(sys.argv[1]).iterdir():
 
 SERVER = """
 import sys
-from ledger.database import connect
-from ledger.store import Ledger
+from ledger.database.connections import connect
+from ledger.store.ledger import Ledger
 ledger = Ledger(connect(sys.argv[1]))
 print(ledger.size(), flush=True)
 input()
@@ -81,7 +81,7 @@ def test_sqlite_is_scrubbed_beside_a_server_full_text_index_and_all(ledger, data
 
 def test_an_open_snapshot_makes_the_scrub_say_so(ledger, rival):
     receive(ledger, "a", MARKER.encode())
-    with reading(rival.database) as connection:
+    with read_transaction(rival.database) as connection:
         # It holds no lock on a table, and still needs the deleted rows.
         first = "SELECT count(*) FROM sqlite_master" if is_sqlite(connection) else "SELECT 1"
         connection.execute(text(first)).all()
@@ -105,7 +105,7 @@ def test_only_the_databases_owner_scrubs_postgresql(ledger, database_url, postgr
     for (table,) in rows(ledger, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
         run(ledger, f"ALTER TABLE {table} OWNER TO janitor")
     receive(ledger, "a", MARKER.encode())
-    with reading(ledger.database) as connection:
+    with read_transaction(ledger.database) as connection:
         connection.execute(text("SELECT 1"))
         erase(ledger, "a")
         with pytest.raises(LedgerError, match="still open"):

@@ -6,12 +6,12 @@ import pytest
 from sqlalchemy import text
 from sqlalchemy.exc import IntegrityError
 
-from ledger import tables
-from ledger.envelope import NO_PREVIOUS
-from ledger.errors import ConflictError, LedgerError
-from ledger.events import DocumentErased, DocumentEvent, PrincipalRevoked
-from ledger.merkle import leaf_hash
-from ledger.parts import Part, PartRef
+from ledger.database import tables
+from ledger.format.envelope import NO_PREVIOUS
+from ledger.format.events import DocumentErased, DocumentEvent, PrincipalRevoked
+from ledger.format.parts import Part, PartRef
+from onrecord.errors import ConflictError, LedgerError
+from onrecord.proofs.merkle import leaf_hash
 from tests.ledger.facts import (
     ACTOR,
     answer,

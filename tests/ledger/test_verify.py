@@ -6,16 +6,16 @@ from dataclasses import replace
 import pytest
 from sqlalchemy import select
 
-from ledger import tables, verify_span
-from ledger import verify as verify_module
-from ledger.database import is_sqlite, writing
-from ledger.errors import LedgerError, VerificationError
-from ledger.notary import Notary
-from ledger.notes import Note, SigningKey, read_checkpoint
-from ledger.parts import Part
-from ledger.tree import Tree
-from ledger.trust import hand_over
-from ledger.verify import verify
+from ledger.database import tables
+from ledger.database.connections import is_sqlite, write_transaction
+from ledger.format.parts import Part
+from ledger.signing.signer import CheckpointSigner, hand_over
+from ledger.store.tree import Tree
+from ledger.verify import ranges
+from ledger.verify import verifier as verify_module
+from ledger.verify.verifier import verify
+from onrecord.errors import LedgerError, VerificationError
+from onrecord.proofs.notes import Note, SigningKey, read_checkpoint
 from tests.ledger.facts import (
     ACTOR,
     answer,
@@ -49,7 +49,7 @@ def small_batches(monkeypatch):
 
 
 @pytest.fixture
-def notary(ledger, tmp_path):
+def signer(ledger, tmp_path):
     """Signs a ledger of 20 events that has a shared part, a large part and an erasure."""
     template = Part.new("receipt@1", b"Extract the fields.")
     receive(ledger, "a", bytes(20_000))
@@ -60,10 +60,10 @@ def notary(ledger, tmp_path):
     erase(ledger, "gone")
     pad(ledger, 13)
     answer(ledger, "c", "z", [template.ref])
-    notary = Notary(ledger, tmp_path / "keys")
-    notary.checkpoint()
+    signer = CheckpointSigner(ledger, tmp_path / "keys")
+    signer.checkpoint()
     drop_triggers(ledger)
-    return notary
+    return signer
 
 
 def first_bad(ledger, **options):
@@ -76,7 +76,7 @@ def first_bad(ledger, **options):
 def restoring(ledger, table):
     saved = [row._asdict() for row in rows(ledger, select(table))]
     yield
-    with writing(ledger.database) as connection:
+    with write_transaction(ledger.database) as connection:
         connection.execute(table.delete())
         connection.execute(table.insert(), saved)
 
@@ -90,19 +90,19 @@ def flipped(value, index=-1):
 
 
 def test_an_empty_ledger_verifies(ledger, tmp_path):
-    signed = Notary(ledger, tmp_path).checkpoint()
+    signed = CheckpointSigner(ledger, tmp_path).checkpoint()
     assert verify(ledger, checkpoints=[signed]).events == 0
 
 
-def test_an_untouched_ledger_verifies_with_or_without_the_key(ledger, notary):
-    result = verify(ledger, checkpoints=[notary.last()], key=notary.known_key())
+def test_an_untouched_ledger_verifies_with_or_without_the_key(ledger, signer):
+    result = verify(ledger, checkpoints=[signer.last()], key=signer.known_key())
     assert (result.events, result.parts, result.erased_parts, result.checkpoints) == (20, 11, 2, 1)
     assert (result.root, result.signatures_checked) == (Tree(ledger).root(20), True)
-    assert not verify(ledger, checkpoints=[notary.last()]).signatures_checked
+    assert not verify(ledger, checkpoints=[signer.last()]).signatures_checked
 
 
 @pytest.mark.parametrize("table", [tables.events, tables.parts], ids=str)
-def test_a_changed_byte_in_any_column_names_its_event(ledger, notary, table):
+def test_a_changed_byte_in_any_column_names_its_event(ledger, signer, table):
     *_, key = table.primary_key
     for row in rows(ledger, select(table).where(table.c.position.in_([0, 1, 6, 7, LAST]))):
         for name, value in row._asdict().items():
@@ -125,7 +125,7 @@ def test_every_byte_of_an_envelope_counts(ledger, position):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("table", [tables.events, tables.parts, tables.head, tables.tree], ids=str)
-def test_a_changed_storage_class_fails_and_never_crashes(ledger, notary, table):
+def test_a_changed_storage_class_fails_and_never_crashes(ledger, signer, table):
     last = {"events": "position = 19", "parts": "rowid = (SELECT max(rowid) FROM parts)"}
     before = rows(ledger, select(table))
     for column in table.columns:
@@ -184,7 +184,7 @@ FAULTS = {
 }
 
 
-def test_removed_swapped_and_inserted_rows_are_found(ledger, notary):
+def test_removed_swapped_and_inserted_rows_are_found(ledger, signer):
     part = Part.new("a", b"planted")
     values = {
         "commitment": part.ref.commitment,
@@ -202,7 +202,7 @@ def test_removed_swapped_and_inserted_rows_are_found(ledger, notary):
             for statement in statements:
                 run(ledger, statement, **values)
             assert (
-                first_bad(ledger) == first_bad(ledger, checkpoints=[notary.last()]) == position
+                first_bad(ledger) == first_bad(ledger, checkpoints=[signer.last()]) == position
             ), name
     assert verify(ledger).events == 20
 
@@ -230,16 +230,16 @@ def test_a_part_that_survives_its_erasure_is_found(ledger):
         verify(ledger)
 
 
-def test_a_cut_tail_shows_only_against_a_checkpoint(ledger, notary):
+def test_a_cut_tail_shows_only_against_a_checkpoint(ledger, signer):
     cut(ledger, 18)
     assert verify(ledger).events == 18
-    assert first_bad(ledger, checkpoints=[notary.last()]) == 18
+    assert first_bad(ledger, checkpoints=[signer.last()]) == 18
 
 
-def test_a_whole_rewrite_shows_only_against_a_checkpoint(ledger, notary):
-    early = notary.last()
+def test_a_whole_rewrite_shows_only_against_a_checkpoint(ledger, signer):
+    early = signer.last()
     pad(ledger, 20)
-    late = notary.checkpoint()
+    late = signer.checkpoint()
     rewrite(ledger, 25, actor="nobody")
     assert first_bad(ledger) is None
     run(ledger, "DELETE FROM tree")
@@ -251,22 +251,22 @@ def test_a_whole_rewrite_shows_only_against_a_checkpoint(ledger, notary):
 @pytest.mark.parametrize(
     "change", [{"time": "2001-01-01T00:00:00.000000Z"}, {"stream_version": 99}]
 )
-def test_a_rewrite_must_keep_time_and_stream_order(ledger, notary, change):
+def test_a_rewrite_must_keep_time_and_stream_order(ledger, signer, change):
     rewrite(ledger, 17, **change)
     assert first_bad(ledger) == 17
 
 
-def test_a_newer_programs_event_is_not_called_tampering(ledger, notary):
+def test_a_newer_programs_event_is_not_called_tampering(ledger, signer):
     rewrite(ledger, 17, type_version=2)
     with pytest.raises(LedgerError) as caught:
         verify(ledger)
     assert caught.value.code == "ledger_too_new"
 
 
-def test_a_checkpoint_needs_the_signature_of_a_key_in_office(ledger, notary, tmp_path):
+def test_a_checkpoint_needs_the_signature_of_a_key_in_office(ledger, signer, tmp_path):
     retired = SigningKey.from_text((tmp_path / "keys/signing.key").read_text())
-    notary.rotate(ACTOR)
-    text = read_checkpoint(notary.last())[0].text
+    signer.rotate(ACTOR)
+    text = read_checkpoint(signer.last())[0].text
     for key in (retired, SigningKey.new(retired.name)):
         forged = Note.signed(text, key).to_text()
         assert first_bad(ledger, checkpoints=[forged], key=retired.verifier.to_text()) is None
@@ -275,8 +275,8 @@ def test_a_checkpoint_needs_the_signature_of_a_key_in_office(ledger, notary, tmp
     assert first_bad(ledger) == 21
 
 
-def test_verify_passes_while_appends_erasures_and_checkpoints_go_on(ledger, notary, monkeypatch):
-    reading, documents = verify_span.reading, ["d", "c", "b", "a"]
+def test_verify_passes_while_appends_erasures_and_checkpoints_go_on(ledger, signer, monkeypatch):
+    reading, documents = ranges.read_transaction, ["d", "c", "b", "a"]
 
     @contextmanager
     def busy_reading(engine):
@@ -286,8 +286,8 @@ def test_verify_passes_while_appends_erasures_and_checkpoints_go_on(ledger, nota
                 receive(ledger, "d")
                 erase(ledger, documents.pop())
                 pad(ledger, 3)
-                notary.checkpoint()
+                signer.checkpoint()
             yield connection
 
-    monkeypatch.setattr(verify_span, "reading", busy_reading)
+    monkeypatch.setattr(ranges, "read_transaction", busy_reading)
     assert verify(ledger).events == ledger.size() == 40

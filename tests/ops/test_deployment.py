@@ -11,9 +11,9 @@ import psycopg
 import pytest
 from ruamel.yaml import YAML
 
-from app.audit.integrity import verify_ledger
-from app.records.principals import authenticate, create_key
-from ledger.database import IDLE_TRANSACTION_SECONDS
+from app.audit.verify.integrity import verify_ledger
+from app.records.catalog.principals import authenticate, create_key
+from ledger.database.connections import IDLE_TRANSACTION_SECONDS
 from projections.rebuild import rebuild
 from tests.desk import TEXT, open_desk
 from tests.e2e.conftest import COMMAND, PATIENCE_SECONDS, eventually, none_pending
@@ -122,8 +122,8 @@ def site(postgres_cluster, installed):
 
 
 def record(desk):
-    notary = desk.service.notary
-    return notary.receipt(3), verify_ledger(desk.ledger, notary), rebuild(desk.ledger, check=True)
+    signer = desk.service.signer
+    return signer.receipt(3), verify_ledger(desk.ledger, signer), rebuild(desk.ledger, check=True)
 
 
 def test_the_compose_services_work_under_their_roles(site, installed):
@@ -187,7 +187,7 @@ def test_a_ledger_moves_to_postgresql_and_survives_a_dump_and_restore(site, inst
         pending = desk.send(f"{TEXT}Come again\n")
         key = create_key(desk.ledger, "writer", None, actor=desk.actor).key
         before = record(desk)
-        (installed.folder / "newest.txt").write_text(desk.service.notary.checkpoint())
+        (installed.folder / "newest.txt").write_text(desk.service.signer.checkpoint())
 
     site.follow("Roles")
     assert "verified" in site.follow("Move to PostgreSQL").splitlines()[-1]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from ledger.database import reading
+from ledger.database.connections import read_transaction
 from ops.scale.__main__ import main
 from ops.scale.peer import MAX_WRITERS, open_peer
 from ops.scale.serving import _searches
@@ -37,7 +37,10 @@ def test_the_peer_has_the_same_sqlite_settings_under_every_writer(desk, tmp_path
     ):
         list(pool.map(lambda copy: peer.append(*copy), Streams(desk.ledger).documents(64)))
         [theirs] = peer._recorder.datastore.pool._pool
-        with reading(desk.ledger.database) as ours, theirs.transaction(commit=False) as cursor:
+        with (
+            read_transaction(desk.ledger.database) as ours,
+            theirs.transaction(commit=False) as cursor,
+        ):
             for name in ("journal_mode", "synchronous", "cache_size", "wal_autocheckpoint"):
                 cursor.execute(f"PRAGMA {name}")
                 assert cursor.fetchone()[0] == ours.exec_driver_sql(f"PRAGMA {name}").scalar()

@@ -4,13 +4,13 @@ from contextlib import nullcontext
 import pytest
 from sqlalchemy import delete, func, insert, select, update
 
-from app.audit.search import Filter, search
-from ledger import helpers
-from ledger import tables as stored
-from ledger.database import connect, reading, writing
-from ledger.errors import LedgerError
-from ledger.schema import migrate
-from ledger.store import Ledger
+from app.state.search import Filter, search
+from ledger.database import tables as stored
+from ledger.database.connections import connect, read_transaction, write_transaction
+from ledger.database.schema import migrate
+from ledger.store import parallel
+from ledger.store.ledger import Ledger
+from onrecord.errors import LedgerError
 from projections import rebuild as rebuilding
 from projections import runner, tables
 from projections.rebuild import rebuild
@@ -33,7 +33,7 @@ def busy(any_desk, monkeypatch):
 
 
 def execute(desk, *statements):
-    with writing(desk.ledger.database) as connection:
+    with write_transaction(desk.ledger.database) as connection:
         for statement in statements:
             connection.execute(statement)
 
@@ -65,8 +65,8 @@ def test_helper_processes_make_the_same_rows(busy, monkeypatch):
     tables.metadata.drop_all(busy.ledger.database)
     tables.install(busy.ledger.database)
     with monkeypatch.context() as patch:
-        patch.setattr(helpers, "MIN_EVENTS", 0)
-        patch.setattr(helpers, "num_cores", lambda: 2)
+        patch.setattr(parallel, "MIN_EVENTS", 0)
+        patch.setattr(parallel, "num_cores", lambda: 2)
         patch.setattr(rebuilding, "project", lambda *_, **__: pytest.fail("No helper did this."))
         assert rebuild(busy.ledger) == clean
     assert rebuild(busy.ledger, check=True) == clean
@@ -111,7 +111,7 @@ def test_an_interrupted_rebuild_leaves_whole_tables(busy):
 @pytest.mark.parametrize("runner_sets_out", [False, True])
 def test_empty_tables_are_filled_in_one_pass(busy, runner_sets_out):
     def meanwhile(_):
-        with reading(busy.ledger.database) as connection:
+        with read_transaction(busy.ledger.database) as connection:
             filled = busy.ids[0] in connection.scalars(select(tables.documents.c.document_id)).all()
         if filled and runner_sets_out and runner.projected_position(busy.ledger) < 0:
             # One batch of a runner that then dies: the first document's rows, as they once were.
@@ -119,7 +119,7 @@ def test_empty_tables_are_filled_in_one_pass(busy, runner_sets_out):
             rows = project(busy.ledger, [busy.ids[0]], early, strict=False)
             for table in tables.PROJECTED:
                 execute(busy, delete(table).where(table.c.document_id == busy.ids[0]))
-            with writing(busy.ledger.database) as connection:
+            with write_transaction(busy.ledger.database) as connection:
                 assert runner.advance(connection, -1, early)
                 insert_rows(connection, rows)
 
@@ -133,7 +133,7 @@ def test_empty_tables_are_filled_in_one_pass(busy, runner_sets_out):
 @pytest.mark.parametrize("interrupted", [False, True])
 def test_an_erasure_reaches_tables_that_are_being_filled(busy, interrupted):
     def keys():
-        with reading(busy.ledger.database) as connection:
+        with read_transaction(busy.ledger.database) as connection:
             return connection.scalar(select(func.count()).where(ids == victim))
 
     def meanwhile(_):
@@ -164,7 +164,7 @@ def test_documents_arrive_and_are_erased_during_a_rebuild(busy):
 
     assert rebuild(busy.ledger, on_progress=meanwhile).position == clean.position
     assert rebuild(busy.ledger, check=True).drifted == ()
-    with reading(busy.ledger.database) as connection:
+    with read_transaction(busy.ledger.database) as connection:
         copies = select(func.count()).where(tables.lookups.c.document_id == last)
         assert connection.scalar(copies) == 0
 
@@ -206,7 +206,7 @@ def test_the_same_events_give_the_same_digest_on_both_databases(desk, postgres_u
     desk.send()
 
     migrate(postgres := connect(postgres_url))
-    with reading(desk.ledger.database) as source, writing(postgres) as target:
+    with read_transaction(desk.ledger.database) as source, write_transaction(postgres) as target:
         # As a restore from a dump does, this copies rows past the triggers.
         for table in (stored.events, stored.parts, stored.head):
             target.exec_driver_sql(f"ALTER TABLE {table.name} DISABLE TRIGGER USER")

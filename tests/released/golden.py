@@ -14,13 +14,13 @@ from pathlib import Path
 from unittest import mock
 
 from app.cli.main import run
-from app.cli.options import writing
-from app.records.ingest import Order, ingest
-from app.records.recovery import interrupt
-from app.records.submission import submit
+from app.cli.options import open_for_writing
+from app.records.documents.ingest import ExtractionOptions, ingest
+from app.records.documents.submission import read_submission
+from app.worker.recovery import interrupt
+from tests.app.reading.samples import column, pdf
 from tests.e2e.conftest import SMALL_MODEL
 from tests.inference.servers import Scripted, completion
-from tests.reading.samples import column, pdf
 
 # The rest of an explanation is wording, or an estimate, which a later version may improve.
 FACTS = ("position", "conclusions", "history", "decisions", "events", "extractions", "proof")
@@ -93,9 +93,14 @@ def live():
         extract("refused.txt", "Total 3.00", status=1, **remote)
     onrecord("models", "retire", "m-2026", "--reason", "No longer offered.")
 
-    with writing() as (service, actor):
+    with open_for_writing() as (service, actor):
         failed, _pending = (
-            ingest(service.ledger, submit(text.encode()), Order("bill"), actor=actor)
+            ingest(
+                service.ledger,
+                read_submission(text.encode()),
+                ExtractionOptions("bill"),
+                actor=actor,
+            )
             for text in ("Total 1.00", "Total 2.00")
         )
         for _ in range(3):

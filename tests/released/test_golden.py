@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import structlog
 
-from ledger.events import EVENT_TYPES
+from ledger.format.events import EVENT_TYPES
 from tests.released.golden import facts, onrecord
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/backup.tar"))

@@ -2,7 +2,6 @@
 
 import math
 
-from inference.exact.constants import EXP_LIMIT, EXP_SERIES, LN2_HIGH, LN2_LOW, LOG2_E, ROUNDER
 from inference.exact.kernels.intrinsics import kernel
 from inference.exact.kernels.vector import (
     Vector,
@@ -19,6 +18,7 @@ from inference.exact.kernels.vector import (
 )
 from inference.exact.layout import Floats
 from inference.exact.target import LANES
+from inference.numerics.constants import EXP_LIMIT, EXP_SERIES, LN2_HIGH, LN2_LOW, LOG2_E, ROUNDER
 
 C7, C6, C5, C4, C3, C2, C1, C0 = EXP_SERIES
 

@@ -1,0 +1,117 @@
+"""Routes that compare, trace and reproduce. None of them appends."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from starlette.concurrency import run_in_threadpool
+
+from app.api.routes.documents import Download
+from app.api.routes.search import AsOf, Cursor, Wanted, find_page
+from app.audit.compare import replay
+from app.audit.compare.diff import Criterion, Diff, diff
+from app.audit.compare.impact import Impact, impact
+from app.audit.explain import fragility
+from app.audit.explain.fragility import MAX_NOISE, MIN_NOISE, Fragility, FragilitySummary
+from app.audit.verify.bundle_writer import make_bundle
+from app.http.access import SEE_WITHDRAWN, Anyone, Auditor, TheService
+from app.http.paging import DEFAULT_LIMIT, IdCursor, Limit, Page, take_page
+from app.state.as_of import resolve_position
+from app.state.search import search
+from inference.lab.noise import DEFAULT_NOISE
+
+router = APIRouter(prefix="/v1", tags=["audit"])
+
+Noise = Annotated[
+    float,
+    Query(ge=MIN_NOISE, le=MAX_NOISE, description="By how many logits a margin moves, on average."),
+]
+
+
+@router.get("/diff")
+def get_diff(
+    service: TheService,
+    caller: Anyone,
+    left: Annotated[str, Query(description="An extraction, NAME@VERSION, or alone a document.")],
+    right: str | None = None,
+    by: Criterion = "values",
+    extractor: str | None = None,
+    cursor: IdCursor = "",
+    limit: Limit = DEFAULT_LIMIT,
+) -> Page[Diff]:
+    """Two extractions, two extractor versions across all documents, or a document's last two."""
+    found = diff(
+        service.ledger,
+        left,
+        right,
+        by,
+        extractor=extractor,
+        after=cursor,
+        with_withdrawn=caller.role in SEE_WITHDRAWN,
+    )
+    items, next_cursor = take_page(found, limit, lambda last: last.document_id)
+    return Page(items=items, next_cursor=next_cursor)
+
+
+@router.get("/impact")
+def get_impact(
+    service: TheService,
+    _: Auditor,
+    model: str | None = None,
+    extractor: Annotated[str | None, Query(description="NAME@VERSION.")] = None,
+    cursor: IdCursor = "",
+    limit: Limit = DEFAULT_LIMIT,
+) -> Page[Impact]:
+    """The conclusions and decisions that rest on a model or an extractor version.
+
+    With neither: the decisions whose conclusion has changed since.
+    """
+    found = impact(service.ledger, model=model, extractor=extractor, after=cursor)
+    items, next_cursor = take_page(found, limit, lambda last: last.document_id)
+    return Page(items=items, next_cursor=next_cursor)
+
+
+@router.get("/fragility")
+def list_fragility(
+    service: TheService,
+    _: Auditor,
+    wanted: Wanted,
+    noise: Noise = DEFAULT_NOISE,
+    as_of: AsOf = None,
+    cursor: Cursor = None,
+    limit: Limit = DEFAULT_LIMIT,
+) -> Page[Fragility]:
+    """The chance that a noisy stack would change each conclusion. `limit` counts documents."""
+    documents, next_cursor = find_page(service.ledger, wanted, as_of, cursor, limit)
+    found = fragility.of_documents(service.ledger, documents, wanted, noise)
+    return Page(items=list(found), next_cursor=next_cursor)
+
+
+@router.get("/fragility/summary")
+def summarise_fragility(
+    service: TheService,
+    _: Auditor,
+    wanted: Wanted,
+    noise: Noise = DEFAULT_NOISE,
+    as_of: AsOf = None,
+) -> FragilitySummary:
+    """The same, added up. It reads every matching answer, so narrow it on a large ledger."""
+    ledger = service.ledger
+    position = resolve_position(ledger, as_of)
+    found = fragility.of_documents(ledger, search(ledger, wanted, position), wanted, noise)
+    return fragility.summarise(found, position, noise)
+
+
+@router.post("/extractions/{extraction_id}/replay")
+async def replay_extraction(extraction_id: str, service: TheService, _: Auditor) -> replay.Replay:
+    """Runs the stored request again and compares the logits, bit for bit."""
+    record, extraction = await run_in_threadpool(replay.find, service.ledger, extraction_id)
+    return await replay.replay(record, extraction, service.engines.matching)
+
+
+@router.get("/documents/{document_id}/bundle", response_class=Download)
+def get_bundle(
+    document_id: str, service: TheService, _: Auditor, with_precedents: bool = False
+) -> Download:
+    """A ZIP file of the document's record, which `onrecord verify` checks offline."""
+    data = make_bundle(service.ledger, service.signer, document_id, with_precedents=with_precedents)
+    return Download.named(f"{document_id}.zip", data)

@@ -1,0 +1,159 @@
+"""Runs a stored request again and compares the result, bit for bit. It stores nothing."""
+
+import asyncio
+from collections.abc import Callable, Collection, Iterator
+from typing import Literal
+
+from sqlalchemy import select
+
+from app.state.calls import load_call
+from app.state.record import CATALOGS, DocumentRecord, document_id_of, load_record
+from app.state.search import documents_among
+from inference.engine import Answer, Comparison, Engine, EngineInfo
+from inference.errors import InferenceError
+from ledger.format.contents import Contents
+from ledger.format.events import ModelAnswered
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from projections.extraction import Extraction
+from projections.runner import catch_up
+from projections.tables import documents
+
+Verdict = Literal[
+    "identical",
+    "numerics_differ",
+    "decoder_differs",
+    "inputs_erased",
+    "inputs_withheld",
+    "model_unavailable",
+    "not_guaranteed",
+]
+# Gives an engine with the very model that is described, or raises InferenceError.
+EngineSource = Callable[[EngineInfo], Engine]
+
+
+class CallReplay(Value):
+    call: int
+    verdict: Verdict
+    detail: str
+    numerics_match: bool | None = None
+    choices_match: bool | None = None
+    first_difference: int | None = None
+    """The step of the answer."""
+    stored_digest: str | None = None
+    replayed_digest: str | None = None
+
+
+class Replay(Value):
+    extraction_id: str
+    document_id: str
+    verdict: Verdict
+    """That of the first call that is not identical."""
+    detail: str
+    calls: tuple[CallReplay, ...]
+
+
+def find(ledger: Ledger, extraction_id: str) -> tuple[DocumentRecord, Extraction]:
+    record = load_record(ledger, document_id_of(ledger, extraction_id))
+    extraction = record.document.extractions[extraction_id]
+    if not _answers(extraction):
+        raise RefusalError(Code.NO_ANSWER, f"{extraction_id} has no model answer to replay.")
+    return record, extraction
+
+
+def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Extraction]]:
+    catch_up(ledger)
+    for document in documents_among(ledger, select(documents.c.document_id)):
+        catalogs = ledger.about_many(CATALOGS)
+        record = DocumentRecord.fold(ledger.size() - 1, document, catalogs, Contents(ledger.parts))
+        yield from answered(record)
+
+
+def answered(record: DocumentRecord) -> list[tuple[DocumentRecord, Extraction]]:
+    return [(record, each) for each in record.document.extractions.values() if _answers(each)]
+
+
+def _answers(extraction: Extraction) -> list[ModelAnswered]:
+    calls = extraction.deciding_calls or extraction.calls
+    return [call.event for call in calls if call.event.answer]
+
+
+async def replay(
+    record: DocumentRecord,
+    extraction: Extraction,
+    engines: EngineSource,
+    withheld: Collection[str] = (),
+) -> Replay:
+    """`withheld` names the documents whose parts a bundle left out on purpose."""
+    calls = [await _replay_call(record, call, engines, withheld) for call in _answers(extraction)]
+    deciding = next((call for call in calls if call.verdict != "identical"), calls[0])
+    return Replay(
+        extraction_id=extraction.id,
+        document_id=record.document.id,
+        verdict=deciding.verdict,
+        detail=deciding.detail,
+        calls=tuple(calls),
+    )
+
+
+async def _replay_call(
+    record: DocumentRecord, call: ModelAnswered, engines: EngineSource, withheld: Collection[str]
+) -> CallReplay:
+    def not_run(verdict: Verdict, detail: str) -> CallReplay:
+        return CallReplay(call=call.call, verdict=verdict, detail=detail)
+
+    stored = await asyncio.to_thread(load_call, call, record.contents)
+    if stored is None:
+        return not_run("inputs_erased", "The document has been erased.")
+    if stored.request is None:
+        missing = {ref.owner for ref in call.prompt if record.contents.part(ref) is None}
+        if erased := sorted(missing - set(withheld)):
+            return not_run("inputs_erased", f"The precedent {erased[0]} has been erased.")
+        return not_run("inputs_withheld", "The bundle was made without its precedents.")
+    info = record.contents.require(record.engines[call.engine_id].registered.event.info, EngineInfo)
+    try:
+        engine = await asyncio.to_thread(engines, info)
+        found = await engine.replay(stored.request, stored.answer)
+    except InferenceError as error:
+        return not_run("model_unavailable", error.detail)
+
+    verdict: Verdict
+    if found.numerics_match is not False and found.choices_match:
+        verdict, detail = "identical", _what_agrees(stored.answer, found)
+    elif call.guarantee == "none":
+        verdict, detail = "not_guaranteed", "It differs, and its engine promised nothing else."
+    elif found.numerics_match is None:
+        verdict, detail = "not_guaranteed", "The text differs, and the server told no logits."
+    elif call.guarantee != "portable" and engine.info.fingerprint != info.fingerprint:
+        verdict = "not_guaranteed"
+        detail = f"It differs here, and was promised only for {info.backend} on {info.hardware}."
+    elif found.numerics_match is False:
+        verdict, detail = (
+            "numerics_differ",
+            f"The logits differ at step {found.numerics_differ_at}.",
+        )
+    else:
+        verdict = "decoder_differs"
+        detail = (
+            f"The logits are the same, but step {found.choices_differ_at} is decided otherwise."
+        )
+    steps = (found.numerics_differ_at, found.choices_differ_at)
+    return CallReplay(
+        call=call.call,
+        verdict=verdict,
+        detail=detail,
+        numerics_match=found.numerics_match,
+        choices_match=found.choices_match,
+        first_difference=min((step for step in steps if step is not None), default=None),
+        stored_digest=stored.answer.logits_digest,
+        replayed_digest=found.logits_digest,
+    )
+
+
+def _what_agrees(answer: Answer, found: Comparison) -> str:
+    if found.numerics_match is None:
+        return "The text is the same. That is weak evidence: the server tells no logits."
+    if not answer.steps or answer.steps[0].mask_digest is None:
+        return "Every choice is the same, and so are the logprobs that the engine reports."
+    return "The logits and every choice are the same, bit for bit."

@@ -1,0 +1,1 @@
+"""Explains what was concluded about a document, and why."""

@@ -1,0 +1,245 @@
+"""What was concluded, and why. It rests on stored facts; the model is never asked."""
+
+import base64
+from collections.abc import Iterator
+from dataclasses import replace
+
+from app.audit.explain.explanation import (
+    CallView,
+    EventView,
+    Explanation,
+    ExtractionView,
+    FieldAccount,
+    Inclusion,
+    ParseView,
+    Proof,
+    ReadingView,
+    RevisionView,
+    SegmentView,
+)
+from app.audit.explain.fragility import Fragility, fragility
+from app.audit.explain.summaries import summarise_event, summarise_fields
+from app.reading.result import Reading
+from app.state.as_of import resolve_position
+from app.state.calls import Failure
+from app.state.catalog import view_engine, view_extractor
+from app.state.changes import diff_fields, fields_of, view_decision
+from app.state.record import CallInputs, DocumentRecord, load_document, load_record, pick_conclusion
+from app.state.views import failure_reason, first_copy, view_conclusion, view_facts
+from inference.engine import Answer, Segment
+from ledger.format.contents import Contents
+from ledger.format.envelope import Envelope
+from ledger.format.events import ModelAnswered
+from ledger.format.fields import Findings
+from ledger.store.ledger import Ledger
+from ledger.store.tree import Tree
+from onrecord.errors import Code, RefusalError
+from onrecord.proofs.merkle import leaf_hash
+from projections.conclusion import Conclusion
+from projections.extraction import Extraction
+from projections.fact import Fact
+
+
+def explain(
+    ledger: Ledger,
+    document_id: str,
+    *,
+    as_of: str | None = None,
+    extractor: str | None = None,
+    field: str | None = None,
+    with_withdrawn: bool = True,
+) -> Explanation:
+    """Without `with_withdrawn`, a withdrawn precedent's turns are left out of the prompts."""
+    record = load_record(ledger, document_id, resolve_position(ledger, as_of))
+    if not with_withdrawn:
+        hidden = {id_ for id_ in record.precedents if load_document(ledger, id_).state != "active"}
+        shown = Contents(lambda refs: ledger.parts(r for r in refs if r.owner not in hidden))
+        record = replace(record, contents=shown)
+    duplicate_of = first_copy(ledger, record.document, record.contents)
+    proof = prove(Tree(ledger), record)
+    return explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
+
+
+def explain_record(
+    record: DocumentRecord,
+    proof: Proof,
+    duplicate_of: str | None = None,
+    *,
+    extractor: str | None = None,
+    field: str | None = None,
+) -> Explanation:
+    document, contents = record.document, record.contents
+    file = document.received.event.file
+    contents.preload(
+        ref for envelope in document.envelopes for ref in envelope.parts if ref != file
+    )
+    conclusions = [pick_conclusion(document, extractor)] if extractor else document.conclusions
+    names = {conclusions[0].extractor} if extractor else set(document.by_extractor)
+    reading = contents.get(document.reading, Reading)
+    answers = (
+        [a for c in conclusions for a in summarise_fields(record, c, reading)] if reading else []
+    )
+    history = [revision for each in conclusions for revision in _history(record, each, field)]
+    fragilities = (fragility(document.id, each, contents) for each in conclusions)
+    return Explanation(
+        document_id=document.id,
+        position=record.position,
+        answers=_only(field, answers),
+        conclusions=tuple(view_conclusion(each, contents) for each in conclusions),
+        fragility=tuple(_fragility_of(field, each) for each in fragilities if each),
+        history=tuple(sorted(history, key=lambda revision: revision.position)),
+        decisions=tuple(
+            view_decision(document, decision, contents)
+            for decision in document.decisions
+            if decision.event.extractor in names
+        ),
+        document=view_facts(document, contents, duplicate_of),
+        reading=ReadingView.model_validate(reading, from_attributes=True) if reading else None,
+        events=tuple(
+            EventView(
+                **dict(summarise_event(record, envelope)),
+                type=envelope.type,
+                stream=envelope.stream,
+            )
+            for envelope in document.envelopes
+        ),
+        extractions=tuple(
+            _extraction(record, extraction)
+            for extraction in document.extractions.values()
+            if extraction.request.extractor in names
+        ),
+        proof=proof,
+    )
+
+
+def _only(field: str | None, answers: list[FieldAccount]) -> tuple[FieldAccount, ...]:
+    chosen = tuple(a for a in answers if field is None or f"{a.field}.".startswith(f"{field}."))
+    if answers and not chosen:
+        names = ", ".join(dict.fromkeys(answer.field.partition(".")[0] for answer in answers))
+        raise RefusalError(Code.UNKNOWN_FIELD, f"There is no field {field!r}, only: {names}.")
+    return chosen
+
+
+def _fragility_of(field: str | None, found: Fragility) -> Fragility:
+    name = field and field.partition(".")[0]
+    chosen = tuple(each for each in found.fields if name in (None, each.field))
+    return found.model_copy(update={"fields": chosen})
+
+
+def _history(
+    record: DocumentRecord, conclusion: Conclusion, field: str | None
+) -> Iterator[RevisionView]:
+    name = field and field.partition(".")[0]
+    before = fields_of(None, record.contents)
+    for revision in conclusion.history:
+        after = fields_of(revision.findings, record.contents)
+        yield RevisionView(
+            **dict(summarise_event(record, revision.fact)),
+            extractor=conclusion.extractor,
+            extraction_id=revision.extraction.id,
+            cause=revision.cause,
+            status=revision.status,
+            rule=revision.extraction.request.rule,
+            changes=tuple(
+                each for each in diff_fields(before, after) if name in (None, each.field)
+            ),
+        )
+        before = after
+
+
+def _extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionView:
+    contents, engine_id = record.contents, extraction.engine_id
+    return ExtractionView(
+        extraction_id=extraction.id,
+        requested=summarise_event(record, extraction.requested),
+        status=extraction.status,
+        current=any(c.current.extraction is extraction for c in record.document.conclusions),
+        candidate=extraction.request.candidate,
+        locale=extraction.request.locale,
+        engine=view_engine(record.engines[engine_id], contents) if engine_id else None,
+        extractor=view_extractor(record.extractor_of(extraction), contents),
+        calls=tuple(_call(extraction, call, contents) for call in extraction.calls),
+        parses=tuple(
+            ParseView(
+                position=parse.position,
+                time=parse.time,
+                parser_version=parse.event.parser_version,
+                findings=contents.get(parse.event.findings.part, Findings),
+            )
+            for parse in extraction.parses
+        ),
+        failure=failure_reason(extraction, contents),
+    )
+
+
+def _call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents) -> CallView:
+    call = fact.event
+    segments = [contents.get(ref, Segment) for ref in call.prompt]
+    # With a turn missing it is not the prompt that was sent: it is given whole or not at all.
+    whole = [segment for segment in segments if segment] if all(segments) else None
+    recipe, answer = contents.get(call.recipe, CallInputs), contents.get(call.answer, Answer)
+    outcome = answer or contents.get(call.error, Failure)
+    remote = outcome.remote if outcome else None
+    return CallView(
+        position=fact.position,
+        time=fact.time,
+        superseded=extraction.status != "pending" and call.attempt != extraction.attempt,
+        engine_id=call.engine_id,
+        guarantee=call.guarantee,
+        prompt="".join(map(_written, whole)) if whole else None,
+        prompt_token_ids=tuple(id_ for each in whole or () for id_ in each.token_ids) or None,
+        segments=tuple(
+            SegmentView(
+                owner=ref.owner,
+                role=segment.role if segment else None,
+                text=segment.text if segment else None,
+            )
+            for ref, segment in zip(call.prompt, segments, strict=True)
+        ),
+        context=recipe.context if recipe else None,
+        grammar=recipe.grammar if recipe else None,
+        followed_grammar=answer.followed_grammar if answer else None,
+        parameters=recipe.parameters if recipe else None,
+        raw_output=answer.text if answer else None,
+        output_token_ids=tuple(answer.token_ids if answer else ()) or None,
+        finish_reason=answer.finish_reason if answer else None,
+        logits_digest=answer.logits_digest if answer else None,
+        digest_scheme=answer.digest_scheme if answer else None,
+        steps=answer.steps if answer else None,
+        conditions=answer.conditions if answer else None,
+        request_body=remote.body(whole) if remote and whole else None,
+        remote=remote,
+        error=contents.note(call.error),
+    )
+
+
+def _written(turn: Segment) -> str:
+    return f"{turn.role}: {turn.text}\n" if turn.role else turn.text
+
+
+def prove(tree: Tree, record: DocumentRecord) -> Proof:
+    size = record.position + 1
+    positions = {record.document.received.position}
+    for now in (conclusion.current for conclusion in record.document.conclusions):
+        positions |= {now.position, *(call.position for call in now.extraction.deciding_calls)}
+    return Proof(
+        tree_size=size,
+        root_hash=to_base64(tree.root(size)),
+        inclusions=tuple(
+            include(tree, envelope, size)
+            for envelope in record.document.envelopes
+            if envelope.position in positions
+        ),
+    )
+
+
+def include(tree: Tree, envelope: Envelope, size: int) -> Inclusion:
+    return Inclusion(
+        position=envelope.position,
+        leaf_hash=to_base64(leaf_hash(envelope.raw)),
+        path=tuple(map(to_base64, tree.inclusion(envelope.position, size))),
+    )
+
+
+def to_base64(digest: bytes) -> str:
+    return base64.b64encode(digest).decode()

@@ -1,0 +1,165 @@
+"""The shape of an explanation: first the answer for a person, then every fact behind it."""
+
+from app.audit.explain.fragility import Fragility
+from app.extraction.choose.context import Context
+from app.state.catalog import EngineView, ExtractorView
+from app.state.changes import DecisionView, FieldChange
+from app.state.views import ConclusionView, DocumentFacts
+from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
+from ledger.format.fields import ClosestChoice, Findings, Reason
+from ledger.format.value import Value
+from projections.conclusion import Cause, Status
+from projections.extraction import ExtractionStatus
+
+
+class Actor(Value):
+    id: str
+    name: str | None
+
+
+class Happening(Value):
+    position: int
+    time: str
+    actor: Actor
+    reason: str | None
+    """In the actor's own words."""
+
+
+class Excerpt(Value):
+    """A quote in its surroundings."""
+
+    before: str
+    quote: str
+    after: str
+    line: int
+    page: int
+
+
+class FieldAccount(Value):
+    """Why one field has its value."""
+
+    extractor: str
+    field: str
+    """A name, or the path of an item or cell in a list: `items.0.amount`."""
+    summary: str
+    value: str | None
+    """For display; the conclusion has it typed."""
+    excerpt: Excerpt | None
+    closest: ClosestChoice | None
+    correction: Happening | None
+    reasons: tuple[Reason, ...]
+
+
+class RevisionView(Happening):
+    extractor: str
+    extraction_id: str
+    cause: Cause
+    status: Status
+    rule: int
+    changes: tuple[FieldChange, ...]
+
+
+class SegmentView(Value):
+    owner: str
+    """The extractor version or the document that this turn of the prompt came from."""
+    role: Role | None
+    """Set where a server applied the chat template."""
+    text: str | None
+    """None once that owner is erased, or where a bundle withholds it."""
+
+
+class CallView(Value):
+    """What is erased or withheld is None."""
+
+    position: int
+    time: str
+    superseded: bool
+    """True for a late answer, which the outcome does not rest on."""
+    engine_id: str
+    guarantee: str
+    prompt: str | None
+    prompt_token_ids: tuple[int, ...] | None
+    segments: tuple[SegmentView, ...]
+    context: Context | None
+    grammar: str | None
+    followed_grammar: bool | None
+    """False where a server did not enforce it, and the quotes were only checked afterwards."""
+    parameters: Parameters | None
+    raw_output: str | None
+    output_token_ids: tuple[int, ...] | None
+    finish_reason: FinishReason | None
+    logits_digest: str | None
+    digest_scheme: str | None
+    steps: tuple[Step, ...] | None
+    conditions: Conditions | None
+    request_body: str | None
+    """What a server was sent, to the byte."""
+    remote: Remote | None
+    error: str | None
+
+
+class ParseView(Value):
+    position: int
+    time: str
+    parser_version: int
+    findings: Findings | None
+
+
+class ExtractionView(Value):
+    extraction_id: str
+    requested: Happening
+    status: ExtractionStatus
+    current: bool
+    candidate: bool
+    locale: str | None
+    engine: EngineView | None
+    extractor: ExtractorView
+    calls: tuple[CallView, ...]
+    parses: tuple[ParseView, ...]
+    failure: Reason | None
+
+
+class EventView(Happening):
+    type: str
+    stream: str
+
+
+class Inclusion(Value):
+    position: int
+    leaf_hash: str
+    path: tuple[str, ...]
+
+
+class Proof(Value):
+    """RFC 6962 proofs, in base64, for the events that the conclusions rest on.
+
+    The tree is the one that ends at the explanation's position, so the proofs never change. A
+    consistency proof ties its root to any later signed checkpoint.
+    """
+
+    tree_size: int
+    root_hash: str
+    inclusions: tuple[Inclusion, ...]
+
+
+class ReadingView(Value):
+    reader: str
+    media_type: str
+    notes: tuple[str, ...]
+    unread_pages: tuple[int, ...]
+
+
+class Explanation(Value):
+    document_id: str
+    position: int
+    answers: tuple[FieldAccount, ...]
+    conclusions: tuple[ConclusionView, ...]
+    fragility: tuple[Fragility, ...]
+    """Of each conclusion that rests on a model's answer, at the default noise."""
+    history: tuple[RevisionView, ...]
+    decisions: tuple[DecisionView, ...]
+    document: DocumentFacts
+    reading: ReadingView | None
+    events: tuple[EventView, ...]
+    extractions: tuple[ExtractionView, ...]
+    proof: Proof

@@ -1,0 +1,216 @@
+"""The chance that a noisy stack would have concluded otherwise, from stored margins alone."""
+
+from collections.abc import Iterable, Iterator
+
+from app.extraction.conclude.answers import JsonNode, ParsedOutput
+from app.state.changes import fields_of
+from app.state.search import Filter
+from inference.engine import Answer
+from inference.lab.noise import DEFAULT_NOISE, chance_of_any, flip_chance, near_tie_margin
+from ledger.format.contents import Contents
+from ledger.format.fields import ClosestChoice, Field
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from projections.conclusion import Conclusion
+from projections.document import Document
+
+MIN_NOISE, MAX_NOISE = 1e-9, 100.0
+DECIMALS = 6
+"""Of a chance. Further ones would show the machine's `erfc`."""
+
+
+class KnifeEdge(Value):
+    """A token that won by less than five times the noise."""
+
+    call: int
+    step: int
+    chosen: str
+    runner_up: str
+    margin: float
+    chance: float
+
+
+class FieldFragility(Value):
+    field: str
+    chance: float | None
+    """None if the engine did not report the margins that decide it."""
+    least_margin: float | None
+    """Among the reported runners-up that pointed to another value, if there were any."""
+    knife_edges: tuple[KnifeEdge, ...]
+
+
+class Fragility(Value):
+    document_id: str
+    extractor: str
+    extraction_id: str
+    noise: float
+    """E|δ|: by how many logits the noisy stack moves a margin, on average."""
+    chance: float | None
+    """That any field would differ. None if that is not known of one of them."""
+    fields: tuple[FieldFragility, ...]
+    """Without those that a person has corrected, which no model would change."""
+
+
+class FieldTotal(Value):
+    extractor: str
+    field: str
+    measured: int
+    knife_edges: int
+    expected: float
+    """How many of the measured values would differ, on average."""
+
+
+class FragilitySummary(Value):
+    position: int
+    noise: float
+    measured: int
+    """Conclusions whose chance is known."""
+    unmeasured: int
+    knife_edges: int
+    expected: float
+    """How many of the measured conclusions would differ, on average."""
+    chance: float | None
+    """That at least one would. None if none was measured."""
+    fields: tuple[FieldTotal, ...]
+
+
+def of_documents(
+    ledger: Ledger, documents: Iterable[Document], wanted: Filter, noise: float
+) -> Iterator[Fragility]:
+    for document in documents:
+        contents = Contents(ledger.parts)
+        for conclusion in filter(wanted.admits, document.conclusions):
+            if found := fragility(document.id, conclusion, contents, noise):
+                yield found
+
+
+def fragility(
+    document_id: str, conclusion: Conclusion, contents: Contents, noise: float = DEFAULT_NOISE
+) -> Fragility | None:
+    """None if no answer of a model stands behind the conclusion, or it has been erased."""
+    extraction = conclusion.current.extraction
+    if conclusion.current.findings is None:
+        return None
+    model_said = fields_of(extraction.findings, contents)
+    stored = (contents.get(call.event.answer, Answer) for call in extraction.deciding_calls)
+    if not model_said or not (answers := list(filter(None, stored))):
+        return None
+
+    rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_said}
+    unknown = set()
+    for index, answer in enumerate(answers):
+        output = ParsedOutput(index, answer)
+        members = output.root.value if isinstance(output.root.value, dict) else {}
+        for name in members.keys() & rivals.keys():
+            rivals[name] += output.rivals(members[name])
+            if not _tells_margins(answer, members[name], noise):
+                unknown.add(name)
+    fields = tuple(
+        _field(name, _harmful(rivals[name], field), name not in unknown, noise)
+        for name, field in model_said.items()
+        if name not in conclusion.corrections
+    )
+    chances = [field.chance for field in fields if field.chance is not None]
+    return Fragility(
+        document_id=document_id,
+        extractor=conclusion.extractor,
+        extraction_id=extraction.id,
+        noise=noise,
+        chance=round(chance_of_any(chances), DECIMALS) if len(chances) == len(fields) else None,
+        fields=fields,
+    )
+
+
+def _tells_margins(answer: Answer, node: JsonNode, noise: float) -> bool:
+    """A server may give only a bound on a margin. That is enough if the noise cannot reach it."""
+    start = 0
+    for step in answer.steps:
+        is_inside = start < node.end and node.start < step.end
+        if (
+            is_inside
+            and step.least_margin is not None
+            and step.least_margin < near_tie_margin(noise)
+        ):
+            return False
+        start = step.end
+    return bool(answer.steps)
+
+
+def _harmful(rivals: list[ClosestChoice], field: Field) -> list[ClosestChoice]:
+    """The stored parse says that any choice nearer than its closest led to the same value."""
+    if field.closest is None or isinstance(field.value, list):
+        return rivals
+    if field.closest.harmless:
+        return []
+    return [rival for rival in rivals if rival.margin >= field.closest.margin]
+
+
+def _field(name: str, rivals: list[ClosestChoice], known: bool, noise: float) -> FieldFragility:
+    chances = [flip_chance(rival.margin, noise) for rival in rivals]
+    return FieldFragility(
+        field=name,
+        chance=round(chance_of_any(chances), DECIMALS) if known else None,
+        least_margin=min((rival.margin for rival in rivals), default=None) if known else None,
+        knife_edges=tuple(
+            KnifeEdge(**rival.model_dump(exclude={"harmless"}), chance=round(chance, DECIMALS))
+            for rival, chance in zip(rivals, chances, strict=True)
+            if rival.margin < near_tie_margin(noise)
+        ),
+    )
+
+
+def summarise(found: Iterable[Fragility], position: int, noise: float) -> FragilitySummary:
+    """Keeps only running totals, so a ledger of any size fits."""
+    totals: dict[tuple[str, str], tuple[int, int, float]] = {}
+    measured = unmeasured = 0
+    expected = chance = 0.0
+    for each in found:
+        if each.chance is None:
+            unmeasured += 1
+        else:
+            measured += 1
+            expected, chance = expected + each.chance, chance_of_any([chance, each.chance])
+        for field in each.fields:
+            values, edges, differing = totals.get(key := (each.extractor, field.field), (0, 0, 0))
+            totals[key] = (
+                values + (field.chance is not None),
+                edges + len(field.knife_edges),
+                differing + (field.chance or 0),
+            )
+    return FragilitySummary(
+        position=position,
+        noise=noise,
+        measured=measured,
+        unmeasured=unmeasured,
+        knife_edges=sum(edges for _, edges, _ in totals.values()),
+        expected=round(expected, DECIMALS),
+        chance=round(chance, DECIMALS) if measured else None,
+        fields=tuple(
+            FieldTotal(
+                extractor=extractor,
+                field=field,
+                measured=values,
+                knife_edges=edges,
+                expected=round(differing, DECIMALS),
+            )
+            for (extractor, field), (values, edges, differing) in totals.items()
+        ),
+    )
+
+
+def describe_chance(chance: float | None) -> str:
+    """A chance in a word or two. The tails of real noise are not known well enough for more."""
+    if chance is None:
+        return "unknown"
+    if chance < 0.0001:
+        return "under 0.01%"
+    return "over 99%" if chance > 0.99 else f"{100 * chance:.2g}%"
+
+
+def headline(found: Fragility) -> str:
+    if found.chance is None:
+        return "The engine did not report enough margins to say how fragile this conclusion is."
+    return (
+        f"The chance that a stack with a noise of {found.noise:g} logits would have concluded "
+        f"otherwise is {describe_chance(found.chance)}."
+    )

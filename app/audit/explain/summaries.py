@@ -1,0 +1,137 @@
+"""Says in plain words why each field has its value. Every word rests on a stored fact."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+from app.audit.explain.explanation import Actor, Excerpt, FieldAccount, Happening
+from app.reading.result import Reading
+from app.state.changes import display_field, fields_of, leaf_fields
+from app.state.record import DocumentRecord
+from ledger.format.envelope import Envelope
+from ledger.format.events import Event
+from ledger.format.fields import Field, Findings
+from ledger.format.parts import PartRef
+from projections.conclusion import Conclusion, Revision
+from projections.fact import Fact
+
+# Enough on each side to show a value's label, and little enough to take in at a glance.
+SURROUNDINGS = 80
+
+
+def summarise_event(record: DocumentRecord, fact: Fact[Event] | Envelope) -> Happening:
+    principal = record.principals.get(fact.actor)
+    name = record.contents.note(principal.added.event.name) if principal else None
+    reason: PartRef | None = getattr(fact.event, "reason", None)
+    return Happening(
+        position=fact.position,
+        time=fact.time,
+        actor=Actor(id=fact.actor, name=name),
+        reason=record.contents.note(reason),
+    )
+
+
+def summarise_fields(
+    record: DocumentRecord, conclusion: Conclusion, reading: Reading
+) -> Iterator[FieldAccount]:
+    now = conclusion.current
+    findings = record.contents.get(now.findings.part, Findings) if now.findings else None
+    if findings is None:
+        return
+    model_said = fields_of(now.extraction.findings, record.contents)
+    for path, field in leaf_fields(findings.fields):
+        name = path.partition(".")[0]
+        excerpt = _excerpt(field, reading)
+        correction = None
+        if field.source == "person":
+            made, replaced = _origin(record, conclusion, path, field)
+            correction = summarise_event(record, made)
+            sentences = _corrected(path, field, correction, model_said.get(path), replaced)
+        else:
+            sentences = _extracted(path, field, excerpt)
+        yield FieldAccount(
+            extractor=conclusion.extractor,
+            field=path,
+            summary=" ".join(sentences),
+            value=None if field.value is None else display_field(field),
+            excerpt=excerpt,
+            closest=field.closest,
+            correction=correction,
+            reasons=tuple(reason for reason in findings.reasons if reason.field == name),
+        )
+
+
+def _excerpt(field: Field, reading: Reading) -> Excerpt | None:
+    if not field.evidence:
+        return None
+    text, where = reading.text, field.evidence[0]
+    before = text[max(0, where.start - SURROUNDINGS) : where.start]
+    after = text[where.end : where.end + SURROUNDINGS]
+    return Excerpt(
+        before="\n".join(before.split("\n")[-2:]),
+        quote=text[where.start : where.end],
+        after="\n".join(after.split("\n")[:2]),
+        line=text.count("\n", 0, where.start) + 1,
+        page=where.page,
+    )
+
+
+def _origin(
+    record: DocumentRecord, conclusion: Conclusion, path: str, field: Field
+) -> tuple[Fact[Event], Field | None]:
+    """The correction that gave a field its value, and for a cell, the value that it replaced.
+
+    Rows move when one is removed, so a cell is traced by its content and not by its index.
+    """
+    name, _, rest = path.partition(".")
+    if not rest:
+        return conclusion.corrections[name], None
+
+    def cells(revision: Revision) -> dict[str, Field]:
+        fields = fields_of(revision.findings, record.contents)
+        return dict(leaf_fields({name: fields[name]})) if name in fields else {}
+
+    def places(found: dict[str, Field]) -> list[str]:
+        column = rest.partition(".")[2]
+        return [at for at, cell in found.items() if cell == field and at.endswith(column)]
+
+    for earlier, later in reversed(list(pairwise(conclusion.history))):
+        before, after = cells(earlier), cells(later)
+        if later.cause == "corrected" and len(places(after)) > len(places(before)):
+            new = [at for at in places(after) if before.get(at) != field]
+            return later.fact, before.get(new[0]) if before.keys() == after.keys() else None
+    return conclusion.corrections[name], None
+
+
+def _corrected(
+    path: str, field: Field, by: Happening, model_said: Field | None, replaced: Field | None
+) -> Iterator[str]:
+    who, day = by.actor.name or by.actor.id, by.time[:10]
+    yield f"{path} is {display_field(field)}, because {who} corrected it on {day}: “{by.reason}”."
+    if model_said:
+        yield f"The model's answer was: {display_field(model_said)}."
+    elif replaced:
+        yield f"Before that it was: {display_field(replaced)}."
+
+
+def _extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iterator[str]:
+    if excerpt:
+        quoted = f"the model quoted “{excerpt.quote}” from line {excerpt.line}"
+        if field.status == "found":
+            yield f"{path} is {display_field(field)}, because {quoted}."
+        else:
+            yield f"{path} is {display_field(field)}; {quoted}."
+    elif field.status == "found":
+        yield f"{path} is {display_field(field)}, by the model's judgement and not as a quote."
+    elif field.status == "not_found":
+        yield f"{path} was not found in what the model was shown."
+    else:
+        yield f"{path} is {display_field(field)}."
+    if closest := field.closest:
+        if closest.harmless:
+            yield "No runner-up pointed to another value."
+        yield (
+            f"At its closest choice the model wrote {closest.chosen!r} rather than "
+            f"{closest.runner_up!r}, by a margin of {closest.margin:.2f} logits."
+        )
+    elif field.confidence is not None:
+        yield "No runner-up is on record for this value."

@@ -1,0 +1,67 @@
+"""A ledger in a few numbers, from its head and from indexes. No event is folded for them."""
+
+from collections.abc import Collection
+
+from sqlalchemy import and_, func, or_, select
+
+from ledger.database.connections import read_transaction
+from ledger.format.value import Value
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from onrecord.proofs.notes import read_checkpoint
+from projections.conclusion import Status
+from projections.runner import projected_position
+from projections.tables import conclusions, documents, extractions
+
+
+class LedgerStatistics(Value):
+    events: int
+    checkpoint: str | None
+    """The last signed note."""
+    signed: int
+    """How many events it covers."""
+    verifier_key: str | None
+    lag: int
+    """Events that the projections have yet to fold, and that `conclusions` leaves out."""
+    conclusions: dict[str, int]
+    """By status, those of withdrawn and erased documents included."""
+
+
+def ledger_statistics(ledger: Ledger, signer: CheckpointSigner) -> LedgerStatistics:
+    # The size is read last, so that neither of the others can be ahead of it.
+    checkpoint, projected, size = signer.last(), projected_position(ledger), ledger.size()
+    by_status = select(conclusions.c.status, func.count()).group_by(conclusions.c.status)
+    with read_transaction(ledger.database) as connection:
+        counts = {status: number for status, number in connection.execute(by_status)}  # noqa: C416
+    return LedgerStatistics(
+        events=size,
+        checkpoint=checkpoint,
+        signed=read_checkpoint(checkpoint)[1].size if checkpoint else 0,
+        verifier_key=signer.known_key(),
+        lag=size - 1 - projected,
+        conclusions=counts,
+    )
+
+
+def count_active(ledger: Ledger, status: Status, at_most: int) -> int:
+    """Conclusions of active documents, as far as the projections have got."""
+    found = (
+        select(conclusions.c.extractor)
+        .join(documents, documents.c.document_id == conclusions.c.document_id)
+        .where(conclusions.c.status == status, documents.c.state == "active")
+    )
+    with read_transaction(ledger.database) as connection:
+        counted = select(func.count()).select_from(found.limit(at_most).subquery())
+        return int(connection.execute(counted).scalar_one())
+
+
+def count_resting_on(ledger: Ledger, ids: Collection[str]) -> int:
+    """Current conclusions that came from any of these engines or extractor versions."""
+    now, source = conclusions.c, extractions.c
+    rests_on = and_(
+        source.document_id == now.document_id, source.extraction_id == now.extraction_id
+    )
+    query = select(func.count()).select_from(conclusions.join(extractions, rests_on))
+    query = query.where(or_(source.engine_id.in_(ids), source.extractor_version.in_(ids)))
+    with read_transaction(ledger.database) as connection:
+        return int(connection.execute(query).scalar_one())

@@ -1,0 +1,1 @@
+"""Verifies a ledger, and makes and checks bundles."""

@@ -1,0 +1,93 @@
+"""Gathers what an auditor needs to check one document away from the ledger."""
+
+import io
+import zipfile
+from dataclasses import replace
+
+from app.audit.explain.explain import explain_record, include, prove
+from app.audit.explain.report import render_report
+from app.audit.verify import bundle
+from app.audit.verify.bundle import Statement
+from app.state.record import CATALOGS, DocumentRecord, load_record
+from ledger.format import events as e
+from ledger.format.contents import Contents
+from ledger.format.envelope import Envelope
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from ledger.store.tree import Tree
+from onrecord.proofs.notes import read_checkpoint
+
+
+def make_bundle(
+    ledger: Ledger, signer: CheckpointSigner, document_id: str, *, with_precedents: bool = False
+) -> bytes:
+    signed, key = signer.checkpoint(), signer.verifier_key()
+    size = read_checkpoint(signed)[1].size
+    record = load_record(ledger, document_id, size - 1)
+    envelopes = _relevant_events(ledger, record)
+    parts = ledger.parts(ref for envelope in envelopes for ref in envelope.parts)
+    others = set() if with_precedents else record.precedents
+    withheld = sorted({ref.owner for ref in parts if ref.owner in others})
+    parts = {ref: part for ref, part in parts.items() if ref.owner not in others}
+
+    # The report is written from the bundle's own parts, so it can show nothing that is withheld.
+    tree = Tree(ledger)
+    shown = replace(record, contents=Contents(lambda _: parts))
+    proofs = [include(tree, envelope, size) for envelope in envelopes]
+    files = {
+        bundle.REPORT: render_report(shown, explain_record(shown, prove(tree, shown)), signed, key),
+        bundle.CHECKPOINT: signed.encode(),
+        bundle.EVENTS: b"".join(envelope.raw + b"\n" for envelope in envelopes),
+        bundle.PROOFS: bundle.Inclusions.dump_json(proofs),
+        **{bundle.part_name(ref): part.salt + part.content for ref, part in parts.items()},
+    }
+    statement = Statement(
+        document_id=document_id,
+        tree_size=size,
+        key=key,
+        stream_heads=bundle.stream_heads(record.document.envelopes),
+        withheld=tuple(withheld),
+        files=bundle.digests(files),
+    )
+    files[bundle.STATEMENT] = signer.sign(
+        f"{bundle.HEADER}\n{statement.model_dump_json()}"
+    ).encode()
+    data = _zip(files)
+    # An erasure or a key rotation meanwhile would leave a bundle that fails for its reader.
+    bundle.open_bundle(data)
+    return data
+
+
+def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
+    """The document's events, those of what they name, and the signing key's handovers."""
+    document = record.document
+    actors = {envelope.actor for envelope in document.envelopes}
+    versions = {
+        (x.request.extractor, x.request.extractor_version) for x in document.extractions.values()
+    }
+    engines = {call.event.engine_id for x in document.extractions.values() for call in x.calls}
+    weights = {record.engines[id_].registered.event.weights for id_ in engines}
+
+    def relevant(event: e.Event) -> bool:
+        match event:
+            case e.ExtractorEvent():
+                return (event.name, event.version) in versions
+            case e.EngineRegistered() | e.EngineProbed():
+                return event.engine_id in engines
+            case e.ModelRetired():
+                return event.weights in weights
+            case e.PrincipalEvent():
+                return event.principal_id in actors
+        return isinstance(event, e.SigningKeyRotated)
+
+    catalogs = ledger.about_many([*CATALOGS, e.SIGNERS], through=record.position).values()
+    named = (envelope for catalog in catalogs for envelope in catalog if relevant(envelope.event))
+    return sorted([*document.envelopes, *named], key=lambda envelope: envelope.position)
+
+
+def _zip(files: dict[str, bytes]) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()

@@ -1,0 +1,138 @@
+"""Verifies a ledger or a bundle, and says how far the result can be trusted."""
+
+from collections.abc import Sequence
+
+from app.audit.explain.explain import to_base64
+from app.audit.verify.bundle import open_bundle
+from ledger.format.events import SIGNERS, SigningKeyRotated
+from ledger.format.value import Value
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from ledger.store.tree import Tree
+from ledger.verify.verifier import verify
+from onrecord.proofs.notes import VerifierKey, read_checkpoint
+
+
+class LedgerVerified(Value):
+    verified: bool = True
+    events: int
+    parts: int
+    erased_parts: int
+    root_hash: str
+    checkpoints: int
+    events_signed: int
+    signatures_checked: bool
+    caveats: tuple[str, ...]
+
+
+class BundleVerified(Value):
+    verified: bool = True
+    document_id: str
+    events: int
+    parts: int
+    tree_size: int
+    key: str
+    signatures_checked: bool
+    withheld: tuple[str, ...]
+    caveats: tuple[str, ...]
+
+
+class RetiredKey(Value):
+    key: str
+    retired_at: str
+
+
+class Consistency(Value):
+    """An RFC 6962 proof, in base64, that the later tree begins with the earlier one."""
+
+    old_size: int
+    old_root_hash: str
+    new_size: int
+    new_root_hash: str
+    path: tuple[str, ...]
+
+
+def verify_ledger(
+    ledger: Ledger,
+    signer: CheckpointSigner,
+    checkpoints: Sequence[str] = (),
+    key: str | None = None,
+) -> LedgerVerified:
+    """Checks against the given checkpoints, and the last one that was signed here."""
+    own, caveats = signer.last(), []
+    # An earlier signer's key cannot speak for this one's checkpoint, nor be failed by it.
+    if own and checkpoints and key is not None:
+        origin = read_checkpoint(own)[1].origin
+        if origin != VerifierKey.from_text(key).name:
+            own = None
+            caveats.append(
+                f"The ledger is now signed by {origin}, for whom the given key does not vouch. "
+                "That signer's checkpoint was left out."
+            )
+    signed = [*checkpoints, own] if own else checkpoints
+    found = verify(ledger, checkpoints=signed, key=signer.known_key() if key is None else key)
+    covered = max((read_checkpoint(each)[1].size for each in signed), default=0)
+    if signed and covered < found.events:
+        caveats.append(f"No checkpoint covers the events from position {covered} on.")
+    if not checkpoints:
+        caveats.append(
+            "No checkpoint kept elsewhere was given, so a rewrite by someone who holds both the "
+            "database and the keys folder would not show."
+        )
+    if not found.signatures_checked:
+        caveats.append("The signer is unchecked: that takes a checkpoint and a verifier key.")
+    return LedgerVerified(
+        events=found.events,
+        parts=found.parts,
+        erased_parts=found.erased_parts,
+        root_hash=to_base64(found.root),
+        checkpoints=found.checkpoints,
+        events_signed=covered,
+        signatures_checked=found.signatures_checked,
+        caveats=tuple(caveats),
+    )
+
+
+def verify_bundle(data: bytes, key: str | None) -> BundleVerified:
+    bundle = open_bundle(data, key)
+    caveats = []
+    if key is None:
+        caveats.append(
+            "The signer is unchecked: anyone can sign a bundle with a key of their own. "
+            "Give the ledger's verifier key with --key."
+        )
+    if bundle.record.document.state == "erased":
+        caveats.append("The document has been erased, so the bundle holds only its outline.")
+    if withheld := bundle.statement.withheld:
+        caveats.append(f"The prompts lack the turns of these precedents: {', '.join(withheld)}.")
+    return BundleVerified(
+        document_id=bundle.statement.document_id,
+        events=bundle.num_events,
+        parts=bundle.num_parts,
+        tree_size=bundle.statement.tree_size,
+        key=bundle.statement.key,
+        signatures_checked=key is not None,
+        withheld=bundle.statement.withheld,
+        caveats=tuple(caveats),
+    )
+
+
+def retired_keys(ledger: Ledger) -> list[RetiredKey]:
+    return [
+        RetiredKey(key=envelope.event.old_key, retired_at=envelope.time)
+        for envelope in ledger.about(SIGNERS)
+        if isinstance(envelope.event, SigningKeyRotated)
+    ]
+
+
+def prove_consistency(ledger: Ledger, old_size: int, new_size: int | None) -> Consistency:
+    tree = Tree(ledger)
+    new_size = ledger.size() if new_size is None else new_size
+    path = tuple(map(to_base64, tree.consistency(old_size, new_size)))
+    return Consistency(
+        old_size=old_size,
+        old_root_hash=to_base64(tree.root(old_size)),
+        new_size=new_size,
+        new_root_hash=to_base64(tree.root(new_size)),
+        path=path,
+    )

@@ -1,0 +1,168 @@
+"""Commands that ask what was concluded. None of them loads a model."""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Group
+from rich.text import Text
+from typer import Argument, Option
+
+from app.audit.compare import diff as diffs
+from app.audit.compare import impact as impacts
+from app.audit.explain import explain as explanations
+from app.audit.search import export as exports
+from app.cli import options as o
+from app.cli.files import written
+from app.cli.render.conclusions import describe_decision, indented, show_explanation
+from app.cli.render.output import count, emit, moment, print_json, remark, say, status, text
+from app.state.as_of import resolve_position
+from app.state.changes import display_field
+from app.state.search import search, view_matches
+from app.state.views import DocumentView
+
+
+def explain(
+    document_id: o.DocumentId,
+    as_of: o.AsOf = None,
+    field: Annotated[str | None, Option(help="Only this field.")] = None,
+    extractor: o.Which = None,
+    full: Annotated[bool, Option("--full", help="Print each prompt too.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Say what was concluded about a document, and why."""
+    with o.open_for_reading() as service:
+        explanation = explanations.explain(
+            service.ledger, document_id, as_of=as_of, extractor=extractor, field=field
+        )
+    emit(explanation, as_json, partial(show_explanation, full=full))
+
+
+def list_documents(
+    reference: o.ByReference = None,
+    status: o.ByStatus = None,
+    extractor: o.ByExtractor = None,
+    since: o.BySince = None,
+    until: o.ByUntil = None,
+    values: o.ByValue = None,
+    state: o.ByState = "active",
+    as_of: o.AsOf = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List documents, in order of arrival."""
+    wanted = o.make_filter(reference, status, extractor, since, until, values, state)
+    total = 0
+    with o.open_for_reading() as service:
+        ledger = service.ledger
+        position = resolve_position(ledger, as_of)
+        for view in view_matches(ledger, search(ledger, wanted, position), wanted):
+            (print_json if as_json else _list_line)(view)
+            total += 1
+    remark(f"{count(total, 'document')}, as of position {position}.")
+
+
+def _list_line(view: DocumentView) -> None:
+    verdicts = (
+        Text.assemble(f"{each.extractor} ", status(each.status)) for each in view.conclusions
+    )
+    about = [
+        view.file_name,
+        view.reference,
+        view.duplicate_of and f"duplicate of {view.duplicate_of}",
+    ]
+    say(
+        f"{view.document_id}  ",
+        text(f"{moment(view.received_at)}  ", "dim"),
+        Text(", ").join(verdicts) if view.state == "active" else status(view.state),
+        "".join(f"  {' '.join(words.split())}" for words in about if words),
+    )
+
+
+def export(
+    output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
+    format_: Annotated[
+        exports.Format | None,
+        Option("--format", help="By default csv for a .csv file, else jsonl."),
+    ] = None,
+    reference: o.ByReference = None,
+    status: o.ByStatus = None,
+    extractor: o.ByExtractor = None,
+    since: o.BySince = None,
+    until: o.ByUntil = None,
+    values: o.ByValue = None,
+    state: o.ByState = "active",
+    as_of: o.AsOf = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write conclusions as JSON Lines or CSV."""
+    wanted = o.make_filter(reference, status, extractor, since, until, values, state)
+    to_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
+    with o.open_for_reading() as service:
+        position = resolve_position(service.ledger, as_of)
+        lines = exports.export(
+            service.ledger, wanted, position, format_ or ("csv" if to_csv else "jsonl")
+        )
+        if output is None:
+            sys.stdout.buffer.writelines(map(str.encode, lines))
+        else:
+            with written(output) as file:
+                file.writelines(map(str.encode, lines))
+    remark(f"As of position {position}.")
+
+
+def diff(
+    left: Annotated[str, Argument(help="An extraction id, NAME@VERSION, or alone a document id.")],
+    right: Annotated[str | None, Argument(help="Another of the same kind.")] = None,
+    by: Annotated[
+        diffs.Criterion, Option(help="What must be equal to count as the same.")
+    ] = "values",
+    extractor: o.Which = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Compare two extractions, or two extractor versions across all documents."""
+    same = []
+    with o.open_for_reading() as service:
+        for found in diffs.diff(service.ledger, left, right, by, extractor=extractor):
+            emit(found, as_json, _show_diff)
+            same.append(found.same)
+    remark(f"{sum(same):,} of {count(len(same), 'pair')} with the same {by}.")
+
+
+def _show_diff(found: diffs.Diff) -> Group:
+    verdict = text("same", "green") if found.same else text("different", "yellow")
+    lines = [f"{found.left} → {found.right}"]
+    if first := found.first_difference:
+        left, right = (repr(side.text) if side else "the end" for side in (first.left, first.right))
+        lines.append(
+            f"first differing token: call {first.call}, step {first.step}: {left} → {right}"
+        )
+    if found.causes:
+        lines.append(f"differs in: {', '.join(found.causes)}")
+    lines += (
+        f"{each.field}: {display_field(each.before)} → {display_field(each.after)}"
+        for each in found.changes
+    )
+    heading = Text.assemble(f"{found.document_id}  ", verdict, f" {found.by}")
+    return Group(heading, indented(*map(text, lines)))
+
+
+def impact(
+    model: Annotated[str | None, Option(help="Its name, or the SHA-256 of its weights.")] = None,
+    extractor: Annotated[str | None, Option(metavar="NAME@VERSION")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """List what rests on a model or extractor version; with neither, decisions since overtaken."""
+    num_conclusions = num_decisions = 0
+    with o.open_for_reading() as service:
+        for found in impacts.impact(service.ledger, model=model, extractor=extractor):
+            emit(found, as_json, _show_impact)
+            num_conclusions += len(found.conclusions)
+            num_decisions += len(found.decisions)
+    remark(f"{count(num_conclusions, 'conclusion')} and {count(num_decisions, 'decision')}.")
+
+
+def _show_impact(found: impacts.Impact) -> Group:
+    lines = [f"conclusion by {each.extractor}: {each.status}" for each in found.conclusions]
+    lines += (f"decision {describe_decision(each)}" for each in found.decisions)
+    return Group(text(found.document_id), indented(*map(text, lines)))

@@ -1,0 +1,240 @@
+"""Commands that produce conclusions."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import JsonValue
+from typer import Argument, BadParameter, Exit, Option
+
+from app.audit.explain.explanation import ReadingView
+from app.audit.explain.report import show_controls
+from app.cli import options as o
+from app.cli.files import expand, read_file
+from app.cli.render.conclusions import show_conclusion
+from app.cli.render.output import emit, out, print_json, progress, remark, report
+from app.extraction.values.locales import check_locale
+from app.queue.protocol import Job
+from app.records.append import replace_surrogates
+from app.records.documents import conclude, ingest
+from app.records.documents.ingest import ExtractionOptions
+from app.records.documents.submission import parse_metadata, read_submission
+from app.settings import load_settings
+from app.state.record import document_id_of, load_document, pick_conclusion
+from app.state.search import Filter, search
+from app.state.views import first_copy, view_outcome
+from app.wiring import Service
+from ledger.format.contents import Contents
+from onrecord.errors import RefusalError
+
+Password = Annotated[str | None, Option(help="Opens encrypted PDFs. It is not stored.")]
+Encoding = Annotated[str | None, Option(help="Of text files, where the guess is wrong: cp1250.")]
+DocumentIds = Annotated[list[str] | None, Argument(metavar="[DOCUMENT_ID]...", show_default=False)]
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing to extract: how to name it in the output, and how to request it."""
+
+    about: dict[str, JsonValue]
+    request: Callable[[], Job]
+
+
+def extract(
+    paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.")],
+    extractor: Annotated[
+        str, Option(metavar="NAME_OR_FILE", help="Such as receipt, or a YAML file.")
+    ],
+    locale: o.Locale = None,
+    reference: Annotated[str | None, Option(help="Your own id, to find the document by.")] = None,
+    metadata: Annotated[str | None, Option(help="A JSON object to keep with it.")] = None,
+    password: Password = None,
+    encoding: Encoding = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Store documents, extract their fields, and print the conclusions."""
+    parse_metadata(metadata)
+    locale = locale and check_locale(locale)
+    with o.open_for_writing() as (service, actor):
+        order = ExtractionOptions(o.named_extractor(service, extractor, actor), locale)
+
+        def request(path: Path) -> Job:
+            submission = read_submission(
+                read_file(path),
+                file_name=path.name,
+                reference=reference,
+                metadata=metadata,
+                password=password,
+                charset=encoding,
+            )
+            # The model is loaded only now, so that a bad file is refused at once.
+            return ingest.ingest(
+                service.ledger,
+                submission,
+                order,
+                actor=actor,
+                worker=service.ready(),
+                retention_days=service.settings.min_retention_days,
+            )
+
+        items = [
+            Item({"path": replace_surrogates(str(p))}, partial(request, p)) for p in expand(paths)
+        ]
+        print_outcomes(service, items, as_json)
+
+
+def reextract(
+    document_ids: DocumentIds = None,
+    extractor: Annotated[
+        str | None, Option(metavar="NAME_OR_FILE", help="By default the latest version of its own.")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="A hub name or folder, in place of ONRECORD_MODEL.")
+    ] = None,
+    locale: o.Locale = None,
+    candidate: Annotated[bool, Option("--candidate", help="Not current until promoted.")] = False,
+    everything: Annotated[bool, Option("--all", help="Every document.")] = False,
+    made_by: Annotated[
+        str | None,
+        Option("--from", help="Concluded by NAME or NAME@VERSION.", rich_help_panel="Filters"),
+    ] = None,
+    reference: o.ByReference = None,
+    status: o.ByStatus = None,
+    since: o.BySince = None,
+    until: o.ByUntil = None,
+    values: o.ByValue = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Extract stored documents again, as a new fact beside the old."""
+    wanted = o.make_filter(reference, status, made_by, since, until, values)
+    if bool(document_ids) == (everything or wanted != Filter()):
+        raise BadParameter("give document ids, or else filters or --all.")
+    settings = load_settings()
+    locale = locale and check_locale(locale)
+    settings = settings.model_copy(update={"model": model or settings.model})
+    with o.open_for_writing(settings) as (service, actor):
+        ledger = service.ledger
+        version = extractor and o.named_extractor(service, extractor, actor, candidate)
+        order = ExtractionOptions(
+            version, locale, model and service.engine.info.model.name, candidate
+        )
+
+        def request(document_id: str, order: ExtractionOptions) -> Job:
+            load_document(ledger, document_id)
+            return ingest.reextract(ledger, document_id, order, actor=actor, worker=service.ready())
+
+        orders = [(id_, order) for id_ in document_ids or ()] or [
+            (document.id, each)
+            for document in search(ledger, wanted, ledger.size() - 1)
+            for each in order.for_matches(document, wanted)
+        ]
+        items = [Item({"document_id": id_}, partial(request, id_, each)) for id_, each in orders]
+        print_outcomes(service, items, as_json)
+
+
+def run_all(
+    service: Service, items: Sequence[Item], on_outcome: Callable[[Item, Job | RefusalError], None]
+) -> None:
+    async def run() -> None:
+        remaining = iter(items)
+        outcomes = service.worker.process(item.request for item in items)
+        async with contextlib.aclosing(outcomes):
+            async for outcome in outcomes:
+                on_outcome(next(remaining), outcome)
+                bar.advance(task)
+
+    with progress() as bar:
+        task = bar.add_task("Extracting", total=len(items))
+        try:
+            asyncio.run(run())
+        except KeyboardInterrupt:
+            remark("Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending.")
+            raise
+
+
+def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> None:
+    ledger, failures = service.ledger, []
+
+    def show(item: Item, outcome: Job | RefusalError) -> None:
+        if isinstance(outcome, RefusalError):
+            failures.append(item)
+            report(outcome, as_json, **item.about)
+            return
+        document, contents = load_document(ledger, outcome.document_id), Contents(ledger.parts)
+        view = view_outcome(document, outcome.extraction_id, contents)
+        duplicate_of = first_copy(ledger, document, contents)
+        if view.status == "failed":
+            failures.append(item)
+        if as_json:
+            print_json(view, **item.about, duplicate_of=duplicate_of)
+        else:
+            copy = f" (a duplicate of {duplicate_of})" if duplicate_of else ""
+            out.print(show_conclusion(view, f"{item.about.get('path', document.id)}{copy}"))
+
+    if not items:
+        remark("No document matches.")
+    run_all(service, items, show)
+    if failures:
+        raise Exit(1)
+
+
+def reparse(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Of documents or extractions.")
+    ] = None,
+    everything: Annotated[bool, Option("--all", help="Every current conclusion.")] = False,
+    extractor: o.Which = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Derive fields again from the stored raw output, with no model."""
+    if bool(ids) == everything:
+        raise BadParameter("give ids or --all.")
+    with o.open_for_writing() as (service, actor):
+        ledger, refused = service.ledger, False
+
+        def job(id_: str) -> Job:
+            if id_.startswith("ext_"):
+                return Job(document_id_of(ledger, id_), id_)
+            return Job(
+                id_, pick_conclusion(load_document(ledger, id_), extractor).current.extraction.id
+            )
+
+        for id_ in ids or _current_extractions(service, Filter(extractor=extractor)):
+            try:
+                done = conclude.reparse(ledger, job(id_), actor=actor)
+            except RefusalError as refusal:
+                report(refusal, as_json, id=id_)
+                refused = True
+                continue
+            title = "changed" if done.changed else "unchanged"
+            emit(done, as_json, partial(show_conclusion, title=title))
+    if refused:
+        raise Exit(1)
+
+
+def _current_extractions(service: Service, wanted: Filter) -> Iterator[str]:
+    for document in search(service.ledger, wanted, service.ledger.size() - 1):
+        for conclusion in filter(wanted.admits, document.conclusions):
+            if conclusion.current.extraction.is_parsable:
+                yield conclusion.current.extraction.id
+
+
+def text(
+    file: Path, password: Password = None, encoding: Encoding = None, as_json: o.AsJson = False
+) -> None:
+    """Print the text that extraction works on. No model runs and nothing is stored."""
+    reading = read_submission(
+        read_file(file), file_name=str(file), password=password, charset=encoding
+    ).reading
+    if as_json:
+        print_json(reading.model_dump(mode="json", include={"text", *ReadingView.model_fields}))
+        return
+    shown = show_controls(reading.text) if sys.stdout.isatty() else reading.text
+    sys.stdout.write(shown if shown.endswith("\n") else f"{shown}\n")
+    for note in reading.notes:
+        remark(note)

@@ -1,0 +1,103 @@
+"""Commands that look after the database."""
+
+from pathlib import Path
+from typing import Annotated
+
+from rich.console import Group
+from typer import Argument, Exit, Option
+
+from app.cli import options as o
+from app.cli.files import read_note
+from app.cli.render.output import count, emit, moment, progress, remark, text
+from app.settings import load_settings
+from app.wiring import open_service
+from ledger.maintenance import backup as backups
+from projections import rebuild as rebuilds
+from projections.runner import catch_up
+
+
+def rebuild(
+    check: Annotated[bool, Option("--check", help="Only compare, and name what drifted.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Rebuild the current state from stored facts alone, with no model."""
+    with open_service(load_settings(), create=False) as service, progress() as bar:
+        task = bar.add_task("Documents", total=None)
+        done = rebuilds.rebuild(
+            service.ledger, check=check, on_progress=lambda n: bar.advance(task, n)
+        )
+    emit(done, as_json, lambda _: _show(done, check))
+    if check and done.num_drifted:
+        raise Exit(1)
+
+
+def _show(done: rebuilds.Rebuilt, check: bool) -> Group:
+    rows = count(done.num_drifted, "row")
+    mended = f"{rows} drifted. `onrecord rebuild` mends that." if check else f"Mended {rows}."
+    lines = [
+        " ".join((each.table, *map(str, each.key.values()), each.kind, *each.columns))
+        for each in done.drifted
+    ]
+    lines += [
+        f"{'Checked' if check else 'Rebuilt'} {count(done.documents, 'document')} "
+        f"from {count(done.events, 'event')}. {mended if done.num_drifted else 'No row drifted.'}",
+        f"digest {done.digest}",
+    ]
+    return Group(*map(text, lines))
+
+
+def migrate(as_json: o.AsJson = False) -> None:
+    """Create or upgrade the database's schema. SQLite does this by itself."""
+    with open_service(load_settings(), migrate=True) as service:
+        events = service.ledger.size()
+    emit({"events": events}, as_json, f"The schema is up to date, with {count(events, 'event')}.")
+
+
+def backup(
+    output: Annotated[Path, Option("--output", "-o", help="The new tar file to write.")],
+    as_json: o.AsJson = False,
+) -> None:
+    """Write the embedded ledger and its signing key to one file, and verify the copy."""
+    settings = load_settings()
+    with open_service(settings, create=False) as service:
+        done = backups.back_up(service.ledger, settings.home / "keys", output)
+    emit({"path": str(output), **done.model_dump()}, as_json, f"Wrote {output}: {_held(done)}")
+    remark("It holds the signing key and every document, unencrypted. Keep it private.")
+
+
+def restore(
+    path: Annotated[Path, Argument(metavar="BACKUP", show_default=False)],
+    checkpoints: Annotated[
+        list[Path] | None,
+        Option("--checkpoint", help="One that was kept elsewhere. An older backup is refused."),
+    ] = None,
+    new_signer: Annotated[
+        bool, Option("--new-signer", help="Go on under a new key, as when later events are lost.")
+    ] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Fill an empty home or PostgreSQL database from a backup, and verify it."""
+    settings = load_settings()
+    saved = [read_note(each) for each in checkpoints or ()]
+    done = backups.restore(
+        path, settings.url, settings.home / "keys", checkpoints=saved, new_signer=new_signer
+    )
+    with open_service(settings) as service:
+        service.sign()  # On PostgreSQL this also tells other hosts whose ledger it is.
+        catch_up(service.ledger)
+    emit({"path": str(path), **done.model_dump()}, as_json, f"Restored {path}: {_held(done)}")
+    remark("Erasures, holds and revocations made after the backup are undone. Make them again.")
+    if new_signer:
+        remark(f"Auditors must pin the new verifier key: {done.key}")
+    elif not saved:
+        remark(
+            "If the ledger went on after the backup, its key must not sign again. "
+            "Before you use it, run `onrecord verify --checkpoint` on your newest checkpoint."
+        )
+
+
+def _held(snapshot: backups.Snapshot) -> str:
+    until = f" up to {moment(snapshot.last_event_at)} UTC" if snapshot.last_event_at else ""
+    return (
+        f"{count(snapshot.events, 'event')}{until} and {count(snapshot.parts, 'part')}, verified."
+    )

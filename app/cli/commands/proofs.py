@@ -1,0 +1,221 @@
+"""Commands that show the record to be untouched, and its answers reproducible."""
+
+import asyncio
+import contextlib
+import sys
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import Annotated
+
+from rich.text import Text
+from typer import Argument, BadParameter, Exit, Option, Typer
+
+from app.audit.compare import replay as replays
+from app.audit.explain.explain import to_base64
+from app.audit.verify.bundle import MAX_UNPACKED_BYTES, open_bundle
+from app.audit.verify.bundle_writer import make_bundle
+from app.audit.verify.integrity import prove_consistency, retired_keys, verify_bundle, verify_ledger
+from app.cli import options as o
+from app.cli.files import read_file, read_note, written
+from app.cli.render.output import count, emit, moment, print_json, remark, report, say, status, text
+from app.settings import load_settings
+from app.state.record import DocumentRecord
+from app.wiring import Engines, open_service
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from onrecord.proofs.notes import read_checkpoint
+from projections.extraction import Extraction
+
+signing_key = Typer(help="The key that signs checkpoints and bundles.", no_args_is_help=True)
+
+Replayable = tuple[DocumentRecord, Extraction] | RefusalError
+
+
+def verify(
+    bundle: Annotated[Path | None, Argument(help="Check this bundle, and no ledger.")] = None,
+    checkpoints: Annotated[
+        list[Path] | None,
+        Option("--checkpoint", help="A signed checkpoint that was kept elsewhere."),
+    ] = None,
+    key: Annotated[
+        str | None, Option(metavar="VKEY", help="The verifier key that you trust, or its file.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Check that the ledger, or a bundle, is untouched."""
+    if key is not None and "+" not in key:
+        key = read_note(Path(key)).strip()
+    if bundle is not None:
+        if checkpoints:
+            raise BadParameter("a checkpoint is checked against a ledger, not a bundle.")
+        checked = verify_bundle(read_file(bundle, limit=MAX_UNPACKED_BYTES), key)
+        what = f"{count(checked.events, 'event')} and {count(checked.parts, 'part')}"
+        emit(checked, as_json, f"Verified {checked.document_id}: {what}.")
+        caveats = checked.caveats
+    else:
+        with open_service(load_settings(), create=False) as service:
+            saved = [read_note(path) for path in checkpoints or ()]
+            found = verify_ledger(service.ledger, service.signer, saved, key)
+        what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
+        emit(found, as_json, f"Verified {what} against {count(found.checkpoints, 'checkpoint')}.")
+        caveats = found.caveats
+    if not as_json:
+        for caveat in caveats:
+            say(text(caveat, "yellow"))
+
+
+def checkpoint(as_json: o.AsJson = False) -> None:
+    """Print a signed checkpoint, to keep where the ledger's operator cannot reach it."""
+    with o.open_for_reading() as service:
+        signed, key = service.signer.checkpoint(), service.signer.verifier_key()
+    if as_json:
+        head = read_checkpoint(signed)[1]
+        print_json(
+            {"checkpoint": signed, "size": head.size, "root_hash": to_base64(head.root)}, key=key
+        )
+    else:
+        sys.stdout.buffer.write(signed.encode())
+        remark(f"Verifier key: {key}")
+
+
+def prove(
+    position: Annotated[
+        int | None, Argument(min=0, help="Prove that this event is in the log.")
+    ] = None,
+    saved: Annotated[
+        Path | None, Option("--checkpoint", help="Prove that the log has only grown since this.")
+    ] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Print an inclusion proof (a C2SP tlog-proof), or a consistency proof."""
+    with o.open_for_reading() as service:
+        if position is not None and saved is None:
+            proof = service.signer.receipt(position)
+            emit({"proof": proof}, as_json, proof.removesuffix("\n"))
+        elif saved is not None and position is None:
+            old = read_checkpoint(read_note(saved))[1]
+            found = prove_consistency(service.ledger, old.size, None)
+            if found.old_root_hash != to_base64(old.root):
+                raise RefusalError(
+                    Code.VERIFICATION_FAILED, f"The ledger does not begin with {saved}."
+                )
+            print_json(found)
+        else:
+            raise BadParameter("give a position or --checkpoint.")
+
+
+@signing_key.command()
+def show(as_json: o.AsJson = False) -> None:
+    """Print the verifier key, which auditors give to `verify --key`."""
+    with o.open_for_reading() as service:
+        key = service.signer.verifier_key()
+    emit({"key": key}, as_json, key)
+
+
+@signing_key.command("list")
+def list_retired(as_json: o.AsJson = False) -> None:
+    """List the earlier verifier keys, which check the bundles of their time."""
+    with o.open_for_reading() as service:
+        for old in retired_keys(service.ledger):
+            emit(old, as_json, f"{old.key}  until {moment(old.retired_at)}")
+
+
+@signing_key.command()
+def rotate(as_json: o.AsJson = False) -> None:
+    """Hand over to a new key, and print its verifier key."""
+    with o.open_for_writing() as (service, actor):
+        key = service.signer.rotate(actor)
+    emit({"key": key}, as_json, key)
+
+
+def bundle(
+    document_id: o.DocumentId,
+    output: Annotated[Path, Option("--output", "-o", help="The ZIP file to write.")],
+    with_precedents: Annotated[
+        bool, Option("--with-precedents", help="Include other documents' turns of the prompt.")
+    ] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Write a document's record, with proofs and a report, to one file for an auditor."""
+    with o.open_for_reading() as service:
+        data = make_bundle(
+            service.ledger, service.signer, document_id, with_precedents=with_precedents
+        )
+        key = service.signer.verifier_key()
+    with written(output) as file:
+        file.write(data)
+    advice = f"Wrote {output}. Check it with: onrecord verify {output} --key {key}"
+    emit({"document_id": document_id, "path": str(output), "key": key}, as_json, advice)
+
+
+def replay(
+    targets: Annotated[list[str] | None, Argument(metavar="[EXTRACTION_ID... | BUNDLE]")] = None,
+    everything: Annotated[bool, Option("--all", help="Every extraction in the ledger.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Run stored requests again, and compare the logits bit for bit."""
+    if bool(targets) == everything:
+        raise BadParameter("give extraction ids, a bundle or --all.")
+    settings = load_settings()
+    withheld: Collection[str] = ()
+    items: Iterable[Replayable]
+    with contextlib.ExitStack() as stack:
+        if targets and len(targets) == 1 and (Path(targets[0]).exists() or "." in targets[0]):
+            opened = open_bundle(read_file(Path(targets[0]), limit=MAX_UNPACKED_BYTES))
+            items, withheld = replays.answered(opened.record), opened.statement.withheld
+            if not items:
+                raise RefusalError(Code.NO_ANSWER, f"{targets[0]} has no model answer to replay.")
+        else:
+            ledger = stack.enter_context(o.open_for_reading()).ledger
+            items = _named(ledger, targets) if targets else replays.find_all(ledger)
+        engines = stack.enter_context(contextlib.closing(Engines(settings)))
+        verdicts = asyncio.run(_replay_all(items, engines, withheld, settings.max_batch, as_json))
+    remark(f"{verdicts.count('identical'):,} of {count(len(verdicts), 'extraction')} identical.")
+    # Erasure is lawful, so it does not fail the check of a whole ledger.
+    if set(verdicts) - {"identical", "inputs_erased" if everything else "identical"}:
+        raise Exit(1)
+
+
+def _named(ledger: Ledger, extraction_ids: list[str]) -> Iterator[Replayable]:
+    for extraction_id in extraction_ids:
+        try:
+            yield replays.find(ledger, extraction_id)
+        except RefusalError as refusal:
+            yield refusal
+
+
+async def _replay_all(
+    items: Iterable[Replayable],
+    engines: Engines,
+    withheld: Collection[str],
+    batch: int,
+    as_json: bool,
+) -> list[str]:
+    """Keeps a batch in flight, and prints in the order given."""
+    verdicts: list[str] = []
+    queue: deque[asyncio.Task[replays.Replay] | RefusalError] = deque()
+
+    async def print_next() -> None:
+        if isinstance(first := queue.popleft(), RefusalError):
+            report(first, as_json)
+            verdicts.append(first.code)
+        else:
+            emit(done := await first, as_json, show_replay)
+            verdicts.append(done.verdict)
+
+    for item in items:
+        if isinstance(item, RefusalError):
+            queue.append(item)
+        else:
+            queue.append(asyncio.create_task(replays.replay(*item, engines.matching, withheld)))
+        if len(queue) >= batch:
+            await print_next()
+    while queue:
+        await print_next()
+    return verdicts
+
+
+def show_replay(done: replays.Replay) -> Text:
+    why = "" if done.verdict == "identical" else f"  {done.detail}"
+    return Text.assemble(f"{done.extraction_id}  ", status(done.verdict), text(why, "dim"))

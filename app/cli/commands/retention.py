@@ -1,0 +1,73 @@
+"""Commands that hide, keep or erase a document."""
+
+import sys
+from typing import Annotated
+
+from typer import Argument, BadParameter, Option, confirm
+
+from app.cli import options as o
+from app.cli.render.output import emit, remark
+from app.records.documents import retention
+
+
+def withdraw(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+    """Hide a document from lists, writers and reviewers. It can be reinstated."""
+    with o.open_for_writing() as (service, actor):
+        done = retention.withdraw(service.ledger, document_id, reason, actor=actor)
+    emit(done, as_json, f"Withdrew {document_id}.")
+
+
+def reinstate(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+    """Bring back a withdrawn document."""
+    with o.open_for_writing() as (service, actor):
+        done = retention.reinstate(service.ledger, document_id, reason, actor=actor)
+    emit(done, as_json, f"Reinstated {document_id}.")
+
+
+def hold(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+    """Place a legal hold, under which a document cannot be erased."""
+    with o.open_for_writing() as (service, actor):
+        placed = retention.place_hold(service.ledger, document_id, reason, actor=actor)
+    emit(placed, as_json, f"Placed {placed.hold_id} on {document_id}.")
+
+
+def release(
+    document_id: o.DocumentId,
+    reason: o.Why,
+    hold_id: Annotated[str | None, Argument(help="Needed if there are several.")] = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Release a legal hold."""
+    with o.open_for_writing() as (service, actor):
+        released = retention.release_hold(service.ledger, document_id, hold_id, reason, actor=actor)
+    emit(released, as_json, f"Released {released.hold_id} on {document_id}.")
+
+
+def erase(
+    document_id: o.DocumentId,
+    reason: Annotated[str, Option(help="Why. It outlives the document, so name no one in it.")],
+    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
+    as_json: o.AsJson = False,
+) -> None:
+    """Erase a document's content for good. Every proof stays valid."""
+    if not yes:
+        if not sys.stdin.isatty():
+            raise BadParameter("an erasure is final. Confirm it with --yes.")
+        confirm(f"Erase {document_id} for good?", abort=True, err=True)
+    with o.open_for_writing() as (service, actor):
+        days = service.settings.min_retention_days
+        done = retention.erase(
+            service.ledger, document_id, reason, actor=actor, min_retention_days=days
+        )
+    emit(done, as_json, f"Erased {document_id}.")
+    if not done.scrubbed:
+        remark("Its bytes stay in PostgreSQL's files until you run `onrecord scrub`.")
+    if done.other_copies:
+        remark(f"The same file is also on record as {', '.join(done.other_copies)}.")
+
+
+def scrub(as_json: o.AsJson = False) -> None:
+    """Rewrite the database's files without erased bytes. Appends wait meanwhile."""
+    with o.open_for_reading() as service:
+        retention.scrub_erased(service.ledger)
+    emit({"scrubbed": True}, as_json, "Scrubbed.")

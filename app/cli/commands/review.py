@@ -1,0 +1,89 @@
+"""Commands by which a person changes a conclusion, or acts on it."""
+
+from typing import Annotated
+
+from pydantic import JsonValue
+from typer import Argument, Option
+
+from app.cli import options as o
+from app.cli.render.conclusions import show_conclusion
+from app.cli.render.output import emit
+from app.records.documents import decisions, review
+from app.state.search import parse_pairs
+
+Seen = Annotated[
+    int | None, Option("--revision", help="The revision you saw. Refused if it has changed since.")
+]
+
+
+def correct(
+    document_id: o.DocumentId,
+    values: Annotated[
+        list[str],
+        Argument(
+            metavar="FIELD=VALUE...",
+            help="total=33.90, items.2.amount=5.00, or a JSON list or row. FIELD= means absent.",
+        ),
+    ],
+    reason: o.Why,
+    revision: Seen = None,
+    extractor: o.Which = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Put your value in place of the model's. It survives re-extraction."""
+    pairs = parse_pairs(values, "total=33.90")
+    changes: dict[str, JsonValue] = {path: value or None for path, value in pairs.items()}
+    with o.open_for_writing() as (service, actor):
+        view = review.correct(
+            service.ledger,
+            document_id,
+            changes,
+            reason,
+            actor=actor,
+            extractor=extractor,
+            revision=revision,
+        )
+    emit(view, as_json, show_conclusion)
+
+
+def approve(
+    document_id: o.DocumentId,
+    reason: o.Why,
+    revision: Seen = None,
+    extractor: o.Which = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Accept a conclusion as it stands."""
+    with o.open_for_writing() as (service, actor):
+        view = review.approve(
+            service.ledger, document_id, reason, actor=actor, extractor=extractor, revision=revision
+        )
+    emit(view, as_json, show_conclusion)
+
+
+def promote(
+    extraction_id: Annotated[str, Argument(metavar="EXTRACTION_ID")],
+    reason: o.Why,
+    as_json: o.AsJson = False,
+) -> None:
+    """Make a candidate current, or an earlier extraction current again."""
+    with o.open_for_writing() as (service, actor):
+        view = review.promote(service.ledger, extraction_id, reason, actor=actor)
+    emit(view, as_json, show_conclusion)
+
+
+def decide(
+    document_id: o.DocumentId,
+    action: Annotated[str, Argument(help='What you did, such as "paid invoice 77".')],
+    revision: Annotated[
+        int | None, Option(help="The revision you acted on, if not the latest.")
+    ] = None,
+    extractor: o.Which = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Record that you acted on a conclusion."""
+    with o.open_for_writing() as (service, actor):
+        made = decisions.decide(
+            service.ledger, document_id, action, actor=actor, extractor=extractor, revision=revision
+        )
+    emit(made, as_json, f"Recorded {made.decision_id}, on revision {made.revision}.")

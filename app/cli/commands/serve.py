@@ -1,0 +1,97 @@
+"""Commands that stay up."""
+
+import asyncio
+import gc
+import signal
+import socket
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from app.cli import options as o
+from app.cli.render.output import err, remark
+from app.logs import configure_logs
+from app.state.catalog import list_keys
+from app.state.subscription import POLL_SECONDS, EventSubscription
+from app.wiring import Service
+from app.worker.signals import SIGNALS
+from inference.host.cores import lower_engine_priority
+from onrecord.errors import Code, RefusalError
+
+
+def serve(
+    port: Annotated[int, Option(min=0, max=65535)] = 8000,
+    host: Annotated[str, Option(help="Beyond loopback, put TLS in front.")] = "127.0.0.1",
+    no_engine: Annotated[bool, Option("--no-engine", help="Leave extraction to workers.")] = False,
+) -> None:
+    """Serve the console and the REST API, and extract what it is sent."""
+    from app.site import Site
+
+    configure_logs()
+    _exit_cleanly_on_signals()
+    # Bound first, so that a port in use is reported before a model is downloaded.
+    with _bind(host, port) as listener, o.open_for_signing() as service:
+        if not any(key.revoked_at is None for key in list_keys(service.ledger)):
+            err.print("Every request needs an API key, and there is none yet. Make one with:")
+            err.print("  onrecord keys create --role admin")
+        if not service.sign():
+            remark(
+                "This home has no signing key, so checkpoints and proofs are another host's job."
+            )
+        if not no_engine:
+            service.ready()
+            lower_engine_priority()
+        site = Site(service, with_engine=not no_engine)
+        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        # Otherwise every few large pages, a request waits while all that is loaded is looked over.
+        gc.freeze()
+        listener.listen()
+        remark(f"The console is at {address} and the API is described at {address}/docs")
+        site.run(listener)
+
+
+def worker() -> None:
+    """Extract what is pending in the ledger, and whatever is sent from now on."""
+
+    async def work(service: Service) -> None:
+        received: list[int] = []
+        for signal_ in SIGNALS:
+            signal.signal(signal_, lambda number, _: received.append(number))
+        async with service.running(
+            EventSubscription(service.ledger), with_engine=True, may_make_key=False
+        ):
+            while service.engine.is_alive and not received:
+                await asyncio.sleep(POLL_SECONDS)
+
+    configure_logs()
+    _exit_cleanly_on_signals()
+    with o.open_for_reading() as service:
+        # A worker may be the first to start, and on any host, so it signs only with a key it finds.
+        service.sign(may_make_key=False)
+        remark(f"Working as {service.ready()}")
+        asyncio.run(work(service))
+        service.sign(may_make_key=False)
+        if not service.engine.is_alive:
+            detail = "The engine has stopped, and its work is back in line. Start the worker again."
+            raise RefusalError(Code.ENGINE_CLOSED, detail)
+
+
+def _exit_cleanly_on_signals() -> None:
+    """uvicorn raises a signal again once it has stopped, when a last checkpoint is still due."""
+    for signal_ in SIGNALS:
+        signal.signal(signal_, lambda *_: sys.exit(0))
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # Accepted sockets inherit this. Without it a small response waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        detail = f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host."
+        raise RefusalError(Code.CANNOT_LISTEN, detail) from None
+    return listener

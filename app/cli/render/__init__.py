@@ -1,0 +1,1 @@
+"""Lays out results for a terminal, or draws them as SVG."""

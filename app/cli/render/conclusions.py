@@ -1,0 +1,213 @@
+"""Conclusions and explanations, laid out for a terminal."""
+
+from collections.abc import Iterator
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from app.audit.explain.explanation import (
+    CallView,
+    Explanation,
+    ExtractionView,
+    FieldAccount,
+    Happening,
+)
+from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, headline
+from app.cli.render.output import count, moment, status, table, text
+from app.state.changes import DecisionView, display_field, leaf_fields
+from app.state.views import ConclusionView
+
+BLANK = Text()
+
+
+def indented(*items: RenderableType, by: int = 2) -> Padding:
+    return Padding(Group(*items), (0, 0, 0, by), expand=False)
+
+
+def _heading(title: str) -> Group:
+    return Group(BLANK, text(title, "bold"))
+
+
+def _verdict(view: ConclusionView) -> Text:
+    approved = ", approved" if view.approved else ""
+    version = f"{view.extractor}@{view.extractor_version}"
+    return Text.assemble(status(view.status), approved, text(f"  {version}", "dim"))
+
+
+def _reasons(view: ConclusionView) -> list[Text]:
+    return [text(f"! {reason.detail}", "yellow") for reason in view.reasons]
+
+
+def show_conclusion(view: ConclusionView, title: str | None = None) -> Group:
+    rows = (
+        (
+            text(path, "cyan"),
+            text(" ".join(display_field(field).split()), "yellow" if field.review else ""),
+            text("by a person" if field.source == "person" else _percent(field.confidence), "dim"),
+        )
+        for path, field in leaf_fields(view.fields)
+    )
+    ids = f"{view.document_id}  {view.extraction_id}"
+    return Group(
+        Text.assemble(text(f"{title}  ", "bold") if title else "", _verdict(view)),
+        indented(*([table(rows)] if view.fields else []), *_reasons(view), text(ids, "dim")),
+        BLANK,
+    )
+
+
+def _percent(confidence: float | None) -> str:
+    return "" if confidence is None else f"{confidence:.0%}"
+
+
+def show_explanation(explanation: Explanation, *, full: bool = False) -> Group:
+    return Group(*_explanation(explanation, full))
+
+
+def _explanation(explanation: Explanation, full: bool) -> Iterator[RenderableType]:
+    document = explanation.document
+    yield Text.assemble(
+        text(document.file_name or document.document_id, "bold"),
+        text(f"  as of position {explanation.position}  ", "dim"),
+        "" if document.state == "active" else status(document.state),
+    )
+    notes = [*(explanation.reading.notes if explanation.reading else ())]
+    notes += [f"Under the legal hold {hold}." for hold in document.holds]
+    if document.duplicate_of:
+        notes.append(f"The same file came earlier, as {document.duplicate_of}.")
+    yield from (text(note, "yellow") for note in notes)
+
+    for conclusion in explanation.conclusions:
+        yield Group(BLANK, _verdict(conclusion), *_reasons(conclusion))
+        for answer in explanation.answers:
+            if answer.extractor == conclusion.extractor:
+                yield show_answer(answer)
+        if conclusion.checks:
+            yield _heading("Checks")
+            yield indented(table((status(c.outcome), c.check, c.detail) for c in conclusion.checks))
+        for found in explanation.fragility:
+            if found.extractor == conclusion.extractor:
+                yield Group(_heading("Fragility"), indented(show_fragility(found)))
+    yield _heading("History (UTC)")
+    yield indented(table(_timeline(explanation)))
+    for extraction in explanation.extractions:
+        yield _heading(f"Extraction {extraction.extraction_id}")
+        yield indented(table(_provenance(extraction, full)))
+    proof = explanation.proof
+    positions = ", ".join(str(inclusion.position) for inclusion in proof.inclusions)
+    yield _heading("Proof")
+    yield indented(
+        text(f"Events {positions} are in the tree of {proof.tree_size} events with the root"),
+        text(proof.root_hash),
+    )
+
+
+def show_answer(answer: FieldAccount) -> Group:
+    lines: list[RenderableType] = [text(answer.summary)]
+    if excerpt := answer.excerpt:
+        marked = Text.assemble(
+            text(excerpt.before, "dim"),
+            text(excerpt.quote, "bold reverse"),
+            text(excerpt.after, "dim"),
+        )
+        lines += (Text.assemble(("│ ", "dim"), line) for line in marked.split("\n"))
+    return Group(BLANK, text(answer.field, "bold cyan"), indented(*lines))
+
+
+def show_fragility(found: Fragility, *, every_field: bool = False) -> Group:
+    """By default, only the fields that have a knife-edge token."""
+    rows = [
+        (
+            text(field.field, "cyan"),
+            text(describe_chance(field.chance), "yellow" if field.knife_edges else ""),
+            "" if field.least_margin is None else f"{field.least_margin:.3f}",
+            "\n".join(map(_knife_edge, field.knife_edges)),
+        )
+        for field in found.fields
+        if every_field or field.knife_edges
+    ]
+    fields = table(rows, "field", "chance", "least margin", "knife-edge tokens")
+    return Group(text(headline(found)), *([fields] if rows else []))
+
+
+def _knife_edge(edge: KnifeEdge) -> str:
+    return f"{edge.chosen!r} over {edge.runner_up!r} by {edge.margin:.3f}"
+
+
+def _timeline(explanation: Explanation) -> Iterator[tuple[object, ...]]:
+    details: dict[int, list[str]] = {event.position: [] for event in explanation.events}
+    for revision in explanation.history:
+        details[revision.position] += (
+            f"{change.field}: {display_field(change.before)} → {display_field(change.after)}"
+            for change in revision.changes
+            if change.before
+        )
+    for decision in explanation.decisions:
+        details[decision.position].append(describe_decision(decision))
+    for event in explanation.events:
+        what = [event.type + _because(event), *details[event.position]]
+        who = event.actor.name or event.actor.id
+        yield text(event.position, "dim"), text(moment(event.time), "dim"), who, "\n".join(what)
+
+
+def _because(happening: Happening) -> str:
+    return f": “{happening.reason}”" if happening.reason else ""
+
+
+def describe_decision(decision: DecisionView) -> str:
+    changed = ", ".join(decision.changed_since)
+    return f"“{decision.action or 'erased'}”" + (f"; changed since: {changed}" if changed else "")
+
+
+def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[Text, str]]:
+    def row(label: str, value: str) -> tuple[Text, str]:
+        return text(label, "dim"), value
+
+    standing = (
+        "current" if extraction.current else "candidate" if extraction.candidate else "not current"
+    )
+    extractor = extraction.extractor
+    locale = f", locale {extraction.locale}" if extraction.locale else ""
+    yield row("status", f"{extraction.status}, {standing}")
+    yield row("extractor", f"{extractor.name}@{extractor.version}{locale}")
+    if engine := extraction.engine:
+        commit = f" at {engine.model.commit[:12]}" if engine.model.commit else ""
+        yield row("model", engine.model.name + commit)
+        yield row("engine", f"{engine.engine} {engine.engine_version}, {engine.backend}")
+    for what, retired in (("extractor", extractor.retired), ("model", engine and engine.retired)):
+        if retired:
+            yield row("retired", f"the {what}, on {retired.time[:10]}: “{retired.reason}”")
+    if extraction.failure:
+        yield row("failure", extraction.failure.detail)
+    for call in extraction.calls:
+        yield from (row(label, value) for label, value in _call(call, full))
+
+
+def _call(call: CallView, full: bool) -> Iterator[tuple[str, str]]:
+    late = ", superseded" if call.superseded else ""
+    yield "call", f"event {call.position}, guarantee {call.guarantee}{late}"
+    if full:
+        turns = (each.text or f"(erased: {each.owner})\n" for each in call.segments)
+        yield "prompt", call.prompt or "".join(turns)
+    elif call.prompt_token_ids:
+        yield "prompt", f"{count(len(call.prompt_token_ids), 'token')} (--full prints it)"
+    elif call.prompt:
+        yield "prompt", f"{count(len(call.segments), 'message')} (--full prints them)"
+    if context := call.context:
+        shown = (
+            "the whole text" if not context.left_out else count(len(context.passages), "passage")
+        )
+        examples = "".join(f"; precedent {each.document_id}" for each in context.precedents)
+        yield "context", shown + examples
+    if call.parameters:
+        yield "parameters", ", ".join(f"{name} {value}" for name, value in call.parameters)
+    yield "raw output", call.raw_output or call.error or "(erased)"
+    if call.followed_grammar is False:
+        yield "grammar", "not enforced; the quotes were checked afterwards"
+    if call.logits_digest:
+        yield "logits", call.logits_digest
+    if remote := call.remote:
+        for each in remote.exchanges:
+            yield "try", f"{each.problem or 'answered'}, after {each.running_ms} ms"
+        if remote.model:
+            yield "served by", f"{remote.model}, fingerprint {remote.system_fingerprint or 'none'}"

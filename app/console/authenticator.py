@@ -1,0 +1,89 @@
+"""What every console request passes through: a session, a CSRF check, a strict policy."""
+
+import secrets
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Annotated
+from urllib.parse import parse_qsl, urlencode
+
+from fastapi import Depends, Request, Response
+from fastapi.responses import RedirectResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import FormData
+
+from app.console.assets import ASSETS
+from app.console.rendering import render
+from app.console.sessions import COOKIE, Sessions
+from app.http.access import MAY
+from app.http.authenticator import Authenticator
+from app.http.problems import Problem
+from app.records.catalog.principals import Caller
+from onrecord.errors import Code, RefusalError
+
+# Before there is a session, the sign-in form's token is kept in this cookie.
+SIGN_IN_COOKIE = "onrecord_sign_in"
+# Each cell of a list is a field. The limit on a body's size is what bounds them.
+MAX_FORM_FIELDS = 100_000
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class SessionAuthenticator(Authenticator):
+    open_paths = frozenset({"/", *(asset.path for asset in ASSETS.values())})
+    upload_path = "/console/documents"
+    default_headers: Mapping[str, str] = {
+        **Authenticator.default_headers,
+        "Content-Security-Policy": POLICY,
+        # A copy in a browser's cache would outlive both the session and an erasure.
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "same-origin",
+        "Cross-Origin-Resource-Policy": "same-origin",
+    }
+
+    async def identify(self, request: Request) -> Caller:
+        sessions: Sessions = request.app.state.sessions
+        if not (session := await run_in_threadpool(sessions.find, request.cookies.get(COOKIE, ""))):
+            raise RefusalError(Code.UNAUTHORIZED, "Your session has ended. Sign in again.")
+        request.scope.update(session=session, caller=session.caller)
+        request.scope["may"] = {name for name in MAY if session.caller.role in MAY[name]}
+        # A browser sends a form's empty boxes too, and they ask for nothing.
+        request.scope["query_string"] = urlencode(parse_qsl(request.url.query)).encode()
+        return session.caller
+
+    def refuse(self, request: Request, problem: Response) -> Response:
+        """A page for a person who navigated here, and the API's problem for a script."""
+        if "text/html" not in request.headers.get("accept", ""):
+            return problem
+        if problem.status_code == HTTPStatus.UNAUTHORIZED and request.method == "GET":
+            here = f"{request.url.path}?{request.url.query}".removesuffix("?")
+            return RedirectResponse(f"/?{urlencode({'next': here})}", HTTPStatus.SEE_OTHER)
+        found = Problem.model_validate_json(bytes(problem.body))
+        return render(request, "problem.html", problem.status_code, problem=found)
+
+
+async def _form(request: Request) -> FormData:
+    return await request.form(max_files=0, max_fields=MAX_FORM_FIELDS)
+
+
+TheForm = Annotated[FormData, Depends(_form)]
+
+
+async def require_own_form(request: Request) -> None:
+    """Refuses a change that another site's page asks for. Every route depends on this."""
+    if request.method in ("GET", "HEAD"):
+        return
+    session = request.scope.get("session")
+    expected = session.csrf if session else request.cookies.get(SIGN_IN_COOKIE, "")
+    given = request.headers.get("x-csrf-token", "")
+    # Looking for the token in an upload would put all of it in memory.
+    if not given and request.scope["path"] != SessionAuthenticator.upload_path:
+        given = str((await _form(request)).get("csrf", ""))
+    # A neighbour on another port or subdomain can plant a cookie, but not forge this header.
+    is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    if not (is_ours and expected and secrets.compare_digest(ascii(given), ascii(expected))):
+        raise RefusalError(
+            Code.FORBIDDEN,
+            "This form is out of date, or came from another site. Load the page again.",
+        )

@@ -1,0 +1,1 @@
+"""Turns stored state into the values that templates show."""

@@ -1,0 +1,83 @@
+"""Everything that the page of one document shows, at one moment."""
+
+from dataclasses import dataclass
+
+from app.audit.explain.explain import explain
+from app.audit.explain.explanation import Explanation, ExtractionView, RevisionView
+from app.console.view_models.field_table import Entry, cells, lay_out
+from app.console.view_models.highlights import MarkedPage, mark
+from app.console.view_models.timeline import Moment, timeline
+from app.http.access import SEE_WITHDRAWN
+from app.reading.result import Reading
+from app.records.catalog.principals import Caller
+from app.state.record import load_record, pick_conclusion
+from app.state.views import ConclusionView
+from ledger.store.ledger import Ledger
+from projections.document import State
+
+
+@dataclass(frozen=True)
+class DocumentViewModel:
+    explanation: Explanation
+    conclusion: ConclusionView
+    extractions: list[ExtractionView]
+    history: list[RevisionView]
+    entries: list[Entry]
+    reading: Reading | None
+    pages: list[MarkedPage]
+    is_past: bool
+    timeline: list[Moment]
+    """Up to the present, even where the rest shows the past."""
+    state: State
+    """At present."""
+
+    @property
+    def path(self) -> str:
+        return f"/console/documents/{self.explanation.document_id}"
+
+    @property
+    def moment(self) -> Moment:
+        return [m for m in self.timeline if m.happening.position <= self.explanation.position][-1]
+
+    @property
+    def is_editable(self) -> bool:
+        return not self.is_past and self.state == "active" and self.conclusion.status != "pending"
+
+
+def build_view_model(
+    ledger: Ledger,
+    caller: Caller,
+    document_id: str,
+    extractor: str | None,
+    as_of: str | None = None,
+) -> DocumentViewModel:
+    """With no extractor named, the document's first."""
+    explanation = explain(
+        ledger, document_id, as_of=as_of, with_withdrawn=caller.role in SEE_WITHDRAWN
+    )
+    record = load_record(ledger, document_id, explanation.position)
+    present = record if as_of is None else load_record(ledger, document_id)
+    if not record.document.conclusions:
+        # The position is between the events of the document's arrival, which share a transaction.
+        return build_view_model(
+            ledger, caller, document_id, extractor, str(explanation.position + 1)
+        )
+    default = record.document.conclusions[0].extractor
+    name = pick_conclusion(record.document, extractor or default).extractor
+    conclusion = next(each for each in explanation.conclusions if each.extractor == name)
+    extractions = [each for each in explanation.extractions if each.extractor.name == name]
+    current = next(each for each in extractions if each.current)
+    entries = lay_out(current.extractor.definition, conclusion, explanation.answers)
+    reading = record.contents.get(record.document.reading, Reading)
+    return DocumentViewModel(
+        explanation=explanation,
+        conclusion=conclusion,
+        extractions=extractions,
+        history=[each for each in explanation.history if each.extractor == name],
+        entries=entries,
+        reading=reading,
+        pages=mark(reading, cells(entries)) if reading else [],
+        is_past=as_of is not None,
+        timeline=timeline(present, name),
+        state=present.document.state,
+    )

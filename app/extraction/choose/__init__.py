@@ -1,0 +1,1 @@
+"""Builds the prompts and grammars with which the model chooses among candidates."""

@@ -1,0 +1,46 @@
+"""The record of what a call was shown."""
+
+from typing import Literal
+
+from app.extraction.text.spans import TextSpan
+from ledger.format.value import Value
+
+RETRIEVER = "passages/1"
+
+
+class Passage(Value):
+    """Code point offsets into a stored text."""
+
+    start: int
+    end: int
+    score: float | None = None
+    """How well it matched the field, if it was retrieved."""
+
+
+class ShownPrecedent(Value):
+    document_id: str
+    revision: int
+    score: float
+    """From the index."""
+    similarity: float
+    """From 0 to 1, by the two texts. The most similar are shown."""
+    passages: tuple[Passage, ...]
+
+
+class Context(Value):
+    fields: tuple[str, ...]
+    """The fields that the call asks for."""
+    method: Literal["whole", "retrieved", "window"]
+    passages: tuple[Passage, ...]
+    left_out: tuple[Passage, ...] = ()
+    """The rest of the document, which this call did not see."""
+    unswept_from: int | None = None
+    """Where the windows stop, if a list's document needs more of them than are allowed."""
+    precedents: tuple[ShownPrecedent, ...] = ()
+    examples_left_out: int = 0
+    """How many examples and precedents did not fit the model's context."""
+    retriever: str = RETRIEVER
+
+    @property
+    def spans(self) -> list[TextSpan]:
+        return [TextSpan(passage.start, passage.end) for passage in self.passages]

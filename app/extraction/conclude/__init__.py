@@ -1,0 +1,1 @@
+"""Parses stored answers into fields, checks them, and flags them for review."""

@@ -1,0 +1,186 @@
+"""A model's answer as JSON values that know where they were written, and how narrowly."""
+
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from inference.engine import Answer
+from ledger.format.fields import ClosestChoice
+from onrecord.errors import Code, RefusalError
+
+_TOKEN = rb'"(?:[^"\\]|\\.)*"|[\[\]{}]|[^\s,:\[\]{}"]+'
+
+
+@dataclass(frozen=True)
+class JsonNode:
+    value: "str | bool | list[JsonNode] | dict[str, JsonNode] | None"
+    start: int
+    end: int
+    """Offsets into the answer's UTF-8 bytes."""
+
+
+class Certainty(NamedTuple):
+    confidence: float | None
+    closest: ClosestChoice | None
+
+
+class _Fork(NamedTuple):
+    """A step that had a runner-up."""
+
+    start: int
+    offset: int
+    """Where the runner-up parts from the answer. If it never does, the chosen token's last byte."""
+    instead: bytes | None
+    """The answer as far as the runner-up would have taken it. None if that is the same text."""
+    choice: ClosestChoice
+
+
+class _Bound(NamedTuple):
+    """A step whose runner-up the engine did not report. It counts as the strongest possible."""
+
+    start: int
+    end: int
+    margin: float
+
+    def touches(self, node: JsonNode) -> bool:
+        return self.start < node.end and node.start < self.end
+
+
+class ParsedOutput:
+    def __init__(self, call: int, answer: Answer) -> None:
+        self.call = call
+        if answer.finish_reason == "length":
+            raise RefusalError(
+                Code.OUTPUT_CUT_OFF,
+                f"the answer to call {call + 1} was cut off at its limit of tokens; "
+                "raise or remove the extractor's parameters.max_tokens",
+            )
+        try:
+            json.loads(answer.text, parse_int=str)
+            self._written = answer.text.encode()
+            tokens = re.finditer(_TOKEN, self._written)
+            self.root = _node(next(tokens), tokens)
+        except (ValueError, RecursionError) as error:
+            raise self.invalid(f"is not valid JSON ({error})") from None
+        self._measured = bool(answer.steps)
+        self._forks = list(self._find_forks(answer))
+        starts = [0, *(step.end for step in answer.steps)]
+        self._bounds = [
+            _Bound(start, step.end, step.least_margin)
+            for start, step in zip(starts, answer.steps, strict=False)
+            if step.least_margin is not None
+        ]
+
+    def invalid(self, problem: str) -> RefusalError:
+        return RefusalError(
+            Code.OUTPUT_INVALID,
+            f"the answer to call {self.call + 1} {problem}; use an engine that follows the grammar",
+        )
+
+    def members(self, node: JsonNode, names: list[str]) -> dict[str, JsonNode]:
+        if not isinstance(node.value, dict) or node.value.keys() != set(names):
+            raise self.invalid(f"is not an object with the keys {', '.join(names)}")
+        return node.value
+
+    def certainty(
+        self, node: JsonNode, harmless: Callable[[bytes], bool] = lambda _: False
+    ) -> Certainty:
+        """The chance of winning every fork inside a value, each against its runner-up.
+
+        `harmless` is given the value as the runner-up would have begun it.
+        """
+        inside = self._inside(node)
+        rivals = [
+            fork
+            for fork in inside
+            if fork.instead and fork.offset < node.end and not harmless(fork.instead[node.start :])
+        ]
+        return self._of(rivals, inside, [one for one in self._bounds if one.touches(node)])
+
+    def certainty_of_length(self, node: JsonNode) -> Certainty:
+        """As `certainty`, for the choices between one more item of a list and its end."""
+        items = node.value if isinstance(node.value, list) else []
+        between = [
+            fork
+            for fork in self._inside(node)
+            if not any(item.start <= fork.offset < item.end for item in items)
+        ]
+        rivals = [fork for fork in between if fork.instead and fork.offset < node.end]
+        bounds = [
+            bound
+            for bound in self._bounds
+            if bound.touches(node)
+            and not any(item.start < bound.start and bound.end <= item.end for item in items)
+        ]
+        return self._of(rivals, between, bounds)
+
+    def rivals(self, node: JsonNode) -> list[ClosestChoice]:
+        """The steps inside a value whose runner-up would have written another text there."""
+        forks = self._inside(node)
+        return [fork.choice for fork in forks if fork.instead and fork.offset < node.end]
+
+    def _inside(self, node: JsonNode) -> list[_Fork]:
+        return [fork for fork in self._forks if node.start <= fork.offset and fork.start < node.end]
+
+    def _of(self, rivals: list[_Fork], every: list[_Fork], bounds: list[_Bound]) -> Certainty:
+        if not self._measured:
+            return Certainty(None, None)
+        margins = [*(fork.choice.margin for fork in rivals), *(bound.margin for bound in bounds)]
+        chance = math.prod(1 / (1 + math.exp(-max(margin, -50))) for margin in margins)
+        choices = (fork.choice for fork in rivals or every)
+        closest = min(choices, key=lambda one: one.margin, default=None)
+        if closest and not rivals:
+            closest = closest.model_copy(update={"harmless": True})
+        return Certainty(round(chance, 4), closest)
+
+    def _find_forks(self, answer: Answer) -> Iterator[_Fork]:
+        start = 0
+        for index, step in enumerate(answer.steps):
+            if step.runner_up is not None and step.margin is not None:
+                rival = step.runner_up.text.encode()
+                shared = len(rival)
+                while shared and not self._written.startswith(rival[:shared], start):
+                    shared -= 1
+                choice = ClosestChoice(
+                    call=self.call,
+                    step=index,
+                    chosen=step.chosen.text,
+                    runner_up=step.runner_up.text,
+                    margin=step.margin,
+                )
+                if shared < len(rival):
+                    yield _Fork(start, start + shared, self._written[:start] + rival, choice)
+                else:  # A runner-up that spells the same text in other tokens is no rival.
+                    yield _Fork(start, max(start, step.end - 1), None, choice)
+            start = step.end
+
+
+def weakest(certainties: list[Certainty]) -> Certainty:
+    def strength(one: Certainty) -> tuple[float, bool, float]:
+        if one.closest is None:
+            return one.confidence or 0, True, math.inf
+        return one.confidence or 0, one.closest.harmless, one.closest.margin
+
+    if any(one.confidence is None for one in certainties):
+        return Certainty(None, None)
+    return min(certainties, key=strength, default=Certainty(None, None))
+
+
+def _node(token: re.Match[bytes], rest: Iterator[re.Match[bytes]]) -> JsonNode:
+    if token[0] not in (b"[", b"{"):
+        value = json.loads(token[0], parse_int=str, parse_float=str, parse_constant=str)
+        if isinstance(value, str):
+            value.encode()  # An escaped half of an emoji could never be stored.
+        return JsonNode(value, *token.span())
+    children = []
+    while (inner := next(rest))[0] not in (b"]", b"}"):
+        children.append(_node(inner, rest))
+    if token[0] == b"[":
+        return JsonNode(children, token.start(), inner.end())
+    members = {str(key.value): one for key, one in zip(children[::2], children[1::2], strict=True)}
+    if 2 * len(members) != len(children):
+        raise ValueError("a key is given twice")
+    return JsonNode(members, token.start(), inner.end())

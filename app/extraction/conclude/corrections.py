@@ -1,0 +1,120 @@
+"""A person's changes to concluded fields."""
+
+import re
+from collections.abc import Mapping
+from decimal import Decimal
+
+from pydantic import JsonValue
+
+from app.extraction.evidence import given as values
+from app.extraction.evidence.given import Maker, Row
+from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around
+from app.extraction.values.document import TypedText
+from app.reading.result import Reading
+from ledger.format.fields import Field
+
+# Leading zeros mark a code, whose every digit counts.
+_QUANTITY = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+
+
+def correct(
+    extractor: Extractor,
+    reading: Reading,
+    *,
+    locale: str | None,
+    current: Mapping[str, Field],
+    changes: Mapping[str, JsonValue],
+) -> dict[str, Field]:
+    """The new top-level fields that the changes touch.
+
+    A key is `total`, `items`, `items.2` or `items.2.amount`. Items count from 0 and keep their
+    numbers until every change is made, so that removing one does not renumber the next.
+    """
+    make = values.strict(reading, TypedText(reading.text, locale))
+    corrected: dict[str, Field] = {}
+    lists: dict[str, list[Row | None]] = {}
+    for path, given in changes.items():
+        name, *steps = path.split(".")
+        if name not in extractor.field_names:
+            raise values.unknown(name, extractor.field_names)
+        spec = extractor.field(name)
+        if not steps:
+            corrected[name] = values.given_field(spec, given, name, make)
+            lists.pop(name, None)
+            continue
+        if name not in lists:
+            lists[name] = list(values.rows_of(spec, corrected.get(name, current.get(name))))
+        _change_item(reading.text, spec, lists[name], steps, given, make)
+    for name, rows in lists.items():
+        settled = [
+            {column: cell.model_copy(update={"review": False}) for column, cell in row.items()}
+            for row in rows
+            if row is not None
+        ]
+        like = Field(status="found", source="person")
+        corrected[name] = values.list_field(extractor.field(name), settled, like)
+    return corrected
+
+
+def same_value(a: Field, b: Field) -> bool:
+    """Whether two fields say the same, however they came to say it."""
+    if a.currency and b.currency and a.currency != b.currency:
+        return False
+    if isinstance(a.value, list) and isinstance(b.value, list):
+        return len(a.value) == len(b.value) and all(map(_same_item, a.value, b.value))
+    if isinstance(a.value, str) and isinstance(b.value, str):
+        if re.fullmatch(_QUANTITY, a.value) and re.fullmatch(_QUANTITY, b.value):
+            return Decimal(a.value) == Decimal(b.value)
+        return collapse_whitespace(a.value) == collapse_whitespace(b.value)
+    if a.value in (None, []) and b.value in (None, []):
+        return set(a.candidates) == set(b.candidates) and (
+            bool(a.candidates)
+            or collapse_whitespace(a.quote or "") == collapse_whitespace(b.quote or "")
+        )
+    return a.value == b.value
+
+
+def _same_item(a: Field | Row, b: Field | Row) -> bool:
+    if isinstance(a, Field) or isinstance(b, Field):
+        return isinstance(a, Field) and isinstance(b, Field) and same_value(a, b)
+    return a.keys() == b.keys() and all(same_value(a[name], b[name]) for name in a)
+
+
+def _change_item(
+    text: str,
+    spec: FieldSpec,
+    rows: list[Row | None],
+    steps: list[str],
+    given: JsonValue,
+    make: Maker,
+) -> None:
+    path, names = ".".join([spec.name, *steps]), [column.name for column in spec.fields]
+    if spec.type != "list":
+        raise values.unknown(path, [spec.name])
+    if not re.fullmatch(r"[0-9]{1,6}", steps[0]) or steps[1:] not in ([], *([n] for n in names)):
+        raise values.unknown(path, [f"{spec.name}.0", *(f"{spec.name}.0.{n}" for n in names)])
+    index, removing = int(steps[0]), given is None and len(steps) == 1
+    if index > len(rows) or (index == len(rows) and given is None):
+        raise values.invalid(path, f"is past the end: there are {len(rows)} items, counted from 0")
+    if index == len(rows):
+        rows.append(None)
+    near = _position(text, rows, index)
+    if removing:
+        rows[index] = None
+    elif len(steps) == 1:
+        rows[index] = values.given_row(spec, given, path, make, near)
+    else:
+        row = rows[index] or values.given_row(spec, {}, path, make, near)
+        rows[index] = row | {steps[1]: make(spec.fields[names.index(steps[1])], given, path, near)}
+
+
+def _position(text: str, rows: list[Row | None], index: int) -> TextSpan:
+    """Where to start looking for an item's evidence: on its line, or after the item before."""
+    for at in range(index, -1, -1):
+        for cell in (rows[at] or {}).values():
+            if cell.evidence:
+                line = line_around(text, TextSpan(cell.evidence[0].start, cell.evidence[0].end))
+                start = line.start if at == index else min(line.end + 1, len(text))
+                return TextSpan(start, start)
+    return TextSpan(0, 0)

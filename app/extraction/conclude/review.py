@@ -1,0 +1,100 @@
+"""Which fields a person should look at, and why."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from app.extraction.choose.context import Context
+from app.extraction.conclude.lists import missed_lines
+from app.extraction.evidence.given import list_field, rows_of
+from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
+from app.extraction.text.spans import TextSpan
+from app.reading.result import Reading
+from ledger.format.fields import Field, Reason
+
+# A text that ends this near the grammar's limit was probably ended by it.
+LIMIT_SLACK = 20
+
+Doubt = tuple[str, str]
+
+
+def flag(
+    extractor: Extractor, reading: Reading, fields: Mapping[str, Field], contexts: Sequence[Context]
+) -> tuple[dict[str, Field], list[Reason]]:
+    """The fields with `review` set, and a reason for each that has it."""
+    flagged, reasons = {}, []
+    others = [TextSpan(at.start, at.end) for field in fields.values() for at in field.evidence]
+    for spec in extractor.fields:
+        field = fields[spec.name]
+        doubts = list(_doubts(spec, field, spec.name, extractor.review_below))
+        if spec.type == "list":
+            field, more = _flag_cells(spec, field, extractor.review_below)
+            doubts += more + list(_incomplete(spec, field, reading.text, others, contexts))
+        flagged[spec.name] = field.model_copy(update={"review": bool(doubts)})
+        reasons += [Reason(code=code, field=spec.name, detail=detail) for code, detail in doubts]
+    if reading.unread_pages:
+        pages = ", ".join(map(str, reading.unread_pages))
+        reasons.append(Reason(code="unread_page", detail=f"these pages were not read: {pages}"))
+    return flagged, reasons
+
+
+def _doubts(spec: FieldSpec, field: Field, path: str, threshold: float) -> Iterator[Doubt]:
+    if field.status == "unread":
+        yield "unread", f"{path} was not found, but may stand on a page that was not read"
+    elif field.status == "not_found" and spec.required:
+        yield "missing", f"{path} is required and was not found"
+    elif field.status == "ambiguous":
+        yield (
+            "ambiguous",
+            f"{path} is {field.quote!r}, which could be {' or '.join(field.candidates)}; "
+            "a locale may settle it",
+        )
+    elif field.status == "invalid" and field.quote:
+        yield "invalid", f"{path} is {field.quote!r}, which gives no exact {spec.type}"
+    elif field.status == "invalid":
+        yield "invalid", f"the model's answer for {path} is not one that the document allows"
+    elif field.confidence is None and threshold > 0:
+        yield (
+            "unknown_confidence",
+            f"{path} has no confidence, since the engine told nothing of its tokens; "
+            "with review_below: 0 the extractor accepts such values",
+        )
+    elif field.confidence is not None and field.confidence < threshold:
+        yield "low_confidence", f"{path} has confidence {field.confidence:g}, below {threshold:g}"
+    unlimited = spec.type == "text" and spec.max_length is None
+    if unlimited and len(str(field.value)) > MAX_LENGTH - LIMIT_SLACK:
+        yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"
+
+
+def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field, list[Doubt]]:
+    doubts, rows = [], rows_of(spec, field)
+    for index, row in enumerate(rows):
+        for column in spec.columns:
+            path = f"{spec.name}.{index}" + ("" if spec.of else f".{column.name}")
+            found = list(_doubts(column, row[column.name], path, threshold))
+            row[column.name] = row[column.name].model_copy(update={"review": bool(found)})
+            # The list's confidence is that of its weakest cell, and has its own reason.
+            doubts += [doubt for doubt in found if not doubt[0].endswith("_confidence")]
+    return list_field(spec, rows, field) if rows else field, doubts[:10]
+
+
+def _incomplete(
+    spec: FieldSpec,
+    field: Field,
+    text: str,
+    others: Sequence[TextSpan],
+    contexts: Sequence[Context],
+) -> Iterator[Doubt]:
+    rows = rows_of(spec, field)
+    if not spec.swept:
+        if spec.max_items is None and len(rows) == MAX_ITEMS:
+            yield "at_limit", f"{spec.name} may have more than {MAX_ITEMS} items; set its max_items"
+        return
+    if (rows or spec.fields) and (missed := missed_lines(text, rows, others)):
+        first = text.count("\n", 0, missed[0].start) + 1
+        yield (
+            "items_missed",
+            f"{spec.name} may lack items: {len(missed)} more line(s) look like one, "
+            f"the first being line {first}",
+        )
+    stops = {one.unswept_from for one in contexts if spec.name in one.fields and one.unswept_from}
+    for stop in stops:
+        yield "partly_read", f"{spec.name} was gathered from the first {stop} characters only"

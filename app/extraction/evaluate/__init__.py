@@ -1,0 +1,1 @@
+"""Scores extracted fields against labels."""

@@ -1,0 +1,1 @@
+"""Locates a known value in a document, and makes a field of it."""

@@ -1,0 +1,1 @@
+"""Lists each field's candidates, and the passages that hold them."""

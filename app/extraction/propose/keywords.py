@@ -1,0 +1,72 @@
+"""The words that a field is looked for by."""
+
+import re
+from functools import lru_cache
+
+from app.extraction.spec.extractor import FieldSpec
+from app.extraction.text.spans import UNSPACED
+
+# Cutting words short stems them well enough in most languages, and needs no dictionary.
+STEM_LENGTH = 6
+
+_COMMON = "a an and are as at be by each for from if in is it its not of on or that the this to"
+
+
+def keywords(spec: FieldSpec) -> tuple[tuple[re.Pattern[str], float], ...]:
+    """Patterns for lower-case text, with weights. A description's words count for less."""
+    return _keywords(spec.name, spec.description, spec.search + spec.labels)
+
+
+def relevance(spec: FieldSpec, text: str) -> float:
+    folded = text.lower()
+    return sum(weight for pattern, weight in keywords(spec) if pattern.search(folded))
+
+
+def first_of(phrases: tuple[str, ...], text: str) -> int | None:
+    """Where the first of some phrases starts, if the text has one."""
+    found = _any_of(phrases).search(text) if phrases else None
+    return found.start() if found else None
+
+
+def without(phrases: tuple[str, ...], text: str) -> str:
+    return _any_of(phrases).sub("", text) if phrases else text
+
+
+@lru_cache(maxsize=1024)
+def _any_of(phrases: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(_phrase_pattern, phrases)), re.IGNORECASE)
+
+
+@lru_cache(maxsize=1024)
+def _keywords(
+    name: str, description: str, search: tuple[str, ...]
+) -> tuple[tuple[re.Pattern[str], float], ...]:
+    def telling(text: str) -> list[str]:
+        return [word for word in _words(text) if word not in _COMMON.split()]
+
+    weights = {_pattern([word]): 0.5 for word in telling(description) if not search}
+    weights |= {_pattern([word]): 1.0 for word in telling(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))}
+    weights |= {_phrase_pattern(phrase): 1.0 for phrase in search}
+    return tuple((re.compile(pattern), weight) for pattern, weight in weights.items())
+
+
+def _phrase_pattern(phrase: str) -> str:
+    """A phrase with marks in it, such as `/s/`, is matched as it stands."""
+    plain = re.fullmatch(r"[^\W_]+([ -][^\W_]+)*", phrase)
+    return _pattern(_words(phrase)) if plain else re.escape(phrase.lower())
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\W_]+", text.lower())
+
+
+def _pattern(words: list[str]) -> str:
+    if re.match(f"[{UNSPACED}]", words[0]):
+        return r"\W*".join(words)
+    stems = [
+        word[:STEM_LENGTH] + r"\w{0,20}"
+        if len(word) >= STEM_LENGTH
+        else (word.removesuffix("s") if len(word) > 3 else word) + r"s?(?![^\W\d])"
+        for word in words
+    ]
+    return r"\b" + r"\W{1,5}".join(stems)

@@ -1,0 +1,140 @@
+"""Runs of lines that look like a postal address or like the name of a business.
+
+A small model takes the first line for the name and the second for the address, whatever they say.
+These narrow its choice, as the patterns for dates and amounts do.
+"""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from app.extraction.text.spans import TextSpan, lines
+
+MAX_ADDRESS_LINES = 7
+HEAD_LINES = 8
+# A longer line is prose or noise, and the patterns below would be slow on it.
+MAX_LINE_CHARACTERS = 1000
+
+_STREET = (
+    r"(?i)\b(street|st|road|rd|avenue|ave|lane|drive|boulevard|blvd|highway|hwy|way|square|place|"
+    r"floor|flr|level|suite|unit|lot|block|blk|building|box|rue|chemin|route|via|viale|piazza|"
+    r"calle|avenida|carrer|rua|ul|ulica|jalan|jln|jl|lorong|persiaran|taman|marg|nagar|đường)\b"
+    r"|(straße|strasse|str\.|weg|platz|allee|gasse|straat|laan|plein|gatan|vej|veien) ?\d"
+)
+_PLACE = r"\b\w{1,30}(?= (?i:street|road|avenue|lane|drive|boulevard)\b|, [A-Z]{2} \d{5}\b)"
+_HOUSE = r"(?i)^\W*((no|nr)\W{0,3})?[a-z]{0,3}[-. ]?\d{1,5}[a-z]?\b.*[^\W\d]{3}"
+_POSTCODE = (
+    r"(?<![\w(/-])\d{4,6}(-\d{3,4})?[ ,]{1,3}[^\W\d]{2}|[^\W\d][ ,.]{1,3}\d{4,6}(-\d{4})?[.,]?\s*$"
+    r"|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b|\b[A-Z]\d[A-Z] ?\d[A-Z]\d\b|\b\d\d-\d{3} [^\W\d]"
+)
+# An amount, a time, a date, a telephone or registration number, a label, a rule.
+_OTHER_MATTER = (
+    r"(?i)\d[.,]\d\d\s*[a-z*€]{0,3}$|(\b\d\d[ .]){4}\d\d\b|[¥￥] ?\d|\d円"
+    r"|\d:\d\d|\d\d[/.-]\d\d[/.-]\d\d(\d\d)?\b|\d{7}|\d{5}-?[a-z]\b"
+    r"|\d{2,4}[- ]+\d{3,4}[- ]\d{4}|(?<!^no)(?<=[^\W\d]{2}) ?:|[-=*_]{4}"
+)
+_GREETING = r"(?i)\W*(welcome( to\b|\W*$)|thank(s| you)( for \w+ (at|with)\b|.*))\s*"
+_CUSTOMER = r"(?i)\b((bill(ed)?|sold|ship|invoice) to\b|(customer|client|kunde) ?:)"
+_LEGAL_FORM = (
+    r"(?i)\b(?:(?:ltd|limited|inc|incorporated|llc|llp|plc|corp|corporation|company|gmbh|ag|kg|sarl|"
+    r"sas|srl|spa|oy|pty|pte|pvt|sdn|bhd|berhad|enterprises?|trading)\b\.?|s/b\b|co\.|& co\b|"
+    r"[bn]\.v\.|s\.a\.|s\.l\.|s\.r\.l\.|s\.p\.a\.|sp\. z o\.o\.)(?![. ]*(?:no|reg|id)\b)"
+)
+
+
+def find_addresses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
+    """Each starts at a block's first address line, and ends at its postcode or after it."""
+    found = []
+    for span in within:
+        every = [_past_label(text, line) for line in _short_lines(text, span)]
+        for plain, group in groupby(every, lambda line: _is_plain(line.of(text))):
+            block = list(group) if plain else []
+            openers = [at for at, line in enumerate(block) if _opens_address(line.of(text))]
+            # Lines before the first with a number may name a building, or the business.
+            numbered = [at for at in openers if re.search(r"\d", block[at].of(text))]
+            for at in dict.fromkeys([*openers[:1], *numbered[:1]]):
+                found += _endings(text, block[at : at + MAX_ADDRESS_LINES])
+    return found
+
+
+def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
+    """Names that end in a legal form; and the head's other lines, if none of them stands there."""
+    every = [_past_greeting(text, line) for span in within for line in _short_lines(text, span)]
+    addresses = find_addresses(text, within)
+    found = []
+    for index, line in enumerate(every):
+        forms = list(re.compile(_LEGAL_FORM).finditer(text, *line))
+        if not forms or re.search(r"\d[.,]\d\d\b", line.of(text)):
+            continue
+        marks = (text.rfind(mark, line.start, forms[0].start()) + 1 for mark in ":\t")
+        start = max(line.start, *marks)
+        start += len(re.findall(r"^[#*\s]*(?:\d{5,}\s+)?", text[start : line.end])[0])
+        ends = [forms[-1].end()]
+        if re.fullmatch(r"( [^\W\d]+){1,3}\.?", text[ends[0] : line.end]):
+            ends.append(line.end)
+        starts = [start] if re.search(r"[^\W\d]", text[start : forms[0].start()]) else []
+        # A name that has hardly begun on its line began on one above.
+        for above in reversed(every[max(0, index - 2) : index]):
+            own = re.findall(r"[^\W\d]{2,}", text[start : forms[0].start()])
+            joined = not text[above.end : start].strip() and _is_plain(above.of(text))
+            if not joined or (len(own) > 1 and "&" not in text[above.end - 1 : start + 1]):
+                break
+            starts.append(start := above.start)
+        found += [TextSpan(first, last) for first in starts for last in ends]
+    head = [line for line in every if not addresses or line.end <= addresses[0].start][-HEAD_LINES:]
+    head = head if addresses and head else every[:HEAD_LINES]
+    theirs = [
+        line for line in head if re.search(_CUSTOMER, text[max(0, line.start - 20) : line.end])
+    ]
+    if not any(name.overlaps(line) for name in found for line in head if line not in theirs):
+        for line in head:
+            bare = re.compile(r"(.*?[^\W\d]{2}.*?)(\s*\(?\w{0,3}\d{5}.*)?$").match(text, *line)
+            if bare and _is_plain(bare[1]):
+                found.append(TextSpan(*bare.span(1)))
+    return found
+
+
+def without_places(line: str) -> str:
+    """The line with the names of streets and towns blanked: `Bill Street` is no bill."""
+    return re.sub(_PLACE, lambda name: " " * len(name[0]), line)
+
+
+def _short_lines(text: str, within: TextSpan) -> list[TextSpan]:
+    return [line for line in lines(text, within) if line.end - line.start <= MAX_LINE_CHARACTERS]
+
+
+def _is_plain(line: str) -> bool:
+    return bool(re.search(r"[^\W\d]{2}|^\W*\d{5}\W*$", line)) and not re.search(_OTHER_MATTER, line)
+
+
+def _opens_address(line: str) -> bool:
+    if re.search(_LEGAL_FORM, line):
+        return False
+    return bool(re.search(_STREET, line) or re.search(_HOUSE, line) or line.rstrip().endswith(","))
+
+
+def _past_greeting(text: str, line: TextSpan) -> TextSpan:
+    greeting = re.compile(_GREETING).match(text, *line)
+    return TextSpan(greeting.end(), line.end) if greeting else line
+
+
+def _past_label(text: str, line: TextSpan) -> TextSpan:
+    """`Address: 9 Kiln Road` and `Acme Ltd, 9 Kiln Road` from the 9."""
+    lead = re.compile(
+        rf"(?!no\b)[^:\d]*[^\W\d]{{2}} ?: ?|.*(?:{_LEGAL_FORM[4:]}) ?[,|·•–-] ?", re.IGNORECASE
+    )
+    if (match := lead.match(text, *line)) and re.search(_STREET, text[match.end() : line.end]):
+        return TextSpan(match.end(), line.end)
+    return line
+
+
+def _endings(text: str, block: list[TextSpan]) -> list[TextSpan]:
+    said = [line.of(text) for line in block]
+    coded = [at for at, line in enumerate(said) if re.search(_POSTCODE, line)]
+    if not (coded and (len(said) > 1 or "," in said[0])) and not (
+        re.search(_STREET, " ".join(said)) or (re.search(_HOUSE, said[0]) and "," in said[0])
+    ):
+        return []
+    first = next((at for at in coded if at), coded[0] if coded else 0)
+    ends = [at for at in range(first, len(block)) if not said[at].rstrip().endswith(",")]
+    return [TextSpan(block[0].start, block[at].end) for at in ends or [len(block) - 1]]

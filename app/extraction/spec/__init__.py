@@ -1,0 +1,1 @@
+"""The extractor's definition, and the files and templates that it is written in."""

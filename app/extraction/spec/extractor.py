@@ -1,0 +1,211 @@
+"""What to extract from a document, and how to ask for it."""
+
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import ConfigDict, JsonValue, StringConstraints, field_validator, model_validator
+
+from ledger.format.value import Value
+
+ScalarType = Literal[
+    "text",
+    "identifier",
+    "date",
+    "money",
+    "currency",
+    "number",
+    "integer",
+    "duration",
+    "boolean",
+    "choice",
+]
+FieldType = ScalarType | Literal["list"]
+
+NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}$"
+# No dot and no equals sign, which a correction's `items.2.amount=5` needs for itself.
+FIELD_NAME_PATTERN = r"^[^\W\d][\w \-]{0,63}$"
+
+# A model that has lost its way copies on and on. These end it where the extractor sets no limit.
+MAX_LENGTH = 400
+MAX_ITEMS = 12
+MAX_FIELDS = 100
+
+SYSTEM_TEMPLATE = """\
+{{ instructions }} Answer in JSON. Copy each value exactly from the document, or write null if it \
+is not there.
+{% for field in fields %}
+{{ field.name }}: {{ field.about }}
+{% endfor %}"""
+
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+
+
+class Definition(Value):
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+class FieldSpec(Definition):
+    name: Annotated[str, StringConstraints(pattern=FIELD_NAME_PATTERN)]
+    type: FieldType
+    description: Paragraph = ""
+    required: bool = True
+    examples: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=10)
+    """Values that the field might have, named in the prompt."""
+    choices: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=300)
+    of: ScalarType | None = None
+    fields: "tuple[FieldSpec, ...]" = pydantic.Field(default=(), max_length=20)
+    quote: bool = True
+    extent: Literal["words", "phrase", "lines"] = "words"
+    """Where a text may start and end: at any word, at punctuation, or at the ends of lines."""
+    looks_like: Literal["address", "business", "name"] | None = None
+    """Narrows a text to the spans that look like this, where the document has any."""
+    final: bool = False
+    """Passes over an amount that the next two adjust, as tax adjusts a subtotal."""
+    label: bool = False
+    """Whether the model copies the words before a typed value, and so says which one it means."""
+    max_length: int | None = pydantic.Field(default=None, ge=1, le=4000)
+    max_items: int | None = pydantic.Field(default=None, ge=1, le=100)
+    search: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
+    """Words that stand near the value."""
+    labels: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
+    """Narrows a typed value to those whose label has one of these words, where any has."""
+    exclude: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
+    """Words that rule out a typed value whose label has one, or the rest of a line of text."""
+    near: Literal["start", "end"] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _label_money(cls, given: Any) -> Any:
+        # A page holds many amounts, and only their labels tell them apart.
+        if isinstance(given, dict) and given.get("type") == "money":
+            return {"label": True, **given}
+        return given
+
+    @model_validator(mode="after")
+    def _options_suit_the_type(self) -> Self:
+        if self.type == "list" and bool(self.of) == bool(self.fields):
+            raise ValueError("a list needs either `of` (a type) or `fields` (the columns of a row)")
+        if self.type != "list" and (self.of or self.fields or self.max_items):
+            raise ValueError("`of`, `fields` and `max_items` belong to the type list")
+        if any(column.type == "list" for column in self.fields):
+            raise ValueError("a row cannot hold a list; make that list a field of its own")
+        kind = self.of or self.type
+        if (kind == "choice") != bool(self.choices):
+            raise ValueError("the type choice needs `choices`, and no other type takes them")
+        shaped = not self.quote or self.extent != "words" or self.looks_like or self.max_length
+        if kind != "text" and shaped:
+            raise ValueError("`quote`, `extent`, `looks_like` and `max_length` belong to text")
+        if self.final and kind != "money":
+            raise ValueError("`final` belongs to the type money")
+        if (self.label or self.labels) and kind in ("text", "boolean", "choice", "list"):
+            raise ValueError(f"`label` and `labels` do not apply to the type {kind}")
+        _refuse_repeats([column.name for column in self.fields], "column")
+        _refuse_repeats(list(self.choices), "choice")
+        return self
+
+    @property
+    def inferred(self) -> bool:
+        return self.type in ("boolean", "choice") or not self.quote
+
+    @property
+    def typed(self) -> bool:
+        """Whether the quote is chosen among spans that look like the type."""
+        return self.type not in ("text", "boolean", "choice", "list")
+
+    @property
+    def unnarrowed(self) -> "FieldSpec":
+        """The same field without the hints that are only guesses about where its value is."""
+        return self.model_copy(
+            update={
+                "search": self.search + self.labels,
+                "labels": (),
+                "exclude": (),
+                "looks_like": None,
+                "final": False,
+            }
+        )
+
+    @property
+    def columns(self) -> "tuple[FieldSpec, ...]":
+        """The cells of one item of a list. An item that is a plain value is its only cell."""
+        if self.of is None:
+            return self.fields
+        return (self.model_copy(update={"type": self.of, "of": None, "required": True}),)
+
+    @property
+    def swept(self) -> bool:
+        """Whether this is a list that is gathered from the whole document, window by window."""
+        quoted = any(not column.inferred for column in self.columns)
+        return quoted and not (self.search or self.near or self.max_items)
+
+
+class Example(Definition):
+    text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
+    fields: dict[str, JsonValue]
+    """Values as the text prints them. A field that is left out is absent."""
+
+
+class Template(Definition):
+    """Jinja sources of the system turn, and of each turn that shows a document."""
+
+    system: Paragraph = SYSTEM_TEMPLATE
+    document: Paragraph = "{{ document }}"
+
+
+class Sampling(Definition):
+    max_tokens: int | None = pydantic.Field(default=None, ge=1)
+    """None sizes each call's limit to what it asks for."""
+    temperature: float = 0.0
+
+    @field_validator("temperature")
+    @classmethod
+    def _greedy(cls, temperature: float) -> float:
+        if temperature != 0:
+            raise ValueError("must be 0, since extraction decodes greedily")
+        return temperature
+
+
+class Retrieval(Definition):
+    whole_tokens: int = pydantic.Field(default=2000, ge=0)
+    """A document up to this long is shown whole, in one call."""
+    passage_tokens: int = pydantic.Field(default=500, ge=50)
+    """How much of a longer one is shown for each field, and the size of a list's windows."""
+
+
+class Extractor(Definition):
+    name: Annotated[str, StringConstraints(pattern=NAME_PATTERN)]
+    description: Paragraph = ""
+    instructions: Paragraph = "Extract fields from the document."
+    locale: str | None = None
+    fields: tuple[FieldSpec, ...] = pydantic.Field(min_length=1, max_length=MAX_FIELDS)
+    examples: tuple[Example, ...] = pydantic.Field(default=(), max_length=20)
+    checks: tuple[Annotated[str, StringConstraints(max_length=500)], ...] = pydantic.Field(
+        default=(), max_length=50
+    )
+    precedents: int = pydantic.Field(default=0, ge=0, le=5)
+    """How many verified documents are shown as worked examples."""
+    review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
+    """A field with a lower confidence needs review."""
+    template: Template = Template()
+    parameters: Sampling = Sampling()
+    retrieval: Retrieval = Retrieval()
+
+    @field_validator("fields")
+    @classmethod
+    def _distinct(cls, fields: tuple[FieldSpec, ...]) -> tuple[FieldSpec, ...]:
+        _refuse_repeats([field.name for field in fields], "field")
+        return fields
+
+    @property
+    def field_names(self) -> tuple[str, ...]:
+        return tuple(field.name for field in self.fields)
+
+    def field(self, name: str) -> FieldSpec:
+        return self.fields[self.field_names.index(name)]
+
+
+def _refuse_repeats(names: list[str], noun: str) -> None:
+    for index, name in enumerate(names):
+        if name in names[:index]:
+            raise ValueError(f"the {noun} {name!r} is given twice")

@@ -1,0 +1,106 @@
+"""Rendering an extractor's templates. A document is a value in them, never a template itself."""
+
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from app.extraction.spec.extractor import MAX_FIELDS, Extractor, FieldSpec
+from onrecord.errors import Code, RefusalError
+
+if TYPE_CHECKING:
+    import jinja2
+
+MAX_SEPARATOR = 20
+# Beyond the document itself: more than any model's context leaves for a question.
+MAX_CHARACTERS = 1_000_000
+
+_FILTERS = (
+    *("capitalize", "default", "first", "last", "length", "lower", "map", "rejectattr"),
+    *("selectattr", "title", "trim", "upper"),
+)
+_SYNTAX = {
+    *("Output", "TemplateData", "If", "For", "Name", "Const", "Getattr", "Getitem", "Filter"),
+    *("Keyword", "Test", "CondExpr", "Compare", "Operand", "And", "Or", "Not", "Concat"),
+}
+_SPELLINGS = {"Mul": "*", "Pow": "**", "Mod": "%", "Add": "+", "Assign": "set", "Call": "a call"}
+
+
+def render(
+    source: str, extractor: Extractor, specs: Sequence[FieldSpec], document: str = ""
+) -> str:
+    fields = [
+        {
+            "name": spec.name,
+            "type": spec.type,
+            "description": spec.description,
+            "about": about(spec),
+        }
+        for spec in specs
+    ]
+    try:
+        text = ""
+        for piece in _compiled(source).generate(
+            instructions=extractor.instructions, fields=fields, document=document
+        ):
+            text += piece
+            if len(text) > len(document) + MAX_CHARACTERS:
+                raise ValueError(f"it adds more than {MAX_CHARACTERS:,} characters")
+    except Exception as error:  # A template is a program, and can raise whatever Python can.
+        raise RefusalError(Code.INVALID_EXTRACTOR, f"the template fails: {error}") from None
+    return text.strip()
+
+
+def about(spec: FieldSpec) -> str:
+    """A field's description, with what its type adds."""
+    notes = [spec.description.rstrip(".") or spec.name.replace("_", " ")]
+    if spec.fields:
+        columns = "; ".join(f"{column.name}: {about(column)}" for column in spec.fields)
+        notes.append(f"a list of rows ({columns})")
+    elif spec.of:
+        notes.append("a list")
+    if spec.choices:
+        notes.append("one of " + ", ".join(spec.choices))
+    elif (spec.of or spec.type) == "boolean":
+        notes.append("true or false")
+    elif not spec.quote:
+        notes.append("in your own words")
+    if spec.examples:
+        notes.append("such as " + " or ".join(spec.examples))
+    return ", ".join(notes)
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str) -> "jinja2.Template":
+    from jinja2 import StrictUndefined
+    from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+    environment = ImmutableSandboxedEnvironment(
+        undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.globals.clear()
+    environment.filters = {name: environment.filters[name] for name in _FILTERS} | {"join": _join}
+    tree = environment.parse(source)
+    _check_syntax(tree)
+    return environment.from_string(tree)
+
+
+def _check_syntax(tree: "jinja2.nodes.Template") -> None:
+    """Jinja's sandbox limits neither time nor memory, so only what needs little is allowed."""
+    from jinja2 import nodes
+
+    for node in tree.find_all(nodes.Node):
+        kind = type(node).__name__
+        if kind not in _SYNTAX:
+            raise ValueError(f"it cannot use {_SPELLINGS.get(kind, kind.lower())}")
+        if isinstance(node, nodes.For) and node.find(nodes.For):
+            raise ValueError("it cannot have a loop inside a loop")
+        if isinstance(node, nodes.For) and node.iter != nodes.Name("fields", "load"):
+            raise ValueError("it can loop only over fields")
+
+
+def _join(items: Iterable[object], separator: str = "") -> str:
+    parts = list(islice(map(str, items), MAX_FIELDS + 1))
+    if len(parts) > MAX_FIELDS or len(separator) > MAX_SEPARATOR:
+        raise ValueError(f"join takes {MAX_FIELDS} items and {MAX_SEPARATOR} characters between")
+    return separator.join(parts)

@@ -1,0 +1,1 @@
+"""Spans, lines and table cells of a stored text."""

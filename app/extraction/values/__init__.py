@@ -1,0 +1,1 @@
+"""Finds and parses typed values: dates, numbers, money and durations."""

@@ -1,0 +1,158 @@
+"""Dates: where they stand, and every day that each could mean."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from datetime import date
+from functools import cache
+from typing import NamedTuple
+
+from app.extraction.text.spans import TextSpan
+from app.extraction.values import locales
+
+# As in POSIX: 68 is 2068 and 69 is 1969. A clock would make old answers drift.
+CENTURY_PIVOT = 69
+
+_MONTHS = "january february march april may june july august september october november december"
+_ENGLISH = {
+    spelling: {number}
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelling in (name, name[:3], "sept" if number == 9 else name)
+}
+_ORDINALS = (
+    "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth thirteenth "
+    "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth twentieth"
+)
+_DAYS = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
+_DAYS |= {f"twenty-{word}": 20 + number for word, number in _DAYS.items() if number < 10}
+_DAYS |= {"thirtieth": 30, "thirty-first": 31}
+
+# Not inside a longer run of figures, unless that is a date and this one ends its range.
+_START = r"(?<!\d)(?:(?<!\d[./-])|(?<=\d[./]\d{4}-)|(?<=-\d\d-\d\d/))"
+_END = r"(?!\d|[.,/:]\d)"
+_DAY = r"(?P<d>\d{1,2})(?:\s?(?:st|nd|rd|th)\b|er|[º°])?"
+_MONTH = r"(?P<name>(?:[^\W\d_][\u0300-\u036f]*){3,12})"
+_YEAR = r"(?P<y>(?:1[6-9]|2[01])\d\d)(?!\d|[.,]\d\d\b)"
+_FULL = (
+    rf"{_START}(?P<y>\d{{4}})(?P<mark>[./-]) ?(?P<m>\d\d?)(?P=mark) ?(?P<d>\d\d?)(?!\d)",
+    rf"{_START}(?P<a>\d\d?) ?(?P<mark>[./-]) ?(?P<b>\d\d?) ?(?P=mark) ?(?P<y>\d{{4}})(?!\d)",
+    rf"{_START}(?P<a>\d\d?)(?P<mark>[./-])(?P<b>\d\d?)(?P=mark)(?P<y>\d\d){_END}",
+    r"(?P<y>\d{4})\s?[年년]\s?(?P<m>\d\d?)\s?[月월]\s?(?P<d>\d\d?)\s?[日일]",
+    r"(?P<d>\d\d?)\s+th\S{3,4}\s+(?P<m>\d\d?),?\s+n\S{2,3}\s+(?P<y>\d{4})",
+    rf"(?<!\d){_DAY}[\s./-]{{0,3}}(?:(?:day\s+of|of|de)\s+)?{_MONTH}[\s.,/-]{{0,4}}(?:de\s+)?{_YEAR}",
+    rf"\b{_MONTH}[\s./-]{{0,3}}{_DAY}[\s,/-]{{1,4}}{_YEAR}",
+    rf"\b(?P<d>{'|'.join(_DAYS)})\s+(?:day\s+)?of\s+{_MONTH}[\s,]{{1,4}}{_YEAR}",
+    rf"(?<!\d){_YEAR}[ ./-]{{1,2}}{_MONTH}[ ./-]{{1,2}}(?P<d>\d\d?){_END}",
+    rf"{_START}{_DAY}[ ./-]?{_MONTH}[ .,/'-]{{0,2}}(?P<y>\d\d){_END}",
+    rf"\b{_MONTH}[ ./-]{{1,2}}{_DAY}(?:, ?'?| '|[/-])(?P<y>\d\d){_END}",
+)
+# Japan counts years from the start of a reign: 令和6年3月14日 and R6.3.14 are in 2024.
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "R": 2018, "H": 1988}
+_REGNAL = (
+    r"(?P<era>令和|平成|昭和|(?-i:[RH]))\s?(?P<y>\d\d?|元)\s?年"
+    r"\s?(?P<m>\d\d?)\s?月\s?(?P<d>\d\d?)\s?日",
+    r"(?<![A-Z\d])(?P<era>令和|平成|昭和|(?-i:[RH]))"
+    rf"(?P<y>\d\d?)[./](?P<m>\d\d?)[./](?P<d>\d\d?){_END}",
+)
+_DOUBTFUL = (
+    r"(?<![\w.-])(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)(?![\w-])",
+    r"(?<![\w.-])(?P<a>\d\d)(?P<b>\d\d)(?P<y>(?:19|20)\d\d)(?![\w-])",
+    rf"\b{_MONTH}\.? {_DAY}{_END}",
+    rf"{_START}{_DAY} (?:of )?{_MONTH}\b",
+    rf"\b{_MONTH},? {_YEAR}",
+)
+
+
+class Date(NamedTuple):
+    span: TextSpan
+    readings: dict[str, str]
+    """The ISO date under each order of day, month and year. Empty if one of them is missing."""
+    mark: str = ""
+    """What parts the numbers of a date that is all numbers."""
+    doubtful: bool = False
+
+
+def find_dates(text: str, within: TextSpan, locale: str | None = None) -> list[Date]:
+    found: list[Date] = []
+    taken: set[int] = set()
+    for pattern in _REGNAL + _FULL + _DOUBTFUL:
+        for match in _matches(pattern, text, within):
+            if taken.isdisjoint(range(*match.span())) and (
+                (readings := _readings(match.groupdict(), locale)) is not None
+            ):
+                taken.update(range(*match.span()))
+                mark = match.groupdict().get("mark", "")
+                found.append(Date(TextSpan(*match.span()), readings, mark, pattern in _DOUBTFUL))
+    return sorted(found, key=lambda one: one.span)
+
+
+def read_date(found: Date, document_orders: set[str], locale: str | None) -> tuple[str, ...]:
+    """The days that remain once the document's other dates and the locale have had their say."""
+    readings = found.readings
+    orders = document_orders & readings.keys()
+    if locale and len(set(readings.values())) > 1:
+        local = {locales.date_order(locale)} & readings.keys()
+        orders = local if local == {"ymd"} else orders | local
+    # A two-digit year is taken to stand last, unless something says that it comes first.
+    orders = orders or readings.keys() - {"ymd"} or set(readings)
+    return tuple(dict.fromkeys(readings[order] for order in readings if order in orders))
+
+
+def date_orders(text: str) -> dict[str, set[str]]:
+    """For each mark, the orders shown by dates that can be read in only one way."""
+    orders: dict[str, set[str]] = {}
+    for pattern in _FULL[:3]:
+        for match in _matches(pattern, text, TextSpan(0, len(text))):
+            readings = _readings(match.groupdict(), None) or {}
+            if len(possible := readings.keys() - {"ymd"} or set(readings)) == 1:
+                orders.setdefault(match["mark"], set()).update(possible)
+    return orders
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE)
+
+
+def _matches(pattern: str, text: str, within: TextSpan) -> Iterator[re.Match[str]]:
+    return _compiled(pattern).finditer(text, *within)
+
+
+def _readings(parts: dict[str, str], locale: str | None) -> dict[str, str] | None:
+    """None if the parts are no date at all."""
+    year, day = parts.get("y", ""), parts.get("d", "")
+    if "era" in parts:
+        year = str(_ERAS[parts["era"]] + int(year.replace("元", "1")))
+    if "name" in parts:
+        months = _months(parts["name"], locale, any_language=bool(day) and len(year) == 4)
+        if not (year and day):
+            return {} if months and int(day or 1) <= 31 else None
+        day = day if day.isdecimal() else str(_DAYS.get(day.casefold(), 0))
+        tried = {f"named {month}": (year, str(month), day) for month in sorted(months)}
+    elif "m" in parts:
+        tried = {"ymd": (year, parts["m"], day)}
+    else:
+        first, second = parts["a"], parts["b"]
+        tried = {"dmy": (year, second, first), "mdy": (year, first, second)}
+        if len(year) == len(first) == 2:
+            tried["ymd"] = (first, second, year)
+    return {order: iso for order, numbers in tried.items() if (iso := _iso(*numbers))} or None
+
+
+def _months(name: str, locale: str | None, *, any_language: bool) -> set[int]:
+    name = unicodedata.normalize("NFC", name).casefold()
+    if name in _ENGLISH:
+        return _ENGLISH[name]
+    if locale and not locale.startswith("en") and name in locales.month_names(locale):
+        return locales.month_names(locale)[name]
+    return locales.month_names(locales.LANGUAGES).get(name, set()) if any_language else set()
+
+
+def _iso(year: str, month: str, day: str) -> str | None:
+    number = int(year)
+    if len(year) == 2:
+        number += 2000 if number < CENTURY_PIVOT else 1900
+    try:
+        return date(number, int(month), int(day)).isoformat() if 1600 <= number < 2200 else None
+    except ValueError:
+        return None

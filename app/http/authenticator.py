@@ -1,0 +1,129 @@
+"""What every request passes through: an id, a key, limits on its body, one line of log."""
+
+import asyncio
+import re
+import time
+from collections.abc import Mapping
+from http import HTTPStatus
+
+import structlog
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from structlog.contextvars import bound_contextvars
+
+from app.api.routes import reference
+from app.http import limits
+from app.http.access import Server
+from app.http.problems import as_problem, problem
+from app.logs import describe_exception
+from app.reading.limits import MAX_FILE_BYTES
+from app.records.append import new_id
+from app.records.catalog.principals import Caller, authenticate
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+
+log = structlog.get_logger()
+
+# Every other path needs a key, so that a new route cannot be left open by mistake.
+OPEN_PATHS = frozenset({"/", "/healthz", "/readyz", "/openapi.json", *reference.PATHS})
+UPLOAD_PATH = "/v1/documents"
+# Asked for every few seconds, so only their failures are logged.
+QUIET_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
+REQUEST_ID = "X-Request-Id"
+PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
+# Whoever revokes a key may well give the key in place of its id.
+API_KEY = re.compile(r"onr_[\w-]+")
+# No response was sent, as the caller hung up first. The number is nginx's.
+HUNG_UP = 499
+FAULT = "onrecord has a fault, which is in its log under this request's id. Please report it."
+STOPPED = "The server stopped before it could answer. Try again, with the same Idempotency-Key."
+
+
+class Authenticator:
+    """Admits by API key. Another front overrides how a caller is known and how one is refused."""
+
+    open_paths = OPEN_PATHS
+    upload_path = UPLOAD_PATH
+    default_headers: Mapping[str, str] = {"X-Content-Type-Options": "nosniff"}
+
+    def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
+        self._app = app
+        self._ledger = ledger
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        request, started = Request(scope), time.monotonic()
+        given = request.headers.get(REQUEST_ID, "")
+        request_id = given if PLAIN_ID.fullmatch(given) else new_id("req")
+        with bound_contextvars(request_id=request_id):
+            status = await self._answer(request, request_id, receive, send)
+            _account(scope, status, time.monotonic() - started)
+
+    async def _answer(self, request: Request, request_id: str, receive: Receive, send: Send) -> int:
+        scope, status = request.scope, HUNG_UP
+
+        async def respond(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = int(message["status"])
+                headers = MutableHeaders(scope=message)
+                for name, value in {**self.default_headers, REQUEST_ID: request_id}.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        try:
+            if scope["path"] not in self.open_paths:
+                scope["caller"] = await self.identify(request)
+            await self._app(scope, self._limited(request, receive), respond)
+        except ClientDisconnect:
+            pass
+        except asyncio.CancelledError:
+            # uvicorn cancels what outlasts its shutdown, and would answer with a bare 500.
+            if status != HUNG_UP or not scope["app"].state.server.stopping.is_set():
+                raise
+            response = problem(Code.NOT_READY, STOPPED)
+            await self.refuse(request, response)(scope, receive, respond)
+        except Exception as error:
+            response = as_problem(error) or problem(Code.INTERNAL_ERROR, FAULT)
+            is_ours = response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
+            if is_ours and not isinstance(error, RefusalError):
+                log.error("request failed", **describe_exception(error))
+            if status == HUNG_UP:
+                await self.refuse(request, response)(scope, receive, respond)
+        return status
+
+    def _limited(self, request: Request, receive: Receive) -> Receive:
+        path, headers = request.scope["path"], request.headers
+        if path == self.upload_path:
+            return limits.limited(receive, headers, MAX_FILE_BYTES, limits.MAX_BODY_BYTES)
+        limit = limits.MAX_OPEN_BYTES if path in self.open_paths else limits.MAX_BODY_BYTES
+        return limits.limited(receive, headers, limit)
+
+    def refuse(self, request: Request, problem: Response) -> Response:
+        return problem
+
+    async def identify(self, request: Request) -> Caller:
+        scheme, _, key = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not key.strip():
+            raise RefusalError(
+                Code.UNAUTHORIZED,
+                "Send 'Authorization: Bearer KEY'. `onrecord keys create --role ROLE` makes a key.",
+            )
+        if caller := await run_in_threadpool(authenticate, self._ledger, key.strip()):
+            return caller
+        raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
+
+
+def _account(scope: Scope, status: int, seconds: float) -> None:
+    server: Server = scope["app"].state.server
+    method, path, route = scope["method"], scope["path"], scope.get("route")
+    server.metrics.count_request(method, route.path if route else None, status, seconds)
+    if status != HTTPStatus.OK or path not in QUIET_PATHS:
+        # The query is left out: it may hold a reference or a value.
+        path = API_KEY.sub("onr_...", path)
+        log.info("request", method=method, path=path, status=status, ms=round(seconds * 1000))

@@ -1,0 +1,30 @@
+"""Cursor paging."""
+
+from collections.abc import Callable, Iterable
+from itertools import islice
+from typing import Annotated, Generic, TypeVar
+
+from fastapi import Query
+from pydantic import BaseModel
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+DEFAULT_LIMIT = 100
+CURSOR = "The `next_cursor` of the page before."
+Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
+IdCursor = Annotated[str, Query(pattern=r"^[a-z0-9_]{0,64}$", description=CURSOR)]
+
+
+class Page(BaseModel, Generic[T]):
+    items: list[T]
+    next_cursor: str | None = None
+    """Give it as `cursor`, with the same query, for the next page. None on the last."""
+
+
+def take_page(
+    items: Iterable[U], limit: int, cursor: Callable[[U], str]
+) -> tuple[list[U], str | None]:
+    """A page's items, and the cursor after them if more follow."""
+    found = list(islice(items, limit + 1))
+    return found[:limit], cursor(found[limit - 1]) if len(found) > limit else None

@@ -1,0 +1,1 @@
+"""The job queue: one protocol, with a back end for each database."""

@@ -1,0 +1,161 @@
+"""The queue on PostgreSQL: Procrastinate's jobs and heartbeats, by the database's clock.
+
+Its job manager runs here inside the ledger's own transactions. Its worker loop is not used: that
+ends when the database restarts, stops its heartbeat while it drains, and cannot run a job alone.
+"""
+
+import hashlib
+from collections.abc import Coroutine
+from datetime import UTC, datetime
+from typing import Any, TypeVar
+
+from procrastinate import jobs
+from procrastinate.connector import BaseConnector
+from procrastinate.manager import JobManager
+from psycopg.types.json import Jsonb
+from sqlalchemy import Connection, text
+
+from app.queue import protocol
+from app.queue.protocol import Job, Priority, QueuePosition
+
+T = TypeVar("T")
+
+# A silent worker's row is kept this long. One that wakes later still simply makes it again.
+FORGET_WORKER_SECONDS = 3600
+AT_ONCE = datetime.fromtimestamp(0, UTC)
+
+_IS_JOB = "args ->> 'extraction_id' = :extraction_id"
+_FIND = text(f"SELECT id FROM procrastinate_jobs WHERE {_IS_JOB} AND status = 'doing' FOR UPDATE")
+_REMOVE = text(f"DELETE FROM procrastinate_jobs WHERE {_IS_JOB}")
+_CLAIM = text("UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker WHERE id = :id")
+_CLAIMED = text(
+    "SELECT args FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = :worker"
+)
+_HEARTBEAT = text(
+    "INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (:worker)"
+    " ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()"
+)
+_HAS_SUSPECT = text(
+    "SELECT EXISTS (SELECT FROM procrastinate_jobs"
+    f" WHERE status = 'todo' AND priority = {Priority.SUSPECT:d} AND queue_name = ANY (:queues))"
+)
+_COUNT = text("SELECT count(*) FROM procrastinate_jobs WHERE priority >= :priority")
+_EXTRACTION_IDS = text("SELECT args ->> 'extraction_id' FROM procrastinate_jobs")
+
+
+def add(connection: Connection, ticket: QueuePosition, worker: str | None) -> None:
+    job = jobs.Job(
+        task_name="extract",
+        task_kwargs=vars(ticket.job),
+        queue=_queue_name(ticket.model, ticket.priority is Priority.SUSPECT),
+        priority=int(ticket.priority),
+        lock=None,
+        queueing_lock=None,
+    )
+    added = _manager(connection).defer_job(job)
+    if worker is not None:
+        renew(connection, worker)
+        connection.execute(_CLAIM, {"id": added.id, "worker": _number(worker)})
+
+
+def take(
+    connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
+) -> list[Job]:
+    renew(connection, worker)
+    manager, queues = _manager(connection), _queue_names(model, suspects)
+    taken: list[Job] = []
+    while len(taken) < limit and (job := _result(manager.fetch_job(queues, _number(worker)))):
+        taken.append(_job(job.task_kwargs))
+    return taken
+
+
+def renew(connection: Connection, worker: str) -> None:
+    connection.execute(_HEARTBEAT, {"worker": _number(worker)})
+
+
+def put_back(connection: Connection, ticket: QueuePosition) -> None:
+    if id_ := connection.scalar(_FIND, {"extraction_id": ticket.job.extraction_id}):
+        queue = _queue_name(ticket.model, ticket.priority is Priority.SUSPECT)
+        _manager(connection).retry_job_by_id(id_, AT_ONCE, int(ticket.priority), queue)
+
+
+def remove(connection: Connection, extraction_id: str) -> None:
+    connection.execute(_REMOVE, {"extraction_id": extraction_id})
+
+
+def claimed_by(connection: Connection, worker: str) -> list[Job]:
+    return [_job(args) for args in connection.scalars(_CLAIMED, {"worker": _number(worker)})]
+
+
+def abandoned(connection: Connection) -> list[Job]:
+    manager = _manager(connection)
+    _result(manager.prune_stalled_workers(FORGET_WORKER_SECONDS))
+    stalled = _result(manager.get_stalled_jobs(seconds_since_heartbeat=protocol.LEASE_SECONDS))
+    return [_job(job.task_kwargs) for job in stalled]
+
+
+def has_suspect(connection: Connection, model: str) -> bool:
+    return bool(connection.scalar(_HAS_SUSPECT, {"queues": _queue_names(model, suspects=True)}))
+
+
+def count(connection: Connection, at_least: Priority) -> int:
+    return int(connection.execute(_COUNT, {"priority": int(at_least)}).scalar_one())
+
+
+def extraction_ids(connection: Connection) -> set[str]:
+    return set(connection.scalars(_EXTRACTION_IDS))
+
+
+def _queue_name(model: str | None, suspects: bool) -> str:
+    # PostgreSQL allows 63 bytes for the channel that announces a job, and a model may be a path.
+    return f"{'suspect' if suspects else 'extract'}-{_number(model) if model else 'any'}"
+
+
+def _queue_names(model: str, suspects: bool) -> list[str]:
+    return [_queue_name(None, suspects), _queue_name(model, suspects)]
+
+
+def _number(name: str) -> int:
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
+
+
+def _job(args: dict[str, Any]) -> Job:
+    return Job(args["document_id"], args["extraction_id"])
+
+
+def _manager(connection: Connection) -> JobManager:
+    return JobManager(_Connector(connection))
+
+
+def _result(call: Coroutine[Any, Any, T]) -> T:
+    """Some of the manager's methods exist only as coroutines. Over `_Connector` none suspends."""
+    try:
+        call.send(None)
+    except StopIteration as done:
+        result: T = done.value
+        return result
+    raise RuntimeError("Procrastinate waited for something other than its connector.")
+
+
+class _Connector(BaseConnector):
+    """Uses the given connection, so that a fault of the database is reported like any other."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def get_sync_connector(self) -> BaseConnector:
+        return self
+
+    def execute_query_all(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
+        if "jobs" in arguments:
+            arguments["jobs"] = [job._replace(args=Jsonb(job.args)) for job in arguments["jobs"]]
+        return [dict(row) for row in self._connection.exec_driver_sql(query, arguments).mappings()]
+
+    def execute_query(self, query: str, **arguments: Any) -> None:
+        self.execute_query_all(query, **arguments)
+
+    async def execute_query_all_async(self, query: str, **arguments: Any) -> list[dict[str, Any]]:
+        return self.execute_query_all(query, **arguments)
+
+    async def execute_query_one_async(self, query: str, **arguments: Any) -> dict[str, Any]:
+        return self.execute_query_all(query, **arguments)[0]

@@ -1,0 +1,100 @@
+"""Which format a file is in, going by its content. Names and declared types are often wrong."""
+
+import re
+from enum import Enum, auto
+
+from app.reading.decoding import unicode_form
+from onrecord.errors import Code, RefusalError
+
+
+class Format(Enum):
+    TEXT = auto()
+    PDF = auto()
+    IMAGE = auto()
+    OFFICE = auto()
+    HTML = auto()
+    EMAIL = auto()
+
+
+_HEAD_BYTES = 65536
+_PDF = re.compile(rb"%PDF-\d\.\d")
+_PDF_OBJECT = re.compile(rb"\d+ \d+ obj\b")
+_IMAGE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|....ftypavi[fs]",
+    re.DOTALL,
+)
+_OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_OLE_STREAMS = {
+    "__properties_version1.0": ("an Outlook message (.msg)", "Save it as .eml or PDF."),
+    "WordDocument": ("a Word 97-2003 file (.doc)", "Save it as DOCX or PDF."),
+    "Workbook": ("an Excel 97-2003 file (.xls)", "Save it as XLSX or CSV."),
+}
+_UNSUPPORTED = {
+    rb"\{\\rtf": ("an RTF file", "Save it as DOCX or PDF."),
+    rb"%!PS": ("a PostScript file", "Convert it to PDF."),
+    rb"\0...ftyp(hei|hev|mif|msf)": ("a HEIC photo", "Export it as JPEG."),
+    rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": ("an archive", "Unpack it first."),
+}
+_PROLOGUE = re.compile(r"(?:\s+|<\?xml[^>]*>|<!--.*?-->)*+", re.DOTALL)
+_HTML_PAGE = re.compile(r"<(?:!doctype\s+html|html|head|body|meta)[\s>]", re.IGNORECASE)
+_HTML_FRAGMENT = re.compile(
+    r"<(?:div|p|table|h[1-6]|ul|ol|span|section|article|main|center|style|title|font|pre)[\s>]"
+    r".*</\w+>",
+    re.IGNORECASE | re.DOTALL,
+)
+_HEADERS = re.compile(r"(?:From [^\n]*\n)?(?:[!-9;-~]+:[^\n]*\n(?:[ \t][^\n]*\n)*+)++")
+# A letter may start with From, To and Date as well. Only a mail program writes these.
+_MAIL_HEADER = re.compile(
+    r"^(?:mime-version: *1|message-id:\s*<|received:\s*(?:from|by) .*[.:]|return-path: *<"
+    r"|content-type: *\w+/|subject: *=\?)",
+    re.IGNORECASE | re.MULTILINE,
+)
+
+
+def recognise(data: bytes) -> Format:
+    """The format to read a file as. Refuses those that it knows and cannot read."""
+    head = data[:_HEAD_BYTES]
+    if _IMAGE.match(head):
+        return Format.IMAGE
+    if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+        return Format.OFFICE
+    if head.startswith(_OLE):
+        raise _refuse_compound_file(data)
+    for signature, (name, advice) in _UNSUPPORTED.items():
+        if re.match(signature, head, re.DOTALL):
+            raise unsupported(name, advice)
+    text = head.decode(unicode_form(head) or "latin-1", "replace").lstrip("\ufeff")
+    headers = _HEADERS.match(text.lstrip())
+    is_message = headers and _MAIL_HEADER.search(headers[0])
+    if is_message and not _is_bare_pdf(head):
+        return Format.EMAIL
+    if _PDF.match(head) or (_PDF.search(head, 0, 1024) and _PDF_OBJECT.search(head)):
+        return Format.PDF
+    return Format.HTML if _is_html(text) else Format.TEXT
+
+
+def unsupported(name: str, advice: str) -> RefusalError:
+    return RefusalError(Code.UNSUPPORTED_FORMAT, f"it is {name}, which cannot be read. {advice}")
+
+
+def _is_bare_pdf(head: bytes) -> bool:
+    """Whether a PDF was saved with the headers of its download in front."""
+    return bool(_PDF.search(head, 0, 1024)) and b"boundary=" not in head[:1024]
+
+
+def _is_html(text: str) -> bool:
+    markup = _PROLOGUE.sub("", text, count=1)
+    return bool(_HTML_PAGE.match(markup) or _HTML_FRAGMENT.match(markup))
+
+
+def _refuse_compound_file(data: bytes) -> RefusalError:
+    """Old Office files and encrypted new ones share a container, whose stream names tell which."""
+    if "EncryptedPackage".encode("utf-16-le") in data:
+        return RefusalError(
+            Code.ENCRYPTED,
+            "it is an Office file protected by a password. Save a copy without the password.",
+        )
+    for stream, (name, advice) in _OLE_STREAMS.items():
+        if stream.encode("utf-16-le") in data:
+            return unsupported(name, advice)
+    return unsupported("an Office 97-2003 file", "Save it as DOCX, XLSX or PDF.")

@@ -1,0 +1,82 @@
+"""Scans and photos. Only OCR reads them."""
+
+from __future__ import annotations
+
+import io
+from typing import TYPE_CHECKING
+
+from app.reading import ocr
+from app.reading.layout.order import arrange
+from app.reading.limits import MAX_OCR_PAGES, MAX_PIXELS, require_within
+from app.reading.pages import DocumentPage, bind
+from app.reading.result import Reading
+from onrecord.errors import Code, RefusalError
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+    from app.reading.ocr import Pixels
+
+_FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF")
+
+
+def read_image(data: bytes) -> Reading:
+    if not ocr.is_installed():
+        raise RefusalError(
+            Code.NO_TEXT_LAYER, f"it is a picture, which only OCR reads. {ocr.ADVICE}"
+        )
+    image, num_pages = open_image(data)
+    pages = [_page(page_pixels(image, index)) for index in range(num_pages)]
+    media_type = f"image/{image.format}".lower().replace("mpo", "jpeg")
+    notes = ocr.notes(pages, range(1, num_pages + 1))
+    return ocr.require_text(bind(pages, media_type, f"image/1 {ocr.version()}", notes))
+
+
+def open_image(data: bytes) -> tuple[Image, int]:
+    """The picture, and how many pages it has."""
+    import PIL.Image
+
+    PIL.Image.MAX_IMAGE_PIXELS = None  # The stated limit is checked for every page, below.
+    try:
+        image = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+        # The further frames of other formats are animation, previews and depth maps.
+        num_pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
+    except (OSError, SyntaxError, TypeError, ValueError):
+        raise _damaged() from None
+    require_within(num_pages, MAX_OCR_PAGES, "scanned pages")
+    return image, num_pages
+
+
+def _page(pixels: Pixels) -> DocumentPage:
+    if ocr.is_blank(pixels):
+        return DocumentPage()
+    found = ocr.recognise(pixels, pixels.shape[1])
+    return arrange([found.runs], is_unread=found.is_doubtful or not found.runs)
+
+
+def page_pixels(image: Image, index: int) -> Pixels:
+    """A page as a viewer shows it: turned as the camera says, on white, and of a size to read."""
+    import numpy as np
+    import PIL.Image
+    import PIL.ImageOps
+
+    try:
+        image.seek(index)
+        require_within(image.width * image.height, MAX_PIXELS, "pixels")
+        page = PIL.ImageOps.exif_transpose(image)
+    except (OSError, SyntaxError, EOFError, ValueError):
+        raise _damaged() from None
+    if page.mode.startswith("I;16"):
+        page = PIL.Image.fromarray((np.asarray(page) >> 8).astype(np.uint8))
+    page = page.convert("RGBA" if page.has_transparency_data else "RGB")
+    scale = ocr.scale_to_fit(page.width, page.height, ocr.PAGE_PIXELS)
+    page.thumbnail((max(1, page.width * scale), max(1, page.height * scale)))
+    paper = PIL.Image.new("RGB", page.size, "white")
+    paper.paste(page, mask=page if page.mode == "RGBA" else None)
+    return np.asarray(paper)
+
+
+def _damaged() -> RefusalError:
+    return RefusalError(
+        Code.CORRUPT, "the picture is damaged or cut short. Fetch or scan it again."
+    )

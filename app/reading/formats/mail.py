@@ -1,0 +1,154 @@
+"""E-mail. The message is page 1, and the pages of its attachments follow."""
+
+import email
+import email.policy
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from email.errors import CloseBoundaryNotFoundDefect, HeaderParseError, StartBoundaryNotFoundDefect
+from email.header import Header, decode_header
+from email.message import Message
+
+from app.reading.decoding import codec_name, decode, unicode_form
+from app.reading.formats.detect import Format, recognise
+from app.reading.formats.html import read_html
+from app.reading.limits import MAX_ATTACHMENTS, MAX_PAGES, MAX_TEXT_LENGTH, require_within
+from app.reading.pages import DocumentPage, bind, flowing_page, unbind
+from app.reading.result import Reading
+from onrecord.errors import Code, RefusalError
+
+Reader = Callable[[bytes, str | None], Reading]
+
+_HEADERS = ("From", "To", "Cc", "Date", "Subject")
+_SIGNATURES = ("pkcs7-signature", "pgp-signature", "pgp-keys")
+_LOGO_BYTES = 50_000
+"""A picture set into the body and smaller than this is a logo, not a photo of a document."""
+
+
+@dataclass
+class _Mail:
+    read: Reader
+    pages: list[DocumentPage] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    readers: list[str] = field(default_factory=lambda: ["email/1"])
+    num_attachments: int = 0
+
+
+def read_mail(data: bytes, read: Reader) -> Reading:
+    """`read` reads an attachment, given its content and its declared charset."""
+    mail = _Mail(read)
+    _add_message(mail, _parse(data))
+    return bind(mail.pages, "message/rfc822", " ".join(dict.fromkeys(mail.readers)), mail.notes)
+
+
+def _parse(data: bytes) -> Message:
+    if unicode_form(data):  # An editor has saved the message again.
+        data = decode(data).text.encode()
+    # The newer policies raise on malformed headers, of which real mail has many.
+    return email.message_from_bytes(data.lstrip(), policy=email.policy.compat32)
+
+
+def _add_message(mail: _Mail, message: Message) -> None:
+    if message.get_content_type() == "multipart/encrypted" or (
+        message.get_param("smime-type") == "enveloped-data"
+    ):
+        detail = "the message is encrypted. Open it in a mail program and save it decrypted."
+        raise RefusalError(Code.ENCRYPTED, detail)
+    headers = [f"{name}: {_header(message[name])}" for name in _HEADERS if message[name]]
+    attachments = list(_attachments(message))
+    names = [f"Attachment: {_name(part)}" for part in attachments if part.get_filename()]
+    text = "\n".join([*headers, *names, "", _body(message, mail.notes)])
+    cut = (CloseBoundaryNotFoundDefect, StartBoundaryNotFoundDefect)
+    is_cut = any(isinstance(defect, cut) for defect in message.defects)
+    if is_cut:
+        mail.notes.append("The message is cut short, so text or attachments may be missing.")
+    mail.pages.append(replace(flowing_page(text), is_unread=is_cut))
+    mail.num_attachments += len(attachments)
+    require_within(mail.num_attachments, MAX_ATTACHMENTS, "attachments")
+    for part in attachments:
+        _add_attachment(mail, part)
+        require_within(len(mail.pages), MAX_PAGES, "pages")
+        require_within(sum(len(page.text) for page in mail.pages), MAX_TEXT_LENGTH, "characters")
+
+
+def _add_attachment(mail: _Mail, part: Message) -> None:
+    name, content = _name(part), _content(part)
+    if part.get_content_maintype() == "image" and part["Content-ID"] and len(content) < _LOGO_BYTES:
+        mail.notes.append("Small pictures in the body of the message were not read.")
+        return
+    mail.notes.append(f"The attachment {name} starts on page {len(mail.pages) + 1}.")
+    try:
+        if part.is_multipart() or recognise(content) is Format.EMAIL:
+            _add_message(mail, _parts(part)[0] if part.is_multipart() else _parse(content))
+            return
+        reading = mail.read(content, _charset(part))
+    except RefusalError as refusal:
+        mail.notes.append(f"The attachment {name} is unread: {refusal.detail}")
+        mail.pages.append(DocumentPage(is_unread=True))
+        return
+    mail.pages += unbind(reading)
+    mail.notes += (f"In the attachment {name}: {note}" for note in reading.notes)
+    mail.readers += reading.reader.split()
+
+
+def _body(part: Message, notes: list[str]) -> str:
+    if part.get_content_maintype() == "multipart" and part.is_multipart():
+        texts = [_body(inner, notes) for inner in _parts(part)]
+        if part.get_content_subtype() != "alternative" or not texts:
+            return "\n\n".join(texts)
+        # The plain version is exact, unless it only says to look at the other one.
+        fullest = max(texts, key=lambda text: len(text.split()))
+        return texts[0] if 1.5 * len(texts[0].split()) >= len(fullest.split()) else fullest
+    if not _is_body(part):
+        return ""
+    if part.get_content_subtype() == "html":
+        page = read_html(_content(part), _charset(part))
+        notes += page.notes
+        return page.text
+    decoded = decode(_content(part), _charset(part))
+    notes += decoded.notes
+    if str(part.get_param("format")).lower() == "flowed":  # RFC 3676
+        joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+        return re.sub(r"(?<!^--) \n(?=[^\n>])", joint, decoded.text, flags=re.MULTILINE)
+    return decoded.text
+
+
+def _attachments(part: Message) -> Iterator[Message]:
+    if part.get_content_maintype() == "multipart" and part.is_multipart():
+        for inner in _parts(part):
+            yield from _attachments(inner)
+    elif not _is_body(part) and not part.get_content_subtype().endswith(_SIGNATURES):
+        yield part
+
+
+def _is_body(part: Message) -> bool:
+    is_text = part.get_content_type() in ("text/plain", "text/html")
+    return is_text and part.get_content_disposition() != "attachment" and not part.get_filename()
+
+
+def _parts(part: Message) -> list[Message]:
+    return [inner for inner in part.get_payload() if isinstance(inner, Message)]
+
+
+def _content(part: Message) -> bytes:
+    content = part.get_payload(decode=True)
+    return content if isinstance(content, bytes) else b""
+
+
+def _charset(part: Message) -> str | None:
+    return codec_name(part.get_content_charset() or "")
+
+
+def _name(part: Message) -> str:
+    return _header(part.get_filename() or f"({part.get_content_type()})")
+
+
+def _header(value: str | Header) -> str:
+    try:
+        words = [
+            decode(word, codec_name(charset or "")).text if isinstance(word, bytes) else word
+            for word, charset in decode_header(value)
+        ]
+    except (HeaderParseError, RefusalError):
+        words = [str(value)]
+    return " ".join("".join(words).split())

@@ -1,0 +1,1 @@
+"""Reads DOCX and XLSX files."""

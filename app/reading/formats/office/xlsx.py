@@ -1,0 +1,123 @@
+"""Excel workbooks: a page for each sheet, a line for each row and a tab between cells."""
+
+import re
+from dataclasses import dataclass, field
+
+from app.reading.formats.office.package import Element, Package, attribute, child, tag
+from app.reading.formats.office.xlsx_numbers import BUILT_IN_FORMATS, show_number
+from app.reading.limits import MAX_PAGES, MAX_TEXT_LENGTH, require_within
+from app.reading.pages import DocumentPage, bind, flowing_page
+from app.reading.result import Reading
+
+_MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+_ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
+_MAX_EMPTY_CELLS = 16
+"""Empty cells keep a row's values under their headings. Past this many they only use up tokens."""
+
+
+@dataclass
+class _Workbook:
+    strings: list[str]
+    formats: list[str]
+    counts_from_1904: bool
+    length: int = 0
+    notes: list[str] = field(default_factory=list)
+
+
+def read_xlsx(package: Package, main: str, root: Element) -> Reading:
+    tables = package.related(main, "sharedStrings").values()
+    workbook = _Workbook(
+        [_string(item) for name in tables for item in package.stream(name, "si")],
+        [f for name in package.related(main, "styles").values() for f in _formats(package, name)],
+        attribute(child(root, "workbookPr"), "date1904") in ("1", "true"),
+    )
+    parts = package.related(main, "worksheet")
+    require_within(len(parts), MAX_PAGES, "sheets")
+    pages = []
+    for sheet in root.iterfind("{*}sheets/{*}sheet"):
+        title, part = sheet.get("name", ""), parts.get(attribute(sheet, "id"))
+        if sheet.get("state", "visible") != "visible":
+            workbook.notes.append(f"The hidden sheet {title!r} was left out.")
+        elif part:
+            pages.append(_sheet(package, part, title, workbook))
+    return bind(pages, _MEDIA_TYPE, "xlsx/1", workbook.notes)
+
+
+def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> DocumentPage:
+    rows: list[dict[int, str]] = []
+    uncalculated = []
+    for row in package.stream(part, "row"):
+        cells, column = {}, 0
+        for cell in row.iterfind("{*}c"):
+            column = _column(cell.get("r", "")) or column + 1
+            if len(cell) and (text := _cell(cell, workbook)):
+                cells[column] = " ".join(text.split())
+                workbook.length += len(text) + 1
+            elif child(cell, "f") is not None and cell.get("t") != "str":
+                uncalculated.append(cell.get("r", "?"))
+        require_within(workbook.length, MAX_TEXT_LENGTH, "characters")
+        if cells:
+            rows.append(cells)
+    if uncalculated:
+        workbook.notes.append(
+            f"Formulas in the sheet {title!r} have no stored result, first in {uncalculated[0]}. "
+            "Open the file in a spreadsheet program and save it."
+        )
+    if any(len(package.xml(name)) for name in package.related(part, "drawing").values()):
+        workbook.notes.append(f"Pictures and text boxes in the sheet {title!r} were not read.")
+    used = {column: index for index, column in enumerate(sorted(set().union(*rows)))}
+    lines = [_line({used[column]: text for column, text in row.items()}) for row in rows]
+    text = flowing_page("\n".join([title, *lines])).text if lines else ""
+    return DocumentPage(text, is_unread=bool(uncalculated))
+
+
+def _line(cells: dict[int, str]) -> str:
+    columns = sorted(cells)
+    gaps = (column - before for before, column in zip([0, *columns], columns, strict=False))
+    return "".join(
+        "\t" * min(gap, _MAX_EMPTY_CELLS) + cells[column]
+        for gap, column in zip(gaps, columns, strict=True)
+    )
+
+
+def _cell(cell: Element, workbook: _Workbook) -> str:
+    kind, value = cell.get("t", "n"), cell.findtext("{*}v") or ""
+    if (inline := child(cell, "is")) is not None:
+        return _string(inline)
+    if not value.strip():
+        return ""
+    match kind:
+        case "s":
+            return workbook.strings[int(value)]
+        case "b":
+            return "TRUE" if value in ("1", "true") else "FALSE"
+        case "d":
+            return re.sub(r"T00:00:00(\.0+)?Z?$", "", value)
+        case "n":
+            style = int(cell.get("s", "0"))
+            code = workbook.formats[style] if style < len(workbook.formats) else "General"
+            return show_number(value, code, workbook.counts_from_1904)
+    return value
+
+
+def _string(item: Element) -> str:
+    """Shared or inline text, without the pronunciation guides (`rPh`) of Japanese."""
+    parts = (p.text if tag(p) == "t" else p.findtext("{*}t") for p in item if tag(p) != "rPh")
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), "".join(part or "" for part in parts))
+
+
+def _formats(package: Package, name: str) -> list[str]:
+    styles = package.xml(name)
+    codes = BUILT_IN_FORMATS | {
+        int(custom.get("numFmtId", "0")): custom.get("formatCode", "General")
+        for custom in styles.iterfind("{*}numFmts/{*}numFmt")
+    }
+    ids = (int(style.get("numFmtId", "0")) for style in styles.iterfind("{*}cellXfs/{*}xf"))
+    return [codes.get(number, "General") for number in ids]
+
+
+def _column(reference: str) -> int:
+    number = 0
+    for letter in reference.rstrip("0123456789").upper():
+        number = number * 26 + ord(letter) - ord("A") + 1
+    return number

@@ -1,0 +1,149 @@
+"""PDF files: the text that each page carries, and OCR for what it only shows."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import closing
+from typing import TYPE_CHECKING
+
+import pypdfium2
+import pypdfium2.raw as pdfium
+
+from app.reading import ocr
+from app.reading.formats.detect import unsupported
+from app.reading.formats.pdf.scans import Need, need_for_ocr
+from app.reading.formats.pdf.text import PageText, page_text
+from app.reading.layout.order import arrange
+from app.reading.layout.runs import Run
+from app.reading.limits import MAX_OCR_PAGES, MAX_PAGES, MAX_TEXT_LENGTH, require_within
+from app.reading.pages import DocumentPage, bind, name_pages
+from app.reading.result import Reading
+from onrecord.errors import Code, RefusalError
+
+if TYPE_CHECKING:
+    from app.reading.ocr import Pixels
+
+_MAX_SCALE = 300 / 72
+"""Pixels to a point. OCR gains nothing past 300 dpi."""
+_MAX_PICTURE_PAGES = 10
+"""Pages that have their text, and whose pictures are read as well. A brochure has many more."""
+
+
+def read_pdf(data: bytes, password: str | None) -> Reading:
+    with closing(open_pdf(data, password)) as document:
+        require_within(len(document), MAX_PAGES, "pages")
+        require_within(_count_characters(document), MAX_TEXT_LENGTH, "characters")
+        pages, needs = map(list, zip(*_carried_pages(document), strict=True))
+        scans = [n for n, need in enumerate(needs, 1) if need is Need.SCAN]
+        pictured = [n for n, need in enumerate(needs, 1) if need is Need.PICTURE]
+        recognised = []
+        if ocr.is_installed():
+            require_within(len(scans), MAX_OCR_PAGES, "scanned pages")
+            recognised = sorted(scans + pictured[:_MAX_PICTURE_PAGES])
+        for number in recognised:
+            with closing(document[number - 1]) as page:
+                pages[number - 1] = _recognised_page(page, is_scan=number in scans)
+    notes = ocr.notes(pages, recognised)
+    if skipped := [number for number in pictured if number not in recognised]:
+        notes.append(f"Any text inside the pictures on {name_pages(skipped)} was not read.")
+    if garbled := [number for number, page in enumerate(pages, 1) if "\ufffd" in page.text]:
+        notes.append(f"A font on {name_pages(garbled)} has unnamed characters, read as \ufffd.")
+    reader = f"pdf/1 pdfium/{pypdfium2.PDFIUM_INFO.build}"
+    if recognised:
+        reader += f" {ocr.version()}"
+    return ocr.require_text(bind(pages, "application/pdf", reader, notes))
+
+
+def open_pdf(data: bytes, password: str | None) -> pypdfium2.PdfDocument:
+    damaged = RefusalError(
+        Code.CORRUPT, "the PDF is damaged or cut short. Fetch or export it again."
+    )
+    # PDFium mends a cut file by showing what is left, which may be an earlier revision.
+    end = data.rfind(b"startxref")
+    if end < 0 or re.search(rb"\d obj\b", data[end:]):
+        raise damaged
+    try:
+        document = pypdfium2.PdfDocument(data, password=password)
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pdfium.FPDF_ERR_SECURITY:
+            detail = "the PDF is locked by a certificate or rights management. Save an open copy."
+            raise RefusalError(Code.ENCRYPTED, detail) from None
+        if error.err_code != pdfium.FPDF_ERR_PASSWORD:
+            raise damaged from None
+        if password:
+            # A password given for a batch must not lock out the files that need none.
+            try:
+                return open_pdf(data, None)
+            except RefusalError:
+                raise RefusalError(Code.ENCRYPTED, "the password does not open the PDF.") from None
+        detail = "the PDF needs a password. Give it, or save a copy without one."
+        raise RefusalError(Code.ENCRYPTED, detail) from None
+    if document.get_formtype() == pdfium.FORMTYPE_XFA_FULL:
+        raise unsupported("a dynamic XFA form", "Open it in Adobe Reader and print it to PDF.")
+    document.init_forms()
+    return document
+
+
+def _count_characters(document: pypdfium2.PdfDocument) -> int:
+    """A quick count, so that too long a text is refused before the slow work on its layout."""
+    count = 0
+    for page in _pages(document):
+        count += page.get_textpage().count_chars() if page else 0
+        if count > MAX_TEXT_LENGTH:
+            break
+    return count
+
+
+def _pages(document: pypdfium2.PdfDocument) -> Iterator[pypdfium2.PdfPage | None]:
+    for index in range(len(document)):
+        try:
+            page = document[index]
+        except pypdfium2.PdfiumError:
+            yield None
+        else:
+            with closing(page):
+                yield page
+
+
+def _carried_pages(document: pypdfium2.PdfDocument) -> Iterator[tuple[DocumentPage, Need]]:
+    for page in _pages(document):
+        if page is None:
+            yield DocumentPage(is_unread=True), Need.NONE
+            continue
+        text = page_text(page)
+        need = need_for_ocr(page, text)
+        if need is Need.SCAN and ocr.is_blank(_uncarried(page, text, ocr.GLANCE_PIXELS)):
+            need = Need.NONE
+        yield arrange(_layers(text), is_unread=need is Need.SCAN), need
+
+
+def _recognised_page(page: pypdfium2.PdfPage, *, is_scan: bool) -> DocumentPage:
+    text = page_text(page)
+    found = ocr.recognise(_uncarried(page, text, ocr.PAGE_PIXELS), page.get_width())
+    text.layers[found.angle] += found.runs
+    # A photo on a page of text has nothing to read. A scan with nothing legible is unread.
+    is_unread = is_scan and (found.is_doubtful or not (found.runs or text.words))
+    is_unread |= text.num_lost > 0 and not found.runs
+    return arrange(_layers(text), is_unread=is_unread)
+
+
+def _layers(text: PageText) -> list[list[Run]]:
+    """The main text, then margin notes and watermarks."""
+    return sorted(text.layers.values(), key=lambda runs: -sum(len(run.text) for run in runs))
+
+
+def _uncarried(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> Pixels:
+    """A picture of the page, with the words that need no OCR painted out."""
+    width, height = page.get_size()
+    scale = min(_MAX_SCALE, ocr.scale_to_fit(width, height, num_pixels))
+    pixels: Pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3].copy()
+    rows, columns = pixels.shape[:2]
+    for angle, runs in text.layers.items():
+        # The box of a slanted watermark covers much that is not part of it.
+        for word in (word for run in runs for word in run.words if angle % 90 == 0):
+            left, top, right, bottom = (max(edge, 0) for edge in word.box)
+            down = slice(int(top * rows), math.ceil(bottom * rows))
+            pixels[down, int(left * columns) : math.ceil(right * columns)] = 255
+    return pixels

@@ -1,0 +1,1 @@
+"""Word positions on a page, and the reading order that follows from them."""

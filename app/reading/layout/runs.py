@@ -1,0 +1,87 @@
+"""Runs of words on a page, whether a PDF drew them or OCR found them, and the rows they form."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from app.reading.layout.boxes import Box
+
+CELL_GAP = 0.7
+"""A gap of this many line heights is wider than a space: it parts two cells."""
+
+RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
+
+class Word(NamedTuple):
+    text: str
+    box: Box
+    """As fractions of the page as displayed."""
+    is_joined: bool = False
+    """Whether it follows the word before with no space, as Chinese characters do."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """Words that follow each other on a line. Its edges are measured with the text upright."""
+
+    words: tuple[Word, ...]
+    left: float
+    top: float
+    right: float
+    bottom: float
+    drawn: int | None = None
+    """Its turn in the order in which the file draws its text, where there is one."""
+
+    @cached_property
+    def text(self) -> str:
+        return "".join(w.text if w.is_joined else f" {w.text}" for w in self.words).lstrip()
+
+    @property
+    def height(self) -> float:
+        return self.bottom - self.top
+
+    @property
+    def middle(self) -> float:
+        return (self.top + self.bottom) / 2
+
+
+Row = list[Run]
+
+
+def rows_of(runs: Iterable[Run]) -> list[Row]:
+    """Runs that are level with each other, from the top down and from left to right."""
+    rows: list[Row] = []
+    for run in sorted(runs, key=lambda run: run.middle):
+        if rows and _are_level(rows[-1][0], run):
+            rows[-1].append(run)
+        else:
+            rows.append([run])
+    return [sorted(row, key=lambda run: run.left) for row in rows]
+
+
+def words_across(text: str, box: Box, turns: int = 0) -> tuple[Word, ...]:
+    """Share out the box of a line among its words, for text whose letters have no boxes.
+
+    `turns` counts the quarter turns anticlockwise that set the displayed line upright.
+    """
+    left, top, right, bottom = box
+    words = []
+    for match in re.finditer(r"[\u2e80-\u9fff]|[^\s\u2e80-\u9fff]+", text):
+        start, end = match.start() / len(text), match.end() / len(text)
+        if turns >= 2:
+            start, end = 1 - end, 1 - start
+        if turns % 2:
+            share = (left, top + start * (bottom - top), right, top + end * (bottom - top))
+        else:
+            share = (left + start * (right - left), top, left + end * (right - left), bottom)
+        is_joined = match.start() > 0 and not text[match.start() - 1].isspace()
+        words.append(Word(match[0], share, is_joined))
+    return tuple(words)
+
+
+def _are_level(first: Run, other: Run) -> bool:
+    # Text of two sizes on one baseline has its middles apart by part of the difference.
+    slack = 0.5 * min(first.height, other.height) + 0.2 * abs(first.height - other.height)
+    return other.middle - first.middle <= slack

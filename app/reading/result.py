@@ -1,0 +1,46 @@
+"""What a reader makes of a file. It is stored, so a file is never read twice."""
+
+from bisect import bisect_right
+
+from pydantic import BaseModel, ConfigDict
+
+from app.reading.layout.boxes import Box, line_boxes, words_within
+
+
+class Reading(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    text: str
+    media_type: str
+    reader: str
+    """The name and version of the reader, such as `text/1`."""
+    notes: tuple[str, ...] = ()
+    """What a person should know about how the file was read."""
+    unread_pages: tuple[int, ...] = ()
+    page_starts: tuple[int, ...] = (0,)
+    """The offset in the text at which each page starts."""
+    layout: tuple[tuple[int, ...], ...] = ()
+    """For each page, where its words stand, as `layout.pack` writes it."""
+
+    @property
+    def has_pictures(self) -> bool:
+        """Whether the file's pages can be drawn."""
+        return self.media_type == "application/pdf" or self.media_type.startswith("image/")
+
+    def page_at(self, offset: int) -> int:
+        """The page, from 1, that holds a code point of the text."""
+        return max(1, bisect_right(self.page_starts, offset))
+
+    def boxes(self, start: int, end: int) -> tuple[Box, ...]:
+        """Where a span stands on its first page: one (left, top, right, bottom) per line, as
+        fractions of the page as displayed. Empty for formats that have no layout."""
+        index = self.page_at(start) - 1
+        if index >= len(self.layout):
+            return ()
+        return line_boxes(self.layout[index], self.text, self.page_starts[index], start, end)
+
+    def within(self, page: int, box: Box) -> str:
+        """The words that a box on a page touches, in reading order and on one line."""
+        if not 1 <= page <= len(self.layout):
+            return ""
+        return words_within(self.layout[page - 1], self.text, self.page_starts[page - 1], box)

@@ -1,0 +1,83 @@
+"""Runs a reader in a process of its own, so that a hang or a crash costs one file.
+
+Each file gets a new process and travels through pipes: no copy of it outlives the reading.
+"""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from app.reading.limits import MAX_DRAWING_SECONDS, MAX_MEMORY_BYTES, MAX_READERS, MAX_SECONDS
+from app.reading.result import Reading
+from onrecord.errors import Code, RefusalError
+
+_readers = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
+# Apart from the readers, so that a person waiting for a page is not queued behind minutes of OCR.
+_painters = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
+
+
+@dataclass(frozen=True)
+class Request:
+    password: str | None = None
+    charset: str | None = None
+    seconds: float = MAX_SECONDS
+    memory_bytes: int = MAX_MEMORY_BYTES
+    page: int | None = None
+    """Asks for a picture of this page, from 1, in place of the reading."""
+
+
+def read_isolated(data: bytes, request: Request) -> Reading:
+    return Reading.model_validate_json(_run(data, request, _readers))
+
+
+def draw_isolated(data: bytes, page: int) -> bytes:
+    return _run(data, Request(page=page, seconds=MAX_DRAWING_SECONDS), _painters)
+
+
+def _run(data: bytes, request: Request, turn: threading.Semaphore) -> bytes:
+    with turn:
+        # The child keeps its own time (see `watchdog`), so it also ends if this process dies.
+        child = subprocess.run(
+            [sys.executable, "-P", "-m", "app.reading.sandbox.child"],
+            input=json.dumps(asdict(request)).encode() + b"\n" + data,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,  # Parsers quote the document in their warnings.
+            env=_environment(),
+            start_new_session=True,  # Ctrl-C must not look like a file that cannot be read.
+            check=False,
+        )
+    if child.returncode != 0:
+        raise _failure(child.returncode, request)
+    refusal, _, answer = child.stdout.partition(b"\n")
+    if refusal:
+        code, detail = json.loads(refusal)
+        raise RefusalError(Code(code), detail)
+    return answer
+
+
+def _environment() -> dict[str, str]:
+    """This process's modules, without the current directory, and none of its settings."""
+    root, current = Path(__file__).parents[3], Path(os.curdir)
+    folders = [Path(entry) for entry in sys.path]
+    trusted = [f for f in folders if f.is_absolute() and f.exists() and not f.samefile(current)]
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith("ONRECORD_")}
+    return inherited | {
+        "PYTHONPATH": os.pathsep.join(map(str, [*trusted, root])),
+        # A thread for each core of a large host would use up the memory limit.
+        "OPENBLAS_NUM_THREADS": "1",
+        "OPENCV_FOR_THREADS_NUM": "1",
+    }
+
+
+def _failure(status: int, request: Request) -> RefusalError:
+    if status == -signal.SIGALRM:
+        cause = f"reading it took more than {request.seconds:g} seconds, which is the limit"
+    else:
+        ending = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        cause = f"the reader crashed or ran out of memory ({ending})"
+    return RefusalError(Code.UNREADABLE, f"{cause}. Split it, or print it to a new PDF.")

@@ -1,0 +1,1 @@
+"""Operations on extractors, engines and API keys."""

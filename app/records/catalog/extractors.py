@@ -1,0 +1,126 @@
+"""Registers, finds and retires versions of extractors."""
+
+from collections.abc import Iterable
+
+from app.extraction.builtin import BUILT_IN, built_in
+from app.extraction.spec.extractor import Extractor
+from app.records.append import SYSTEM, note, retrying
+from app.state.catalog import ExtractorView, definition_of, find_version, list_extractors
+from ledger.format.contents import Contents, pack
+from ledger.format.events import EXTRACTORS, ExtractorRegistered, ExtractorRetired
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from projections.catalog import ExtractorVersion, expected_version, fold_extractors, version_id
+
+
+def register(
+    ledger: Ledger, extractor: Extractor, *, actor: str, candidate: bool = False
+) -> ExtractorVersion:
+    """Appends a version, unless its name already means this definition."""
+    return _register(ledger, extractor, actor, is_built_in=False, candidate=candidate)
+
+
+@retrying
+def _register(
+    ledger: Ledger, extractor: Extractor, actor: str, *, is_built_in: bool, candidate: bool = False
+) -> ExtractorVersion:
+    seen = ledger.about(EXTRACTORS)
+    versions = [each for each in fold_extractors(seen).values() if each.name == extractor.name]
+    if same := _defined_as(ledger, versions, extractor):
+        best = require_in_service(_preferred(same))
+        if candidate or best is _preferred(versions):
+            return best
+    number = len(versions) + 1
+    definition = pack(version_id(extractor.name, number), extractor)
+    event = ExtractorRegistered(
+        name=extractor.name,
+        version=number,
+        built_in=is_built_in,
+        candidate=candidate,
+        definition=definition.ref,
+    )
+    added = ledger.append(
+        [event], actor=actor, parts=[definition], unchanged=expected_version(EXTRACTORS, seen)
+    )
+    return fold_extractors(added)[definition.owner]
+
+
+def _defined_as(
+    ledger: Ledger, versions: list[ExtractorVersion], extractor: Extractor
+) -> list[ExtractorVersion]:
+    # Compared as text, because the order of fields matters and dictionaries ignore it.
+    contents, wanted = Contents(ledger.parts), extractor.model_dump_json()
+    return [each for each in versions if definition_of(each, contents).model_dump_json() == wanted]
+
+
+def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
+    """NAME@VERSION, or NAME for its latest version in service.
+
+    A built-in extractor is registered on first use, and again when an upgrade has changed it,
+    unless the operator has taken over its name.
+    """
+    known = fold_extractors(ledger.about(EXTRACTORS))
+    name, at, number = reference.partition("@")
+    versions = [each for each in known.values() if each.name == name]
+    if at and (versions or number != "1"):
+        return require_in_service(find_version(known, reference))
+    added = (each.registered.event for each in versions)
+    if name in BUILT_IN and all(event.built_in or event.candidate for event in added):
+        shipped = built_in(name)
+        if not _defined_as(ledger, versions, shipped):
+            return _register(ledger, shipped, SYSTEM, is_built_in=True)
+    if not versions:
+        raise unknown(reference, [*BUILT_IN, *(each.name for each in known.values())])
+    return require_in_service(_preferred(versions))
+
+
+def _preferred(versions: list[ExtractorVersion]) -> ExtractorVersion:
+    """The latest, of those in service if any is, and of those no candidate if any is not."""
+    return max(versions, key=lambda v: (not v.retired, not v.registered.event.candidate, v.version))
+
+
+def unknown(reference: str, names: Iterable[str]) -> RefusalError:
+    there_are = ", ".join(sorted(set(names)))
+    return RefusalError(
+        Code.UNKNOWN_EXTRACTOR, f"There is no extractor {reference!r}. There are: {there_are}."
+    )
+
+
+def available(ledger: Ledger) -> list[ExtractorView]:
+    """Every version on record, after the built-in extractors that nothing has used yet."""
+    recorded = list_extractors(ledger)
+    unused = [name for name in BUILT_IN if all(each.name != name for each in recorded)]
+    return [
+        ExtractorView(
+            name=name,
+            version=1,
+            registered_at=None,
+            retired=None,
+            candidate=False,
+            definition=built_in(name),
+        )
+        for name in unused
+    ] + recorded
+
+
+def require_in_service(version: ExtractorVersion) -> ExtractorVersion:
+    if version.retired:
+        raise RefusalError(
+            Code.EXTRACTOR_RETIRED,
+            f"{version.id} has been retired. Use or register another version.",
+        )
+    return version
+
+
+@retrying
+def retire(ledger: Ledger, reference: str, reason: str, *, actor: str) -> ExtractorVersion:
+    seen = ledger.about(EXTRACTORS)
+    version = find_version(fold_extractors(seen), reference)
+    if version.retired:
+        return version
+    why = note(version.id, reason)
+    event = ExtractorRetired(name=version.name, version=version.version, reason=why.ref)
+    added = ledger.append(
+        [event], actor=actor, parts=[why], unchanged=expected_version(EXTRACTORS, seen)
+    )
+    return fold_extractors([*seen, *added])[version.id]

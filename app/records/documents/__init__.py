@@ -1,0 +1,1 @@
+"""Operations on one document, from upload to erasure."""

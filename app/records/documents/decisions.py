@@ -1,0 +1,61 @@
+"""Records that a caller acted on a conclusion, so that a later change can be traced to the act."""
+
+from app.records.append import new_id, note, replace_surrogates, retrying
+from app.records.idempotency import Idempotency, require_same
+from app.state.changes import DecisionView, view_decision
+from app.state.record import load_document, pick_conclusion, require_active
+from ledger.format.contents import Contents
+from ledger.format.events import DecisionRecorded
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+
+
+@retrying
+def decide(
+    ledger: Ledger,
+    document_id: str,
+    action: str,
+    *,
+    actor: str,
+    extractor: str | None = None,
+    revision: int | None = None,
+    idempotency_key: str | None = None,
+) -> DecisionView:
+    """`revision` is the one that the caller saw, even if it has been overtaken since."""
+    once = Idempotency(actor, "decide", idempotency_key)
+    if earlier := once.recall(ledger):
+        made = _view(ledger, earlier.document_id, earlier.created_id)
+        same = (made.document_id, made.action) == (document_id, replace_surrogates(action))
+        require_same(same and revision in (None, made.revision))
+        return made
+
+    document = load_document(ledger, document_id)
+    require_active(document)
+    conclusion = pick_conclusion(document, extractor)
+    acted_on = conclusion.current.position if revision is None else revision
+    if not any(each.position == acted_on and each.findings for each in conclusion.history):
+        raise RefusalError(
+            Code.NOT_CONCLUDED, f"{document_id} has no concluded values at revision {acted_on}."
+        )
+    said = note(document_id, action, "action")
+    event = DecisionRecorded(
+        document_id=document_id,
+        extractor=conclusion.extractor,
+        decision_id=new_id("dec"),
+        revision=acted_on,
+        action=said.ref,
+    )
+    ledger.append(
+        [event],
+        actor=actor,
+        parts=[said],
+        unchanged=document.as_seen,
+        also=lambda connection: once.remember(connection, document_id, event.decision_id),
+    )
+    return _view(ledger, document_id, event.decision_id)
+
+
+def _view(ledger: Ledger, document_id: str, decision_id: str) -> DecisionView:
+    document = load_document(ledger, document_id)
+    made = next(each for each in document.decisions if each.event.decision_id == decision_id)
+    return view_decision(document, made, Contents(ledger.parts))

@@ -1,0 +1,168 @@
+"""How long a document stays: withdrawal hides it, a hold keeps it, erasure ends it."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import Connection
+
+from app.queue.backends import queue_of
+from app.records import idempotency
+from app.records.append import new_id, note, retrying
+from app.state.record import load_document, require_active, require_content
+from app.state.views import copies
+from ledger.database.connections import is_sqlite
+from ledger.format import events as e
+from ledger.format.contents import Contents
+from ledger.format.parts import Part
+from ledger.format.value import Value
+from ledger.maintenance.scrub import scrub
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from projections.document import Document, State
+from projections.runner import catch_up
+
+
+class StateChange(Value):
+    document_id: str
+    state: State
+
+
+class Hold(Value):
+    document_id: str
+    hold_id: str
+
+
+class Erasure(Value):
+    document_id: str
+    position: int
+    scrubbed: bool
+    """False on PostgreSQL, where the deleted bytes stay in the files until `onrecord scrub`."""
+    other_copies: tuple[str, ...]
+    """Documents with the same bytes. Each is a record of its own, and has not been erased."""
+
+
+@retrying
+def withdraw(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> StateChange:
+    document = load_document(ledger, document_id)
+    require_active(document)
+    why = note(document_id, reason)
+    event = e.DocumentWithdrawn(document_id=document_id, reason=why.ref)
+    _append(ledger, document, event, why, actor)
+    return StateChange(document_id=document_id, state="withdrawn")
+
+
+@retrying
+def reinstate(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> StateChange:
+    document = load_document(ledger, document_id)
+    require_content(document)
+    if document.state != "withdrawn":
+        raise RefusalError(Code.NOT_WITHDRAWN, f"{document_id} has not been withdrawn.")
+    why = note(document_id, reason)
+    event = e.DocumentReinstated(document_id=document_id, reason=why.ref)
+    _append(ledger, document, event, why, actor)
+    return StateChange(document_id=document_id, state="active")
+
+
+@retrying
+def place_hold(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> Hold:
+    """Each matter has a hold of its own, so that releasing one leaves the others in force."""
+    document = load_document(ledger, document_id)
+    require_content(document)
+    why = note(document_id, reason)
+    event = e.HoldPlaced(document_id=document_id, hold_id=new_id("hold"), reason=why.ref)
+    _append(ledger, document, event, why, actor)
+    return Hold(document_id=document_id, hold_id=event.hold_id)
+
+
+@retrying
+def release_hold(
+    ledger: Ledger, document_id: str, hold_id: str | None, reason: str, *, actor: str
+) -> Hold:
+    """The hold need not be named if there is only one."""
+    document = load_document(ledger, document_id)
+    matching = [each for each in document.holds if hold_id in (None, each)]
+    if len(matching) != 1:
+        in_force = ", ".join(document.holds) or "none"
+        raise RefusalError(
+            Code.UNKNOWN_HOLD, f"Name a hold on {document_id}. In force: {in_force}."
+        )
+    why = note(document_id, reason)
+    event = e.HoldReleased(document_id=document_id, hold_id=matching[0], reason=why.ref)
+    _append(ledger, document, event, why, actor)
+    return Hold(document_id=document_id, hold_id=event.hold_id)
+
+
+def _append(ledger: Ledger, document: Document, event: e.Event, why: Part, actor: str) -> None:
+    ledger.append([event], actor=actor, parts=[why], unchanged=document.as_seen)
+
+
+@retrying
+def erase(
+    ledger: Ledger, document_id: str, reason: str, *, actor: str, min_retention_days: int
+) -> Erasure:
+    """Final. Repeating it finishes an erasure that was interrupted."""
+    document = load_document(ledger, document_id)
+    alike = copies(ledger, document, Contents(ledger.intact_parts))
+    others = tuple(id_ for id_ in alike if id_ != document_id)
+    if document.state != "erased":
+        _require_erasable(document, min_retention_days)
+        why, queue = note(actor, reason), queue_of(ledger)
+
+        def forget(connection: Connection) -> None:
+            idempotency.forget(connection, document_id)
+            for extraction_id in document.extractions:
+                queue.remove(connection, extraction_id)
+
+        ledger.append(
+            [*_end_pending(document), e.DocumentErased(document_id=document_id, reason=why.ref)],
+            actor=actor,
+            parts=[why],
+            unchanged=document.as_seen,
+            also=forget,
+        )
+    # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.
+    if embedded := is_sqlite(ledger.database):
+        scrub_erased(ledger)
+    else:
+        catch_up(ledger)
+    erased = (
+        each for each in ledger.about(document_id) if isinstance(each.event, e.DocumentErased)
+    )
+    return Erasure(
+        document_id=document_id,
+        position=next(erased).position,
+        scrubbed=embedded,
+        other_copies=others,
+    )
+
+
+def scrub_erased(ledger: Ledger) -> None:
+    """Takes erased documents out of the projections, and then out of the database's files."""
+    catch_up(ledger)
+    scrub(ledger.database)
+
+
+def _require_erasable(document: Document, min_retention_days: int) -> None:
+    if document.holds:
+        raise RefusalError(
+            Code.ON_HOLD,
+            f"{document.id} is under a legal hold ({', '.join(document.holds)}). Release it first.",
+        )
+    days = max(min_retention_days, document.received.event.retention_days)
+    kept_until = datetime.fromisoformat(document.received.time) + timedelta(days=days)
+    if days and datetime.now(UTC) < kept_until:
+        raise RefusalError(
+            Code.IN_RETENTION,
+            f"{document.id} must be kept until {kept_until:%Y-%m-%d %H:%M} UTC "
+            "by the minimum retention. It can be withdrawn meanwhile.",
+        )
+
+
+def _end_pending(document: Document) -> list[e.ExtractionFailed]:
+    """An answer still on its way will then be late, and the ledger will keep none of its parts."""
+    return [
+        e.ExtractionFailed(
+            document_id=document.id, extraction_id=each.id, attempt=None, code="erased", detail=None
+        )
+        for each in document.extractions.values()
+        if each.status == "pending"
+    ]

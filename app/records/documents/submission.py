@@ -1,0 +1,84 @@
+"""A file on its way in, with what its sender says about it."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from app.reading.read import read
+from app.reading.result import Reading
+from app.records.append import replace_surrogates
+from ledger.format.contents import DocumentLabel
+from onrecord.errors import Code, RefusalError
+
+MAX_LABEL_LENGTH = 1000
+MAX_METADATA_LENGTH = 16_000
+MAX_METADATA_DEPTH = 16
+
+
+@dataclass(frozen=True)
+class Submission:
+    """A file that has been read, and so is fit to be stored."""
+
+    file: bytes
+    label: DocumentLabel
+    reading: Reading
+
+
+def read_submission(
+    file: bytes,
+    *,
+    file_name: str | None = None,
+    reference: str | None = None,
+    metadata: str | None = None,
+    password: str | None = None,
+    charset: str | None = None,
+) -> Submission:
+    """Refuses bad input before anything is stored. `metadata` is a JSON object, as text."""
+    label = DocumentLabel(
+        file_name=_bounded("file name", file_name),
+        reference=_bounded("reference", reference),
+        metadata=parse_metadata(metadata),
+        size=len(file),
+        sha256=hashlib.sha256(file).hexdigest(),
+    )
+    try:
+        return Submission(file, label, read(file, password=password, charset=charset))
+    except RefusalError as error:
+        named = f"{label.file_name}: {error.detail}" if label.file_name else error.detail
+        raise RefusalError(error.code, named) from None
+
+
+def _bounded(what: str, text: str | None) -> str | None:
+    if text and len(text) > MAX_LABEL_LENGTH:
+        raise RefusalError(
+            Code.INVALID_REQUEST, f"The {what} is longer than {MAX_LABEL_LENGTH:,} characters."
+        )
+    return replace_surrogates(text) if text else None
+
+
+def parse_metadata(text: str | None) -> dict[str, JsonValue]:
+    if not text:
+        return {}
+    try:
+        if len(text) > MAX_METADATA_LENGTH:
+            raise ValueError(f"it is longer than {MAX_METADATA_LENGTH:,} characters")
+        written = json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)
+        if not isinstance(metadata := json.loads(replace_surrogates(written)), dict):
+            raise ValueError('it is not of the form {"key": "value"}')
+        if _depth(metadata) > MAX_METADATA_DEPTH:
+            raise RecursionError
+    except RecursionError:
+        problem = f"it is nested more than {MAX_METADATA_DEPTH} deep"
+    except ValueError as error:
+        problem = str(error)
+    else:
+        return metadata
+    raise RefusalError(Code.INVALID_REQUEST, f"The metadata must be a JSON object: {problem}.")
+
+
+def _depth(value: JsonValue) -> int:
+    if not isinstance(value, dict | list):
+        return 0
+    return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)

@@ -1,0 +1,1 @@
+"""Loads and searches the state of documents and of the catalog, for readers and writers alike."""

@@ -1,0 +1,131 @@
+"""Everything on record about one document, at one position."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from app.extraction.choose.context import Context
+from inference.engine import Parameters
+from ledger.format.contents import Contents
+from ledger.format.envelope import Envelope
+from ledger.format.events import ENGINES, EXTRACTORS, PRINCIPALS
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from projections.catalog import (
+    ExtractorVersion,
+    KnownEngine,
+    Principal,
+    fold_engines,
+    fold_extractors,
+    fold_principals,
+)
+from projections.conclusion import Conclusion
+from projections.document import Document, fold_document
+from projections.extraction import Extraction
+
+CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS)
+
+
+class CallInputs(Value):
+    """What a call was given besides its prompt."""
+
+    grammar: str | None
+    parameters: Parameters
+    context: Context
+
+
+@dataclass(frozen=True)
+class DocumentRecord:
+    """Comes from a ledger or from a bundle; what reads it cannot tell which."""
+
+    position: int
+    document: Document
+    extractors: dict[str, ExtractorVersion]
+    engines: dict[str, KnownEngine]
+    principals: dict[str, Principal]
+    contents: Contents
+
+    @classmethod
+    def fold(
+        cls,
+        position: int,
+        document: Document,
+        catalogs: Mapping[str, Sequence[Envelope]],
+        contents: Contents,
+    ) -> "DocumentRecord":
+        return cls(
+            position,
+            document,
+            fold_extractors(catalogs.get(EXTRACTORS, ())),
+            fold_engines(catalogs.get(ENGINES, ())),
+            fold_principals(catalogs.get(PRINCIPALS, ())),
+            contents,
+        )
+
+    @property
+    def precedents(self) -> set[str]:
+        """The other documents that have turns in this one's prompts."""
+        calls = (call for each in self.document.extractions.values() for call in each.calls)
+        owners = {ref.owner for call in calls for ref in call.event.prompt}
+        return owners - {self.document.id, *self.extractors}
+
+    def extractor_of(self, extraction: Extraction) -> ExtractorVersion:
+        return self.extractors[extraction.extractor_version]
+
+
+def load_record(ledger: Ledger, document_id: str, position: int | None = None) -> DocumentRecord:
+    position = ledger.size() - 1 if position is None else position
+    document = load_document(ledger, document_id, position)
+    catalogs = ledger.about_many(CATALOGS, through=position)
+    return DocumentRecord.fold(position, document, catalogs, Contents(ledger.parts))
+
+
+def load_document(ledger: Ledger, document_id: str, position: int | None = None) -> Document:
+    envelopes = ledger.about(document_id)
+    known = [e for e in envelopes if position is None or e.position <= position]
+    if document := fold_document(known):
+        return document
+    if later := fold_document(envelopes):
+        raise RefusalError(
+            Code.UNKNOWN_DOCUMENT,
+            f"{document_id} was not yet on record at position {position}. It arrived at "
+            f"{later.received.time}; ask as of position {envelopes[2].position} or later.",
+        )
+    raise RefusalError(Code.UNKNOWN_DOCUMENT, f"There is no document {document_id!r}.")
+
+
+def document_id_of(ledger: Ledger, extraction_id: str) -> str:
+    subject = ledger.subject_of(extraction_id)
+    if subject is None or subject == extraction_id:
+        raise RefusalError(
+            Code.UNKNOWN_EXTRACTION,
+            f"There is no extraction {extraction_id!r}. A document's explanation lists its own.",
+        )
+    return subject
+
+
+def pick_conclusion(document: Document, extractor: str | None) -> Conclusion:
+    """The named extractor's conclusion, or the only one."""
+    name = extractor and extractor.partition("@")[0]
+    matching = [c for c in document.conclusions if name in (None, c.extractor)]
+    if len(matching) == 1:
+        return matching[0]
+    names = ", ".join(conclusion.extractor for conclusion in document.conclusions)
+    if name is None:
+        raise RefusalError(
+            Code.EXTRACTOR_NEEDED, f"{document.id} has several extractors. Name one of: {names}."
+        )
+    raise RefusalError(
+        Code.UNKNOWN_CONCLUSION, f"{document.id} has no conclusion by {name!r}, only by: {names}."
+    )
+
+
+def require_content(document: Document) -> None:
+    if document.state == "erased":
+        raise RefusalError(Code.ERASED, f"{document.id} has been erased, which is final.")
+
+
+def require_active(document: Document) -> None:
+    require_content(document)
+    if document.state == "withdrawn":
+        raise RefusalError(Code.WITHDRAWN, f"{document.id} has been withdrawn. Reinstate it first.")

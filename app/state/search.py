@@ -1,0 +1,161 @@
+"""Finds documents, now or as of any earlier moment."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from typing import Literal, get_args
+
+from sqlalchemy import Select
+
+from app.state.as_of import parse_time
+from app.state.index_query import Conditions, Window, narrow
+from app.state.views import DocumentView, view_documents
+from ledger.database.connections import read_transaction
+from ledger.database.id_lists import is_id
+from ledger.format.contents import Contents
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+from projections import keys
+from projections.conclusion import Conclusion, Status
+from projections.document import Document, State, fold_document
+from projections.rows import lookup_keys, lookup_parts
+from projections.runner import catch_up
+
+# A page looks one document ahead, so this is enough for one of 100.
+BATCH = 101
+StateFilter = Literal["active", "withdrawn", "erased", "any"]
+
+
+@dataclass(frozen=True)
+class Filter:
+    reference: str | None = None
+    status: Status | None = None
+    extractor: str | None = None
+    """A name, or NAME@VERSION for the conclusions that rest on that version."""
+    since: str | None = None
+    until: str | None = None
+    values: Mapping[str, str] = field(default_factory=dict)
+    state: StateFilter = "active"
+    with_withdrawn: bool = True
+    """False hides what is withdrawn now, even from a search of the time before."""
+
+    @property
+    def value_keys(self) -> set[str]:
+        return {keys.value_key(name, value) for name, value in self.values.items()}
+
+    @property
+    def reference_keys(self) -> set[str]:
+        return set() if self.reference is None else {keys.reference_key(self.reference)}
+
+    def admits(self, conclusion: Conclusion) -> bool:
+        now = conclusion.current
+        names = (None, conclusion.extractor, now.extraction.extractor_version)
+        return self.status in (None, now.status) and self.extractor in names
+
+
+def parse_pairs(pairs: list[str], example: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise RefusalError(
+                Code.INVALID_REQUEST, f"{pair!r} has no '='. Write it like {example}."
+            )
+        if found.setdefault(name.strip(), value) != value:
+            raise RefusalError(Code.INVALID_REQUEST, f"{name!r} is given two values. Give it one.")
+    return found
+
+
+def search(
+    ledger: Ledger, wanted: Filter, position: int, after: int = -1, *, expected: int = BATCH
+) -> Iterator[Document]:
+    """The matching documents as they stood at `position`, in order of arrival.
+
+    The tables only narrow the search; each document's own events decide. At first, no more are read
+    than the caller is `expected` to take.
+    """
+    span = arrivals(ledger, wanted, range(after + 1, position + 1))
+    return matching(ledger, wanted, position, span, expected=expected)
+
+
+def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
+    """Those of the positions that lie between the filter's times."""
+    start, stop = span.start, span.stop
+    if wanted.since is not None:
+        since = parse_time(wanted.since, end_of_day=False)
+        start = max(start, ledger.position_at(since - since.resolution) + 1)
+    if wanted.until is not None:
+        stop = min(stop, ledger.position_at(parse_time(wanted.until, end_of_day=True)) + 1)
+    return range(start, stop)
+
+
+def matching(
+    ledger: Ledger,
+    wanted: Filter,
+    position: int,
+    span: range,
+    *,
+    newest_first: bool = False,
+    expected: int = BATCH,
+) -> Iterator[Document]:
+    later = range(position + 1, catch_up(ledger) + 1)
+    window = Window(span, min(expected, BATCH), newest_first)
+    while window.positions:
+        with read_transaction(ledger.database) as connection:
+            ids, window = narrow(connection, *_conditions(wanted), window, later)
+        envelopes = ledger.about_many(ids, through=position)
+        yield from _matches(ledger, filter(None, map(fold_document, envelopes.values())), wanted)
+        window = replace(window, limit=BATCH)
+
+
+def documents_among(ledger: Ledger, ids: Select[str], after: str = "") -> Iterator[Document]:
+    """The documents whose ids a query of the tables selects, in order of id."""
+    column = ids.selected_columns[0]
+    while True:
+        with read_transaction(ledger.database) as connection:
+            page = ids.where(column > after).distinct().order_by(column).limit(BATCH)
+            found = list(connection.scalars(page))
+        if not found:
+            return
+        envelopes = ledger.about_many(found)
+        yield from filter(None, (fold_document(envelopes.get(id_, ())) for id_ in found))
+        after = found[-1]
+
+
+def view_matches(
+    ledger: Ledger, documents: Iterable[Document], wanted: Filter
+) -> Iterator[DocumentView]:
+    """Each document with only the conclusions that were asked for."""
+    documents = iter(documents)
+    while batch := list(islice(documents, BATCH)):
+        views = view_documents(ledger, batch, Contents(ledger.parts))
+        for document, view in zip(batch, views, strict=True):
+            names = {each.extractor for each in document.conclusions if wanted.admits(each)}
+            admitted = tuple(each for each in view.conclusions if each.extractor in names)
+            yield view.model_copy(update={"conclusions": admitted})
+
+
+def _conditions(wanted: Filter) -> tuple[Conditions, Conditions]:
+    """For a document that has not changed since the position of the search, and one that has."""
+    visible = [each for each in get_args(State) if wanted.with_withdrawn or each != "withdrawn"]
+    now = Conditions(
+        [each for each in visible if wanted.state in ("any", each)],
+        [*wanted.reference_keys, *wanted.value_keys],
+        wanted.status,
+        # What is no id names no extractor, and a database may refuse even to compare with it.
+        wanted.extractor and (wanted.extractor if is_id(wanted.extractor) else ""),
+    )
+    return now, Conditions(visible, [*wanted.reference_keys])
+
+
+def _matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter) -> list[Document]:
+    found = [
+        document
+        for document in documents
+        if wanted.state in ("any", document.state) and any(map(wanted.admits, document.conclusions))
+    ]
+    if not (needed := wanted.reference_keys | wanted.value_keys):
+        return found
+    contents = Contents(ledger.parts)
+    contents.preload(ref for document in found for ref in lookup_parts(document))
+    return [document for document in found if needed <= lookup_keys(document, contents)]

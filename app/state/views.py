@@ -1,0 +1,183 @@
+"""Documents and conclusions as callers see them."""
+
+from collections.abc import Sequence
+
+from pydantic import JsonValue
+from sqlalchemy import select
+
+from app.state.changes import diff_fields, fields_of
+from ledger.database import id_lists
+from ledger.database.connections import read_transaction
+from ledger.database.statements import Statement
+from ledger.format.contents import Contents, DocumentLabel
+from ledger.format.events import FindingsRef
+from ledger.format.fields import CheckResult, Field, Findings, Reason
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from projections.conclusion import Conclusion, Status
+from projections.document import Document, State
+from projections.extraction import Extraction
+from projections.keys import content_key
+from projections.rows import lookup_parts
+from projections.runner import catch_up
+from projections.tables import lookups
+
+ERASED = Findings(fields={}, reasons=(Reason(code="erased", detail="The document was erased."),))
+
+_key = id_lists.each("keys")
+_OLDEST = select(lookups.c.document_id).order_by(lookups.c.position)
+_first = _OLDEST.where(lookups.c.key == _key).limit(1)
+_FIRST_WITH = Statement(select(_key, _first.scalar_subquery()))
+
+
+class ConclusionView(Value):
+    document_id: str
+    extractor: str
+    extractor_version: int
+    extraction_id: str
+    status: Status
+    reasons: tuple[Reason, ...]
+    fields: dict[str, Field]
+    checks: tuple[CheckResult, ...]
+    revision: int
+    """The position of the last change. Give it with an edit, and a stale one is refused."""
+    approved: bool
+    """Whether a person has approved these values."""
+
+
+class DocumentFacts(Value):
+    document_id: str
+    state: State
+    received_at: str
+    file_name: str | None
+    reference: str | None
+    metadata: dict[str, JsonValue]
+    size: int | None
+    sha256: str | None
+    holds: tuple[str, ...]
+    """The ids of the legal holds in force."""
+    duplicate_of: str | None
+    """The first document with the same bytes, if that is another one."""
+
+
+class DocumentView(DocumentFacts):
+    conclusions: tuple[ConclusionView, ...]
+
+
+def view_conclusion(conclusion: Conclusion, contents: Contents) -> ConclusionView:
+    now = conclusion.current
+    approved = False
+    if conclusion.approval and now.status == "accepted":
+        seen = fields_of(conclusion.approval.event.findings, contents)
+        approved = not diff_fields(seen, fields_of(now.findings, contents))
+    return _view(now.extraction, now.status, now.findings, contents, now.position, approved)
+
+
+def view_outcome(document: Document, extraction_id: str, contents: Contents) -> ConclusionView:
+    """The conclusion if it rests on this extraction; otherwise what the extraction alone found."""
+    extraction = document.extractions[extraction_id]
+    conclusion = document.by_extractor[extraction.request.extractor]
+    if conclusion.history and conclusion.current.extraction is extraction:
+        return view_conclusion(conclusion, contents)
+    status: Status = "failed" if extraction.failure else "pending"
+    if extraction.findings:
+        status = "needs_review" if extraction.findings.flags else "accepted"
+    last = (
+        extraction.parses[-1] if extraction.parses else extraction.failure or extraction.requested
+    )
+    return _view(extraction, status, extraction.findings, contents, last.position, approved=False)
+
+
+def _view(
+    extraction: Extraction,
+    status: Status,
+    ref: FindingsRef | None,
+    contents: Contents,
+    revision: int,
+    approved: bool,
+) -> ConclusionView:
+    if ref:
+        findings = contents.get(ref.part, Findings) or ERASED
+    else:
+        failure = failure_reason(extraction, contents)
+        findings = Findings(fields={}, reasons=(failure,) if failure else ())
+    return ConclusionView(
+        document_id=extraction.request.document_id,
+        extractor=extraction.request.extractor,
+        extractor_version=extraction.request.extractor_version,
+        extraction_id=extraction.id,
+        status=status,
+        reasons=findings.reasons,
+        fields=findings.fields,
+        checks=findings.checks,
+        revision=revision,
+        approved=approved,
+    )
+
+
+def failure_reason(extraction: Extraction, contents: Contents) -> Reason | None:
+    if extraction.failure is None or extraction.parses:
+        return None
+    failure = extraction.failure.event
+    return Reason(
+        code=failure.code, detail=contents.note(failure.detail) or ERASED.reasons[0].detail
+    )
+
+
+def view_facts(document: Document, contents: Contents, duplicate_of: str | None) -> DocumentFacts:
+    label = contents.get(document.received.event.label, DocumentLabel)
+    return DocumentFacts(
+        document_id=document.id,
+        state=document.state,
+        received_at=document.received.time,
+        file_name=label.file_name if label else None,
+        reference=label.reference if label else None,
+        metadata=label.metadata if label else {},
+        size=label.size if label else None,
+        sha256=label.sha256 if label else None,
+        holds=tuple(document.holds),
+        duplicate_of=duplicate_of,
+    )
+
+
+def view_document(ledger: Ledger, document: Document, contents: Contents) -> DocumentView:
+    return view_documents(ledger, [document], contents)[0]
+
+
+def view_documents(
+    ledger: Ledger, documents: Sequence[Document], contents: Contents
+) -> list[DocumentView]:
+    contents.preload(ref for document in documents for ref in lookup_parts(document))
+    firsts = _first_copies(ledger, documents, contents)
+    return [
+        DocumentView(
+            **vars(view_facts(document, contents, firsts.get(document.id))),
+            conclusions=tuple(view_conclusion(each, contents) for each in document.conclusions),
+        )
+        for document in documents
+    ]
+
+
+def first_copy(ledger: Ledger, document: Document, contents: Contents) -> str | None:
+    return _first_copies(ledger, [document], contents).get(document.id)
+
+
+def _first_copies(
+    ledger: Ledger, documents: Sequence[Document], contents: Contents
+) -> dict[str, str]:
+    """For each that is a duplicate, the first document with its bytes."""
+    labels = {each.id: contents.get(each.received.event.label, DocumentLabel) for each in documents}
+    keys = {id_: content_key(label.sha256) for id_, label in labels.items() if label}
+    catch_up(ledger)
+    first = dict(_FIRST_WITH.fetch(ledger.database, keys=id_lists.pack_ids(keys.values())))
+    return {id_: first[key] for id_, key in keys.items() if first[key] not in (None, id_)}
+
+
+def copies(ledger: Ledger, document: Document, contents: Contents) -> list[str]:
+    """The documents with this one's bytes, itself included, oldest first."""
+    label = contents.get(document.received.event.label, DocumentLabel)
+    if label is None:
+        return []
+    catch_up(ledger)
+    with read_transaction(ledger.database) as connection:
+        return list(connection.scalars(_OLDEST.where(lookups.c.key == content_key(label.sha256))))

@@ -1,0 +1,1 @@
+"""Delivers events to the operator's endpoints as Standard Webhooks."""

@@ -1,0 +1,76 @@
+"""How far each webhook destination has been told, and which server is telling it."""
+
+import time
+
+from sqlalchemy import ColumnElement, or_, select, text, update
+
+from ledger.database.connections import read_transaction, write_transaction
+from ledger.database.tables import cursors
+from ledger.store.ledger import Ledger
+
+# Longer than one attempt at delivery. A killed server's destinations wait this long.
+LEASE_SECONDS = 30
+NOBODY = ""
+
+_ENROL = text(
+    "INSERT INTO cursors (name, position, holder, held_until_ms) "
+    "VALUES (:name, :position, :holder, 0) ON CONFLICT DO NOTHING"
+)
+
+
+def enrol(ledger: Ledger, name: str) -> None:
+    """A new destination hears what happens from now on. A known one goes on where it was."""
+    if name not in positions(ledger):
+        row = {"name": name, "position": ledger.size() - 1, "holder": NOBODY}
+        with write_transaction(ledger.database) as connection:
+            connection.execute(_ENROL, row)
+
+
+def positions(ledger: Ledger) -> dict[str, int]:
+    with read_transaction(ledger.database) as connection:
+        rows = connection.execute(select(cursors.c.name, cursors.c.position))
+        return {row.name: row.position for row in rows}
+
+
+def take(ledger: Ledger, name: str, holder: str) -> int | None:
+    """The cursor's position. None if it is at the end, or another server holds it."""
+    is_free = or_(cursors.c.holder == holder, cursors.c.held_until_ms <= _now_ms())
+    wanted = (cursors.c.name == name) & is_free & (cursors.c.position < ledger.size() - 1)
+    # Looked at first, so that an idle server writes nothing.
+    with read_transaction(ledger.database) as connection:
+        if connection.scalar(select(cursors.c.name).where(wanted)) is None:
+            return None
+    taking = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
+    with write_transaction(ledger.database) as connection:
+        position: int | None = connection.scalar(taking.returning(cursors.c.position))
+    return position
+
+
+def advance(ledger: Ledger, name: str, holder: str, position: int) -> bool:
+    """Renews the lease too. False if another server has taken over."""
+    return _change(ledger, _held(name, holder), position=position, held_until_ms=_expiry_ms())
+
+
+def renew(ledger: Ledger, name: str, holder: str) -> bool:
+    return _change(ledger, _held(name, holder), held_until_ms=_expiry_ms())
+
+
+def release(ledger: Ledger, name: str, holder: str) -> None:
+    _change(ledger, _held(name, holder), holder=NOBODY, held_until_ms=0)
+
+
+def _held(name: str, holder: str) -> ColumnElement[bool]:
+    return (cursors.c.name == name) & (cursors.c.holder == holder)
+
+
+def _change(ledger: Ledger, which: ColumnElement[bool], **values: str | int) -> bool:
+    with write_transaction(ledger.database) as connection:
+        return bool(connection.execute(update(cursors).where(which).values(values)).rowcount)
+
+
+def _expiry_ms() -> int:
+    return _now_ms() + round(LEASE_SECONDS * 1000)
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""Runs queued extractions, and recovers the work of dead workers."""

@@ -1,0 +1,121 @@
+"""Files that are slow to make and safe to delete: compiled kernels, packed weights, hashes.
+
+Each is named after everything that it was made from, so none is ever stale.
+"""
+
+import atexit
+import fcntl
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import BinaryIO, TypeVar
+
+from inference.errors import InferenceError
+from onrecord.errors import Code
+
+Content = TypeVar("Content")
+
+REMEMBER_HASH_BYTES = 16 << 20
+"""A smaller file is hashed each time: that is quick, and needs no trust in its timestamps."""
+
+
+def cached(
+    kind: str, key: str, write: Callable[[BinaryIO], object], read: Callable[[Path], Content]
+) -> Content:
+    """Reads an entry, writing it first if it is missing or `read` raises ValueError."""
+    name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
+    path = cache_folder() / kind / name
+    try:
+        return read(path)
+    except (OSError, ValueError):
+        pass
+    try:
+        return _fill(_writable(path), write, read)
+    except OSError as error:
+        raise InferenceError(
+            Code.CACHE_UNAVAILABLE,
+            f"cannot write {kind} to {path.parent}: {error}. "
+            "Make room there, or set XDG_CACHE_HOME to another folder.",
+        ) from error
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "onrecord"
+
+
+def file_sha256(path: Path, *, skip_last: int = 0) -> str:
+    def compute() -> str:
+        digest, left = hashlib.sha256(), path.stat().st_size - skip_last
+        with path.open("rb") as file:
+            while left > 0 and (chunk := file.read(min(left, 1 << 20))):
+                digest.update(chunk)
+                left -= len(chunk)
+        return digest.hexdigest()
+
+    def read(entry: Path) -> str:
+        if len(digest := entry.read_text()) != 64:
+            raise ValueError("not a SHA-256")
+        return digest
+
+    if path.stat().st_size < REMEMBER_HASH_BYTES:
+        return compute()
+    key = f"{file_stamp(path)} {skip_last}"
+    return cached("hashes", key, lambda file: file.write(compute().encode()), read)
+
+
+@functools.cache
+def source_digest() -> str:
+    """Of this package's code, since a probe speaks only for the code that it ran."""
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
+def file_stamp(path: Path) -> str:
+    """Changes whenever the file does: a copy can keep its mtime, but nothing can set ctime."""
+    status = path.stat()
+    times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{path.resolve()} {status.st_ino} {status.st_size} {times}"
+
+
+def _fill(
+    path: Path, write: Callable[[BinaryIO], object], read: Callable[[Path], Content]
+) -> Content:
+    # The lock dies with its holder, and the next writer reuses a killed writer's partial file.
+    with path.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        try:
+            return read(path)
+        except (OSError, ValueError):
+            pass
+        partial = path.with_suffix(".partial")
+        try:
+            with partial.open("wb") as file:
+                write(file)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        return read(path)
+
+
+def _writable(path: Path) -> Path:
+    """Without a cache folder to write in, an entry lasts as long as the process."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if os.access(path.parent, os.W_OK):
+            return path
+    except OSError:
+        pass
+    return _temporary_folder() / f"{path.parent.name}-{path.name}"
+
+
+@functools.cache
+def _temporary_folder() -> Path:
+    folder = tempfile.mkdtemp(prefix="onrecord-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return Path(folder)

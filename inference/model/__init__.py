@@ -1,0 +1,1 @@
+"""A model's files: weights, architecture, vocabulary and chat template."""

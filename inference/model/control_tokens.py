@@ -1,0 +1,24 @@
+"""Keeps a document's text from becoming a control token where another program tokenises it."""
+
+import re
+
+from inference.model.vocabulary import REPLACEMENT, SURROGATES
+
+ZERO_WIDTH_SPACE = "\u200b"
+# The start of <|im_end|>, </s>, <start_of_turn>, [INST] and their like, but not of <a@b.example>.
+CONTROL = re.compile(r"<(?=[^<>\s@\u200b]{1,80}>)|\[(?=/?[A-Za-z_]{0,30}[A-Z]{3}\])")
+
+
+def inert(text: str) -> str:
+    """For a prompt. A server tokenises all of it at once, its template's tokens and the text."""
+    return CONTROL.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", SURROGATES.sub(REPLACEMENT, text))
+
+
+def inert_grammar(grammar: str) -> str:
+    """For llguidance in vLLM or SGLang, which tokenises forced text with control tokens on.
+
+    It would demand such a token in the middle of a quote, and then refuse it.
+    """
+    if CONTROL.search(grammar.replace('", "', "")):  # A quote may run across chunks.
+        return f'%llguidance {{"no_forcing": true}}\n{grammar}'
+    return grammar

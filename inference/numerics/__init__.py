@@ -1,0 +1,1 @@
+"""The arithmetic of docs/numerics.md in plain Python, which the kernels must equal."""

@@ -1,0 +1,91 @@
+"""One call to a server, from the request to an answer or a refusal that keeps every try."""
+
+import json
+import re
+
+from inference.decoding import reported
+from inference.engine import Answer, Conditions, Exchange, Remote, Request
+from inference.errors import InferenceError
+from inference.openai.client import TRIES, Client, is_retryable
+from inference.openai.completion import Completion, message_of
+from inference.openai.text import without_echoes
+from onrecord.errors import Code
+
+TOO_LONG = re.compile(r"context.(size|length|window)|maximum context|max_model_len", re.IGNORECASE)
+MAX_ERROR_CHARACTERS = 100_000
+"""Searching a longer one for the prompt would hold up every other call."""
+
+
+async def ask(
+    client: Client, request: Request, options: str, *, queued_ms: int = 0, tries: int = TRIES
+) -> Answer:
+    grammar = None if request.grammar is None else reported.compile_grammar(request.grammar)
+    body = Remote(options=options, exchanges=()).body(request.prompt)
+    exchanges = await client.send("/chat/completions", body, tries=tries)
+    last = exchanges[-1]
+    completion = None if last.problem else Completion.read(last.response)
+    if completion is None and not last.problem:
+        exchanges[-1] = last.model_copy(update={"problem": "its response is no chat completion"})
+    remote = Remote(
+        options=options,
+        exchanges=tuple(_storable(exchange, request) for exchange in exchanges),
+        model=completion.model if completion else None,
+        system_fingerprint=completion.system_fingerprint if completion else None,
+    )
+    if completion is None:
+        error = failure(client, remote.exchanges[-1], len(exchanges))
+        raise InferenceError(error.code, error.detail, remote)
+    if (reason := completion.choices[0].finish_reason) not in ("stop", "length", "eos"):
+        detail = f"the server at {client.host} ended its answer with the reason {reason!r:.40}."
+        raise InferenceError(Code.SERVER_REFUSED, detail, remote)
+
+    # A server may ignore a grammar and say nothing, so the answer has to show that it did not.
+    sent = "response_format" not in json.loads(options)
+    written, reports = completion.text.encode(), completion.reports
+    followed = grammar is None or (
+        sent and reported.follows(grammar, written, whole=reason != "length")
+    )
+    steps = reported.steps_of(reports, grammar if followed else None)
+    return Answer(
+        text=completion.text,
+        finish_reason="length" if reason == "length" else "stop",
+        steps=tuple(steps) if completion.is_spelled_by(reports) else (),
+        logits_digest=reported.digest_of(reports) if reports else None,
+        digest_scheme=reported.DIGEST_SCHEME if reports else None,
+        conditions=Conditions(
+            batch_sizes=(),
+            cached_tokens=completion.cached_tokens,
+            threads=None,
+            queued_ms=queued_ms,
+            running_ms=last.running_ms,
+        ),
+        followed_grammar=followed,
+        remote=remote,
+    )
+
+
+def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
+    said = message_of(last.response) if last.status != 200 else ""
+    what = f"the server at {client.host} gave no answer: {last.problem}"
+    what += f" ({said})." if said else "."
+    if is_retryable(last):
+        advice = f"It was tried {tries} times. Check that it runs at ONRECORD_ENGINE_URL."
+        return InferenceError(Code.SERVER_UNAVAILABLE, f"{what} {advice}")
+    if last.status in (401, 403):
+        return InferenceError(Code.SERVER_REFUSED, f"{what} Check ONRECORD_ENGINE_KEY.")
+    if last.status == 400 and TOO_LONG.search(last.response):
+        advice = "Give it a longer context, or lower the extractor's retrieval.whole_tokens."
+        return InferenceError(Code.PROMPT_TOO_LONG, f"{what} {advice}")
+    if last.status in (400, 422):
+        return InferenceError(Code.SERVER_REFUSED, what)
+    advice = "Check ONRECORD_MODEL and ONRECORD_ENGINE_URL, which mostly ends in /v1."
+    if last.status and 300 <= last.status < 400:
+        advice = "Redirects are not followed: give the final address in ONRECORD_ENGINE_URL."
+    return InferenceError(Code.SERVER_REFUSED, f"{what} {advice}")
+
+
+def _storable(exchange: Exchange, request: Request) -> Exchange:
+    if not exchange.problem:
+        return exchange
+    response = without_echoes(exchange.response[:MAX_ERROR_CHARACTERS], request.prompt)
+    return exchange.model_copy(update={"response": response})

@@ -1,0 +1,1 @@
+"""What engines share at run time: request checks, threads and event loops."""

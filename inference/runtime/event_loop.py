@@ -1,0 +1,86 @@
+"""An event loop of an engine's own, so that its callers may be on any thread and any loop."""
+
+import asyncio
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from typing import TypeVar
+
+from inference.engine import Capacity
+from inference.errors import InferenceError, closed_error
+from onrecord.errors import Code
+
+T = TypeVar("T")
+
+
+class BackgroundLoop:
+    def __init__(self, capacity: Capacity) -> None:
+        self.resize(capacity)
+        self._closing, self._closed = threading.Lock(), False
+        self._calls: set[asyncio.Task[object] | None] = set()
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="calls", daemon=True)
+        self._thread.start()
+
+    def resize(self, capacity: Capacity) -> None:
+        if capacity.max_batch < 1:
+            raise InferenceError(
+                Code.BAD_OPTIONS, f"cannot run batches of {capacity.max_batch}. Use 1 or more."
+            )
+        self.capacity, self._places = capacity, asyncio.Semaphore(capacity.max_batch)
+
+    async def call(self, work: Callable[[int], Awaitable[T]]) -> T:
+        """Waits for a place in the batch. `work` is told how many milliseconds that took."""
+        arrived = time.monotonic()
+
+        async def in_turn() -> T:
+            async with self._places:
+                return await work(milliseconds_since(arrived))
+
+        return await asyncio.wrap_future(self.submit(in_turn))
+
+    def submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
+        async def until_closed() -> T:
+            self._calls.add(task := asyncio.current_task())
+            try:
+                return await work()
+            except asyncio.CancelledError:
+                if self._closed:
+                    raise closed_error() from None
+                raise
+            finally:
+                self._calls.discard(task)
+
+        with self._closing:
+            if self._closed:
+                raise closed_error()
+            return asyncio.run_coroutine_threadsafe(until_closed(), self._loop)
+
+    @property
+    def is_alive(self) -> bool:
+        return not self._closed and self._thread.is_alive()
+
+    def close(self, release: Callable[[], Awaitable[None]]) -> None:
+        """Fails what is still running, and then calls `release` on the loop."""
+
+        async def wind_down() -> None:
+            calls = [call for call in self._calls if call and call.cancel()]
+            await asyncio.gather(*calls, return_exceptions=True)
+            await release()
+            await self._loop.shutdown_asyncgens()
+
+        with self._closing:
+            if self._closed:
+                return
+            self._closed = True
+        try:
+            asyncio.run_coroutine_threadsafe(wind_down(), self._loop).result()
+        finally:
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+
+def milliseconds_since(start: float) -> int:
+    return round(1000 * (time.monotonic() - start))

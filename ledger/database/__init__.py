@@ -1,0 +1,1 @@
+"""Connections, tables and migrations, alike on SQLite and PostgreSQL."""

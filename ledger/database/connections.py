@@ -1,0 +1,255 @@
+"""Connections and transactions that behave alike on SQLite and PostgreSQL."""
+
+import select
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidatePoolError
+
+from onrecord.errors import Code, LedgerError
+
+# For each connection. It holds the pages that one batch of a rebuild changes.
+SQLITE_CACHE_KIB = 16_384
+# The log is copied into the file at this length. The longer, the more changes share a page's copy.
+SQLITE_LOG_PAGES = 8192
+# Long enough to sit out another process's scrub of a large file.
+BUSY_SECONDS = 120
+CONNECT_SECONDS = 10
+# A host that freezes or loses power inside a transaction holds its locks no longer than this.
+IDLE_TRANSACTION_SECONDS = 30
+
+_SQLITE_PREFIX = "sqlite:///"
+_POSTGRESQL_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
+# Keepalives stop a firewall from forgetting an idle connection, and find one whose server is gone.
+_LIBPQ_DEFAULTS = {
+    "connect_timeout": str(CONNECT_SECONDS),
+    "keepalives_idle": "15",
+    "keepalives_interval": "5",
+}
+_URL_FORMS = "Use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+_BUSY = Code.DATABASE_BUSY, "another writer has held it for too long. Try again."
+_FULL = Code.DISK_FULL, "its disk is full. Free some space and try again."
+_FAULTS: dict[int | str, tuple[Code, str]] = {
+    sqlite3.SQLITE_BUSY: _BUSY,
+    sqlite3.SQLITE_FULL: _FULL,
+    sqlite3.SQLITE_CORRUPT: (Code.DAMAGED, "the file is damaged. Restore it from a backup."),
+    sqlite3.SQLITE_NOTADB: (Code.NOT_A_LEDGER, "the file is no SQLite database. Check the path."),
+    sqlite3.SQLITE_READONLY: (Code.DATABASE_UNAVAILABLE, "it is read-only. Check its permissions."),
+    sqlite3.SQLITE_IOERR: (Code.DATABASE_UNAVAILABLE, "reading or writing failed. Check its disk."),
+    "53100": _FULL,
+    "42501": (
+        Code.DATABASE_UNAVAILABLE,
+        "this role lacks a privilege. Even reads write projections.",
+    ),
+}
+
+# SQLite makes a waiting writer poll, up to 100 ms apart. Threads queue here and wake at once.
+_writers: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
+
+
+def connect(url: str) -> Engine:
+    """Open a database and check that it answers. A missing SQLite file is created."""
+    engine = _sqlite(url) if url.startswith(_SQLITE_PREFIX) else _postgresql(url)
+    with connected(engine):
+        return engine
+
+
+@contextmanager
+def read_transaction(engine: Engine) -> Iterator[Connection]:
+    """A transaction in which every query sees the same snapshot."""
+    with connected(engine) as connection:
+        if is_sqlite(engine):
+            connection.exec_driver_sql("BEGIN")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ").begin()
+        yield connection
+        # Not a rollback, after which psycopg forgets its prepared statements.
+        connection.commit()
+
+
+@contextmanager
+def write_transaction(engine: Engine) -> Iterator[Connection]:
+    """A transaction that commits on exit, and rolls back on an exception. It does not nest."""
+    with _turn_to_write(engine), connected(engine) as connection, connection.begin():
+        if is_sqlite(engine):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection
+
+
+@contextmanager
+def autocommit_connection(engine: Engine) -> Iterator[Connection]:
+    """For maintenance that no transaction may enclose. Its settings die with the connection."""
+    with connected(engine) as connection:
+        try:
+            yield connection.execution_options(isolation_level="AUTOCOMMIT")
+        finally:
+            connection.invalidate()
+
+
+def is_sqlite(database: Engine | Connection) -> bool:
+    return database.dialect.name == "sqlite"
+
+
+def url_of(engine: Engine) -> str:
+    """With which `connect` opens the same database. It holds the password."""
+    if is_sqlite(engine):
+        return f"{_SQLITE_PREFIX}{engine.url.database}"
+    return engine.url.render_as_string(hide_password=False)
+
+
+def describe(engine: Engine) -> str:
+    """Names a database in a message, without its credentials."""
+    url = engine.url
+    if is_sqlite(engine):
+        return str(url.database)
+    return str(URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+
+
+def _sqlite(url: str) -> Engine:
+    # The path is taken as written: a folder's name may hold "?" or "%".
+    name = url.removeprefix(_SQLITE_PREFIX)
+    if name in ("", ":memory:") or "\0" in name:
+        raise LedgerError(Code.BAD_DATABASE_URL, f"The database URL names no file. {_URL_FORMS}")
+    path = Path(name).absolute()
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # An existing file is left unopened: closing it would drop this process's locks on it.
+        with suppress(FileExistsError):
+            path.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        detail = f"Cannot create {path}: {error.strerror}. Choose a folder that you can write to."
+        raise LedgerError(Code.DATABASE_UNAVAILABLE, detail) from None
+    engine = create_engine(
+        URL.create("sqlite", database=str(path)),
+        creator=partial(_open_sqlite, path),
+        hide_parameters=True,
+        pool_size=8,
+        max_overflow=-1,
+        # A connection drops its cached pages when another has written, so keep to the same one.
+        pool_use_lifo=True,
+    )
+    _writers[engine] = threading.Lock()
+    return engine
+
+
+def _open_sqlite(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, timeout=BUSY_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
+    )
+    # Damaged text has to reach the checks that name it, and not fail in the driver.
+    connection.text_factory = partial(str, encoding="utf-8", errors="replace")
+    try:
+        _enter_wal_mode(connection)
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA fullfsync = ON")
+        connection.execute("PRAGMA secure_delete = ON")
+        connection.execute(f"PRAGMA cache_size = -{SQLITE_CACHE_KIB}")
+        connection.execute(f"PRAGMA wal_autocheckpoint = {SQLITE_LOG_PAGES}")
+    except sqlite3.Error:
+        connection.close()
+        raise
+    return connection
+
+
+def _enter_wal_mode(connection: sqlite3.Connection) -> None:
+    # When processes open a new file together, this pragma fails without the busy timeout.
+    deadline = time.monotonic() + BUSY_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL").close()
+            return
+        except sqlite3.OperationalError as error:
+            if _fault_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
+def _postgresql(url: str) -> Engine:
+    # No message repeats the URL: in a malformed one, any piece may be the password.
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.drivername not in _POSTGRESQL_SCHEMES:
+        raise LedgerError(
+            Code.BAD_DATABASE_URL, f"The database URL is not understood. {_URL_FORMS}"
+        )
+    if "@" in f"{parsed.host}{parsed.database}":
+        detail = "The database URL has a stray '@'. In a password, write it as %40."
+        raise LedgerError(Code.BAD_DATABASE_URL, detail)
+    options = {**_LIBPQ_DEFAULTS, **parsed.query, "client_encoding": "utf8"}
+    engine = create_engine(
+        parsed.set(drivername="postgresql+psycopg", query=options),
+        # An append reads after it has waited for the head lock, and must see what it waited for.
+        isolation_level="READ COMMITTED",
+        hide_parameters=True,
+        pool_use_lifo=True,
+        pool_size=8,
+        max_overflow=24,
+        pool_timeout=BUSY_SECONDS,
+    )
+    event.listen(engine, "connect", _limit_idle_transactions)
+    event.listen(engine, "checkout", _refuse_if_hung_up)
+    return engine
+
+
+def _refuse_if_hung_up(connection: Any, *_: object) -> None:
+    """Costs no round trip, as a ping would: an idle server speaks only to say goodbye."""
+    if not connection.closed:
+        (poller := select.poll()).register(connection.fileno(), select.POLLIN)
+        if not poller.poll(0):
+            return
+    raise InvalidatePoolError("The server has closed the connection.")
+
+
+def _limit_idle_transactions(connection: Any, _: object) -> None:
+    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
+    connection.commit()
+
+
+@contextmanager
+def _turn_to_write(engine: Engine) -> Iterator[None]:
+    if (lock := _writers.get(engine)) is None:
+        yield
+        return
+    if not lock.acquire(timeout=BUSY_SECONDS):
+        raise _cannot_use(engine, *_BUSY)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def connected(engine: Engine) -> Iterator[Connection]:
+    """Faults of the database become LedgerErrors. Errors in a statement pass as they are."""
+    connection = None
+    try:
+        with engine.connect() as connection:
+            yield connection
+    except DBAPIError as error:
+        if fault := _FAULTS.get(_fault_code(error.orig)):
+            raise _cannot_use(engine, *fault) from None
+        if connection is None or error.connection_invalidated:
+            cause = str(error.orig).partition("\n")[0].rstrip(".")
+            advice = "Check the path." if is_sqlite(engine) else "Check the URL and the server."
+            raise _cannot_use(engine, Code.DATABASE_UNAVAILABLE, f"{cause}. {advice}") from None
+        raise
+
+
+def _fault_code(error: BaseException | None) -> int | str:
+    """PostgreSQL's SQLSTATE, or SQLite's primary result code."""
+    return getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def _cannot_use(engine: Engine, code: Code, why: str) -> LedgerError:
+    return LedgerError(code, f"Cannot use the database {describe(engine)}: {why}")

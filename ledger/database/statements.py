@@ -1,0 +1,86 @@
+"""Statements that go straight to the driver.
+
+SQLAlchemy spends more time on each execution than SQLite does on a small query. So the statements
+of every append and every read are compiled once, and their values and rows pass as they are.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import ClauseElement, Connection, Dialect, Engine, SelectBase
+from sqlalchemy.exc import DBAPIError
+
+from ledger.database.connections import connected, is_sqlite
+
+
+class _Compiled(NamedTuple):
+    sql: str
+    names: Sequence[str]
+    constants: Mapping[str, object]
+
+
+class Statement:
+    def __init__(self, statement: ClauseElement, *, postgresql: ClauseElement | None = None):
+        self._statement = statement
+        self._variants = {} if postgresql is None else {"postgresql": postgresql}
+        self._compiled: dict[str, _Compiled] = {}
+        self._has_rows = isinstance(statement, SelectBase)
+
+    def fetch(self, engine: Engine, **values: object) -> list[Any]:
+        """Outside any transaction: one statement sees one snapshot by itself."""
+        with connected(engine) as connection:
+            if is_sqlite(engine):
+                return self.run(connection, values)
+            driver: Any = connection.connection.driver_connection
+            driver.autocommit = True
+            try:
+                return self.run(connection, values)
+            finally:
+                if not driver.closed:
+                    driver.autocommit = False
+
+    def run(self, connection: Connection, values: Mapping[str, object]) -> list[Any]:
+        """Its rows, as tuples."""
+        sql, names, constants = self._for(connection.dialect)
+        given = {**constants, **values} if constants else values
+        try:
+            cursor = _cursor(connection).execute(sql, [given[name] for name in names])
+            return cursor.fetchall() if self._has_rows else []
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise _wrapped(connection, sql, error) from None
+
+    def run_many(self, connection: Connection, rows: Sequence[Sequence[object]]) -> None:
+        """Once for each row, which has the values in the order of the statement."""
+        sql = self._for(connection.dialect).sql
+        try:
+            _cursor(connection).executemany(sql, rows)
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise _wrapped(connection, sql, error) from None
+
+    def _for(self, dialect: Dialect) -> _Compiled:
+        if dialect.name not in self._compiled:
+            # Values by position are bound faster than values by name.
+            kind: Any = type(dialect)
+            in_order = dialect if dialect.positional else kind(paramstyle="format")
+            compiled: Any = self._variants.get(dialect.name, self._statement).compile(
+                dialect=in_order
+            )
+            constants = {name: each for name, each in compiled.params.items() if each is not None}
+            self._compiled[dialect.name] = _Compiled(str(compiled), compiled.positiontup, constants)
+        return self._compiled[dialect.name]
+
+
+def _cursor(connection: Connection) -> Any:
+    driver: Any = connection.connection.dbapi_connection
+    return driver.cursor() if is_sqlite(connection) else driver.cursor(binary=True)
+
+
+def _wrapped(connection: Connection, sql: str, error: Any) -> Exception:
+    """As SQLAlchemy would raise it."""
+    dialect, driver = connection.dialect, connection.connection.dbapi_connection
+    if lost := dialect.is_disconnect(error, driver, None):
+        connection.invalidate()
+    wrapped: Exception = DBAPIError.instance(
+        sql, None, error, dialect.loaded_dbapi.Error, connection_invalidated=lost
+    )
+    return wrapped

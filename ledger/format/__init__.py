@@ -1,0 +1,1 @@
+"""What is stored: events, envelopes, parts and their canonical bytes."""

@@ -1,0 +1,1 @@
+"""Backup, restore, and the scrubbing of erased bytes."""

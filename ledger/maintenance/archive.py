@@ -1,0 +1,149 @@
+"""A backup's file: a tar of a manifest, the SQLite database and the signer's files.
+
+The manifest comes first. It gives the format's version, then each file's SHA-256 as `sha256sum`
+prints it. Unpacked by any `tar`, a backup is a home folder.
+"""
+
+import hashlib
+import io
+import os
+import re
+import tarfile
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from ledger.signing.keystore import CHECKPOINT, KEY, NEXT_KEY, private, sync_folder
+from onrecord.errors import Code, LedgerError
+
+VERSION = 1
+MANIFEST = "manifest.txt"
+DATABASE = "ledger.db"
+KEYS = "keys"
+
+_REQUIRED = (DATABASE, f"{KEYS}/{CHECKPOINT}", f"{KEYS}/{KEY}")
+_FILES = (*_REQUIRED, f"{KEYS}/{NEXT_KEY}")
+_TITLE = "# onrecord backup v"
+_MAX_MANIFEST_BYTES = 4096
+_CHUNK_BYTES = 2**20
+
+
+def require_vacant(path: Path) -> None:
+    if not os.access(path.parent, os.W_OK | os.X_OK):
+        detail = f"{path} cannot be written: its folder is missing or closed to this user."
+        raise LedgerError(Code.UNWRITABLE, detail)
+    if os.path.lexists(path):
+        raise LedgerError(
+            Code.ALREADY_EXISTS, f"{path} exists, and a backup replaces nothing. Name a new file."
+        )
+
+
+def pack(folder: Path, path: Path) -> None:
+    """The file is private, and appears whole and on disk or not at all."""
+    try:
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as drafts:
+            draft = Path(drafts, "draft")
+            with open(draft, "wb", opener=private) as file:
+                _write(folder, file)
+                file.flush()
+                os.fsync(file.fileno())
+            try:
+                # Unlike a rename, a link fails if the name has been taken meanwhile.
+                os.link(draft, path)
+            except OSError:  # Or else this file system has no links.
+                require_vacant(path)
+                draft.rename(path)
+        sync_folder(path.parent)
+    except OSError as error:
+        raise LedgerError(Code.UNWRITABLE, f"{path} cannot be written: {error.strerror}.") from None
+
+
+def _write(folder: Path, file: IO[bytes]) -> None:
+    names = [name for name in _FILES if (folder / name).exists()]
+    lines = [f"{_TITLE}{VERSION}\n"]
+    for name in names:
+        with (folder / name).open("rb") as content:
+            lines.append(f"{hashlib.file_digest(content, 'sha256').hexdigest()}  {name}\n")
+    with tarfile.TarFile(fileobj=file, mode="w", copybufsize=_CHUNK_BYTES) as archive:
+
+        def add(name: str, content: IO[bytes]) -> None:
+            member = tarfile.TarInfo(name)
+            member.size, member.mode = content.seek(0, os.SEEK_END), 0o600
+            member.mtime = int((folder / DATABASE).stat().st_mtime)
+            content.seek(0)
+            archive.addfile(member, content)
+
+        add(MANIFEST, io.BytesIO("".join(lines).encode()))
+        for name in names:
+            with (folder / name).open("rb") as content:
+                add(name, content)
+
+
+def unpack(path: Path, folder: Path) -> None:
+    """Reads the file once from start to end, so it may be a pipe."""
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise LedgerError(Code.UNREADABLE, f"{path}: {error.strerror}.") from None
+    due = None
+    try:
+        with file, tarfile.open(fileobj=file, mode="r|", bufsize=_CHUNK_BYTES) as archive:
+            due = _read_manifest(path, archive)
+            (folder / KEYS).mkdir(mode=0o700)
+            while member := archive.next():
+                if member.name not in due or (content := _content(archive, member)) is None:
+                    raise invalid_backup(path, f"Its manifest does not name {member.name!r:.80}.")
+                if _save(content, folder / member.name) != due.pop(member.name):
+                    raise invalid_backup(path, f"Its {member.name} does not match its checksum.")
+    except tarfile.TarError:
+        raise _foreign(path) if due is None else invalid_backup(path, "It is cut short.") from None
+    except OSError as error:
+        detail = f"{path} cannot be unpacked in {folder.parent}: {error.strerror}."
+        raise LedgerError(Code.UNWRITABLE, detail) from None
+    if due:
+        raise invalid_backup(path, f"It is cut short, before {next(iter(due))}.")
+
+
+def _read_manifest(path: Path, archive: tarfile.TarFile) -> dict[str, str]:
+    member = archive.next()
+    if not member or member.name != MANIFEST or (content := _content(archive, member)) is None:
+        raise _foreign(path)
+    title, _, rest = content.read(_MAX_MANIFEST_BYTES).decode(errors="replace").partition("\n")
+    if not (version := re.fullmatch(rf"{_TITLE}([1-9][0-9]{{0,8}})", title)):
+        raise _foreign(path)
+    if int(version[1]) > VERSION:
+        detail = (
+            f"{path} is a backup of version {version[1]}, newer than this onrecord. Upgrade it."
+        )
+        raise LedgerError(Code.LEDGER_TOO_NEW, detail)
+    digests = {line[66:]: line[:64] for line in rest.splitlines()}
+    # No name from the file becomes a path unless it is one of ours.
+    if not set(_REQUIRED) <= digests.keys() <= set(_FILES):
+        raise invalid_backup(path, "Its manifest names the wrong files.")
+    return digests
+
+
+def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | None:
+    return archive.extractfile(member) if member.isreg() and not member.issparse() else None
+
+
+def _save(content: IO[bytes], path: Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "wb", opener=private) as file:
+        while chunk := content.read(_CHUNK_BYTES):
+            digest.update(chunk)
+            file.write(chunk)
+    return digest.hexdigest()
+
+
+def invalid_backup(path: Path, why: str) -> LedgerError:
+    return LedgerError(
+        Code.INVALID_BACKUP, f"The backup {path} is damaged. {why} Use another copy."
+    )
+
+
+def _foreign(path: Path) -> LedgerError:
+    detail = f"{path} does not begin like a file that `onrecord backup` wrote."
+    return LedgerError(
+        Code.INVALID_BACKUP, f"{detail} If it is compressed or encrypted, undo that first."
+    )

@@ -1,0 +1,230 @@
+"""Backing up an SQLite ledger with its signer, and restoring it into either database."""
+
+import base64
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, text
+
+from ledger.database.connections import (
+    autocommit_connection,
+    connect,
+    describe,
+    is_sqlite,
+    read_transaction,
+    write_transaction,
+)
+from ledger.database.schema import migrate, require_current
+from ledger.format.value import Value
+from ledger.maintenance import archive
+from ledger.maintenance.transfer import require_empty, transfer
+from ledger.signing.keystore import CHECKPOINT, KEY, NEXT_KEY, Keystore
+from ledger.signing.signer import CheckpointSigner
+from ledger.store.ledger import Ledger
+from ledger.store.tree import Tree
+from ledger.verify.verifier import verify
+from onrecord.errors import Code, LedgerError, VerificationError
+from onrecord.proofs.notes import read_checkpoint
+
+# In the order of writing. Without its checkpoint, a key would sign a ledger that is still empty.
+_SIGNER = (CHECKPOINT, NEXT_KEY, KEY)
+_SQLITE = "sqlite:///"
+
+
+class Snapshot(Value):
+    """A ledger as a backup holds it, verified."""
+
+    events: int
+    parts: int
+    root_hash: str
+    last_event_at: str | None
+    key: str
+    """The verifier key."""
+
+
+def back_up(ledger: Ledger, keys: Path, path: Path) -> Snapshot:
+    """Appends go on meanwhile. The file is written only if its copy of the ledger verifies."""
+    if not is_sqlite(ledger.database):
+        raise LedgerError(
+            Code.NOT_EMBEDDED,
+            f"{describe(ledger.database)} is PostgreSQL. Back it up by copying {keys}, and then "
+            "running pg_dump.",
+        )
+    archive.require_vacant(path)
+    # A ledger that contradicts its last checkpoint must not pass for a good backup.
+    CheckpointSigner(ledger, keys).checkpoint()
+    with _staging(keys.parent) as folder:
+        _copy(ledger, Keystore(keys), folder)
+        with _opened(folder) as copy:
+            snapshot = _signed_and_verified(copy, folder / archive.KEYS)
+        archive.pack(folder, path)
+    return snapshot
+
+
+def _copy(ledger: Ledger, keys: Keystore, folder: Path) -> None:
+    """The checkpoint is read first, so the copy is never behind it.
+
+    The keys are not locked meanwhile, which would stop a server's signing. So a rotation may come
+    between them and the copy, and both are then taken again.
+    """
+    while True:
+        with keys.locked():
+            signer = _read_signer(keys)
+        (folder / archive.DATABASE).unlink(missing_ok=True)
+        # This reads one snapshot, and leaves out the free pages where erased bytes linger.
+        with autocommit_connection(ledger.database) as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(folder / archive.DATABASE),))
+        with keys.locked():
+            if all(keys.read(name) == signer.get(name) for name in (KEY, NEXT_KEY)):
+                break
+    copied = Keystore(folder / archive.KEYS)
+    with copied.locked():
+        _write_signer(copied, signer)
+
+
+def restore(
+    path: Path, url: str, keys: Path, *, checkpoints: Sequence[str] = (), new_signer: bool = False
+) -> Snapshot:
+    """Fills an empty database in one transaction, and gives `keys` the backup's signer.
+
+    A key that signed events which the backup lacks would go on to sign others in their place.
+    So a checkpoint beyond the backup is refused, unless `new_signer` leaves the key behind.
+    """
+    if not url.startswith(_SQLITE) or Path(url.removeprefix(_SQLITE)).exists():
+        with _connected(url) as database, read_transaction(database) as target:
+            require_empty(target)
+    own = Keystore(keys)
+    with _unpacked(path, keys.parent) as (copy, signer), ExitStack() as stack:
+        for signed in checkpoints:
+            _require_agreement(copy, signed, may_be_behind=new_signer)
+        if new_signer:
+            signer = {}
+        with own.locked():
+            _require_no_other_signer(copy, own, signer)
+            database = stack.enter_context(_connected(url))
+            migrate(database)
+            with read_transaction(copy.database) as source, write_transaction(database) as target:
+                _require_office_free(target, signer)
+                transfer(source, target)
+                # Before the commit. An empty ledger under this checkpoint takes no events, and can
+                # be restored again, whereas a full one with no key would quietly get a new one.
+                _write_signer(own, signer)
+        return _signed_and_verified(Ledger(database), keys)
+
+
+@contextmanager
+def _unpacked(path: Path, home: Path) -> Iterator[tuple[Ledger, dict[str, str]]]:
+    with _staging(home) as folder, ExitStack() as stack:
+        archive.unpack(path, folder)
+        try:
+            copy = stack.enter_context(_opened(folder))
+            _verified(copy, CheckpointSigner(copy, folder / archive.KEYS))
+        except LedgerError as error:
+            cause = error.detail.replace(str(folder), str(path))
+            if error.code in (Code.LEDGER_TOO_NEW, Code.DISK_FULL):
+                raise LedgerError(error.code, cause) from None
+            raise archive.invalid_backup(path, cause) from None
+        yield copy, _read_signer(Keystore(folder / archive.KEYS))
+
+
+def _require_agreement(copy: Ledger, signed: str, *, may_be_behind: bool = False) -> None:
+    checkpoint, size = read_checkpoint(signed)[1], copy.size()
+    if checkpoint.size <= size and Tree(copy).root(checkpoint.size) != checkpoint.root:
+        raise VerificationError(
+            None,
+            f"The backup does not match the checkpoint of {checkpoint.size} events. It was "
+            "rewritten, or they are of different ledgers.",
+        )
+    if checkpoint.size > size and not may_be_behind:
+        raise LedgerError(
+            Code.BACKUP_BEHIND,
+            f"The backup has {size} events, but {checkpoint.origin} has signed {checkpoint.size}. "
+            "Use a newer backup. Or give up the later events, erasures and revocations included: "
+            "restore with --new-signer into a home that has no keys.",
+        )
+
+
+def _require_no_other_signer(copy: Ledger, own: Keystore, signer: Mapping[str, str]) -> None:
+    """The backup's own signer may be there already, as when a ledger moves within its home."""
+    present = _read_signer(own)
+    if signer and CHECKPOINT in present and _origin(present) == _origin(signer):
+        _require_agreement(copy, present.pop(CHECKPOINT))
+    if not present.items() <= signer.items():
+        raise LedgerError(
+            Code.ALREADY_EXISTS,
+            f"{own.folder} holds another signer, and a restore replaces nothing. "
+            "Move that folder away and keep it, or use an empty ONRECORD_HOME.",
+        )
+
+
+def _require_office_free(target: Connection, signer: Mapping[str, str]) -> None:
+    """A server that ran on an empty PostgreSQL ledger has put its own key's name there."""
+    name = None if is_sqlite(target) else target.scalar(text("SELECT name FROM signer"))
+    if name and not (signer and name == _origin(signer)):
+        raise LedgerError(
+            Code.ALREADY_EXISTS,
+            f"{describe(target.engine)} has no events, but belongs to the signer {name}. Stop "
+            "its servers and have its owner run `DELETE FROM signer`, or use another database.",
+        )
+
+
+def _origin(signer: Mapping[str, str]) -> str:
+    return read_checkpoint(signer[CHECKPOINT])[1].origin
+
+
+def _read_signer(keys: Keystore) -> dict[str, str]:
+    return {name: held for name in _SIGNER if (held := keys.read(name)) is not None}
+
+
+def _write_signer(keys: Keystore, signer: Mapping[str, str]) -> None:
+    for name, held in signer.items():
+        keys.write(name, held)
+
+
+def _signed_and_verified(ledger: Ledger, keys: Path) -> Snapshot:
+    signer = CheckpointSigner(ledger, keys)
+    signer.checkpoint()
+    return _verified(ledger, signer)
+
+
+def _verified(ledger: Ledger, signer: CheckpointSigner) -> Snapshot:
+    key = signer.verifier_key()
+    found = verify(ledger, checkpoints=[signer.last() or ""], key=key)
+    return Snapshot(
+        events=found.events,
+        parts=found.parts,
+        root_hash=base64.b64encode(found.root).decode(),
+        last_event_at=next((last.time for last in ledger.read(found.events - 2, 1)), None),
+        key=key,
+    )
+
+
+@contextmanager
+def _staging(home: Path) -> Iterator[Path]:
+    """In the home, which is private and where SQLite is known to work. /tmp may be memory."""
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+        staging = tempfile.TemporaryDirectory(prefix="staging-", dir=home)
+    except OSError as error:
+        raise LedgerError(Code.UNWRITABLE, f"{home} cannot be written: {error.strerror}.") from None
+    with staging as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[Ledger]:
+    """Closing it folds the write-ahead log into the file."""
+    with _connected(f"{_SQLITE}{folder / archive.DATABASE}") as database:
+        require_current(database)
+        yield Ledger(database)
+
+
+@contextmanager
+def _connected(url: str) -> Iterator[Engine]:
+    database = connect(url)
+    try:
+        yield database
+    finally:
+        database.dispose()

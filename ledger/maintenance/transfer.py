@@ -1,0 +1,59 @@
+"""Copying one ledger's rows into an empty one, byte for byte, with the triggers in force."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, Table, inspect, select
+
+from ledger.database.connections import describe, is_sqlite
+from ledger.database.tables import api_keys, cursors, events, head, idempotency, parts, tree
+from ledger.store.head import lock_head, read_head
+from onrecord.errors import Code, LedgerError
+
+# Jobs stay behind: workers find pending work in the ledger.
+COPIED = (events, parts, tree, api_keys, idempotency, cursors)
+
+# A batch ends at either limit, so memory holds little more than the largest part.
+_BATCH_ROWS = 2000
+_BATCH_BYTES = 8 * 2**20
+
+
+def require_empty(target: Connection) -> None:
+    if inspect(target).has_table(head.name) and read_head(target).size:
+        raise LedgerError(
+            Code.ALREADY_EXISTS,
+            f"{describe(target.engine)} holds a ledger, and a restore replaces nothing. Give it an "
+            "empty ONRECORD_HOME, or an empty database in ONRECORD_DATABASE_URL.",
+        )
+
+
+def transfer(source: Connection, target: Connection) -> None:
+    """The source is SQLite, whose results stream. The target is in a `writing` transaction."""
+    lock_head(target)
+    require_empty(target)
+    if not is_sqlite(target):
+        # The triggers plan their look-ups while the tables are empty, and keep those plans.
+        target.exec_driver_sql("SET LOCAL enable_seqscan = off")
+    # A server that ran on the empty ledger has left cursors at its start.
+    target.execute(cursors.delete())
+    for table in COPIED:
+        for batch in _batches(source, table):
+            target.execute(table.insert(), batch)
+    target.execute(head.update(), read_head(source)._asdict())
+    if not is_sqlite(target):
+        target.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in COPIED)}")
+
+
+def _batches(source: Connection, table: Table) -> Iterator[list[dict[str, Any]]]:
+    names = table.columns.keys()
+    order = [table.c.position] if table is parts else table.primary_key
+    batch: list[dict[str, Any]] = []
+    num_bytes = 0
+    for row in source.execute(select(table).order_by(*order)):
+        batch.append(dict(zip(names, row, strict=True)))
+        num_bytes += sum(len(value) for value in row if isinstance(value, bytes))
+        if len(batch) == _BATCH_ROWS or num_bytes >= _BATCH_BYTES:
+            yield batch
+            batch, num_bytes = [], 0
+    if batch:
+        yield batch

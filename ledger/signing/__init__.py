@@ -1,0 +1,1 @@
+"""Signs checkpoints, and keeps the signing key."""

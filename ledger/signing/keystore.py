@@ -1,0 +1,85 @@
+"""The signer's folder: small private files, changed atomically under one lock."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from onrecord.errors import Code, LedgerError
+from onrecord.proofs.notes import NoteError, SigningKey
+
+KEY = "signing.key"
+NEXT_KEY = "signing.key.next"
+CHECKPOINT = "checkpoint"
+_LOCK = "signer.lock"
+
+
+class Keystore:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Excludes other threads and processes. The kernel releases it when its holder dies."""
+        with self._reporting():
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            lock = private(self.folder / _LOCK, os.O_RDWR | os.O_CREAT)
+        try:
+            with self._reporting():
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(lock)
+
+    def read(self, name: str) -> str | None:
+        with self._reporting():
+            try:
+                return (self.folder / name).read_bytes().decode(errors="replace")
+            except FileNotFoundError:
+                return None
+
+    def read_key(self, name: str) -> SigningKey | None:
+        text = self.read(name)
+        try:
+            return None if text is None else SigningKey.from_text(text)
+        except NoteError as error:
+            raise self.damaged(name, error) from None
+
+    def write(self, name: str, text: str) -> None:
+        draft = f"{name}.tmp"
+        with self._reporting(), open(self.folder / draft, "wb", opener=private) as file:
+            file.write(text.encode())
+            file.flush()
+            os.fsync(file.fileno())
+        self.move(draft, name)
+
+    def move(self, source: str, target: str) -> None:
+        with self._reporting():
+            (self.folder / source).replace(self.folder / target)
+            sync_folder(self.folder)
+
+    def damaged(self, name: str, cause: LedgerError) -> LedgerError:
+        detail = f"{self.folder / name} is damaged. {cause.detail} Restore it from a backup."
+        return LedgerError(Code.DAMAGED, detail)
+
+    @contextmanager
+    def _reporting(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            detail = f"Cannot use {self.folder}: {error.strerror}. Check its permissions and disk."
+            raise LedgerError(Code.KEYS_UNAVAILABLE, detail) from None
+
+
+def private(path: str | Path, flags: int) -> int:
+    return os.open(path, flags, 0o600)
+
+
+def sync_folder(folder: Path) -> None:
+    """A file's new name is durable only once its folder is."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Appends and reads events, and keeps their Merkle tree."""

@@ -1,0 +1,77 @@
+"""Putting sealed events and their parts into the tables, and moving the head past them."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic_core import to_json
+from sqlalchemy import Connection, bindparam, text
+from sqlalchemy.exc import IntegrityError
+
+from ledger.database.connections import is_sqlite
+from ledger.database.statements import Statement
+from ledger.database.tables import events, head, parts
+from ledger.format.envelope import Envelope
+from ledger.store.head import Head
+from onrecord.errors import Code, LedgerError
+
+# Beyond this, copying the contents into one message costs more than the round trips that it saves.
+MAX_BYTES_AT_ONCE = 1 << 20
+
+_EVENTS = Statement(events.insert())
+_PARTS = Statement(parts.insert())
+_HEAD = Statement(head.update().values({name: bindparam(name) for name in Head._fields}))
+
+# Every other writer waits while these rows are on their way, so they make one round trip.
+_AT_ONCE = Statement(
+    text("""
+    WITH new_events AS (
+        INSERT INTO events (position, subject, stream, stream_version, type, time, envelope)
+        SELECT CAST(row ->> 0 AS bigint), row ->> 1, row ->> 2, CAST(row ->> 3 AS bigint),
+               row ->> 4, row ->> 5, envelope
+        FROM ROWS FROM (jsonb_array_elements(CAST(:events AS jsonb)),
+                        unnest(CAST(:envelopes AS bytea[]))) AS given (row, envelope)
+    ), new_parts AS (
+        INSERT INTO parts (commitment, owner, position, salt, content)
+        SELECT row ->> 0, row ->> 1, CAST(row ->> 2 AS bigint), salt, content
+        FROM ROWS FROM (jsonb_array_elements(CAST(:parts AS jsonb)),
+                        unnest(CAST(:salts AS bytea[])),
+                        unnest(CAST(:contents AS bytea[]))) AS given (row, salt, content)
+    )
+    UPDATE head SET size = :size, hash = :hash, time = :time
+    """)
+)
+
+
+class PartRow(NamedTuple):
+    commitment: str
+    owner: str
+    position: int
+    salt: bytes
+    content: bytes
+
+
+def insert(
+    connection: Connection, envelopes: Sequence[Envelope], new_parts: Sequence[PartRow], end: Head
+) -> None:
+    rows = [
+        (e.position, e.subject, e.stream, e.stream_version, e.type, e.time, e.raw)
+        for e in envelopes
+    ]
+    try:
+        if is_sqlite(connection) or sum(len(p.content) for p in new_parts) > MAX_BYTES_AT_ONCE:
+            _EVENTS.run_many(connection, rows)
+            _PARTS.run_many(connection, new_parts)
+            _HEAD.run(connection, end._asdict())
+        else:
+            columns = {
+                "events": to_json([row[:-1] for row in rows]).decode(),
+                "envelopes": [envelope.raw for envelope in envelopes],
+                "parts": to_json([part[:3] for part in new_parts]).decode(),
+                "salts": [part.salt for part in new_parts],
+                "contents": [part.content for part in new_parts],
+            }
+            _AT_ONCE.run(connection, columns | end._asdict())
+    except IntegrityError as error:
+        cause = str(error.orig).partition("\n")[0]
+        detail = f"The ledger disagrees with its head row ({cause}). Run `onrecord verify`."
+        raise LedgerError(Code.DAMAGED, detail) from None

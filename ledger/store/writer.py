@@ -1,0 +1,174 @@
+"""Writing a group of appends in one transaction, each of which stands or falls alone."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import (
+    ColumnElement,
+    CompoundSelect,
+    Connection,
+    Text,
+    cast,
+    func,
+    literal_column,
+    select,
+    union_all,
+)
+
+from ledger.database.id_lists import each, each_pair, is_among, pack_ids, packed_pairs
+from ledger.database.statements import Statement
+from ledger.database.tables import events, is_erasure, is_outcome, parts
+from ledger.format.envelope import Draft, Envelope, timestamp
+from ledger.format.events import DocumentErased, ExtractionConcluded, ExtractionFailed
+from ledger.store.append import Append
+from ledger.store.head import Head, lock_head
+from ledger.store.inserts import PartRow, insert
+from onrecord.errors import Code, ConflictError, LedgerError
+from onrecord.proofs.merkle import leaf_hash
+
+_OUTCOMES = (ExtractionConcluded, ExtractionFailed)
+
+_DELETE_PARTS = Statement(parts.delete().where(is_among(parts.c.owner, "owners")))
+
+
+def _lookups() -> CompoundSelect[Any]:
+    """(question, id, answer) for all that a group must know: one round trip, one seek an id."""
+
+    def ask(question: str, answer: ColumnElement[Any], key: ColumnElement[str], *where: Any) -> Any:
+        ids = each(question)
+        found = select(cast(answer, Text)).where(key == ids, *where).scalar_subquery()
+        return select(literal_column(f"'{question}'"), ids, found)
+
+    refs = each_pair("refs")
+    same = parts.c.owner == refs.c.key, parts.c.commitment == refs.c.value
+    stored = select(parts.c.commitment).where(*same).scalar_subquery()
+    return union_all(
+        ask("streams", func.max(events.c.stream_version), events.c.stream),
+        ask("subjects", func.max(events.c.position), events.c.subject),
+        ask("erased", func.max(events.c.subject), events.c.subject, is_erasure),
+        ask("finished", func.max(events.c.type), events.c.stream, is_outcome),
+        select(literal_column("'stored'"), refs.c.key, stored),
+    )
+
+
+_LOOKUPS = Statement(_lookups())
+
+
+def write(
+    connection: Connection, group: Sequence[Append]
+) -> Iterator[tuple[Append, list[Envelope] | Exception]]:
+    writer = _Writer(connection, group)
+    for append in group:
+        yield append, writer.add(append)
+    writer.flush()
+
+
+class _Writer:
+    """Holds the head lock, and what the ledger looks like with the appends accepted so far."""
+
+    def __init__(self, connection: Connection, group: Sequence[Append]) -> None:
+        self._connection = connection
+        questions = _questions(group)
+        self._head = lock_head(connection)
+        self._time = max(timestamp(datetime.now(UTC)), self._head.time)
+
+        known: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+        for question, key, answer in _LOOKUPS.run(connection, questions):
+            if answer is not None:
+                known[question].append((key, answer))
+        self._versions = {stream: int(last) for stream, last in known["streams"]}
+        self._positions = {subject: int(last) for subject, last in known["subjects"]}
+        self._erased = {owner for owner, _ in known["erased"]}
+        self._finished = {stream for stream, _ in known["finished"]}
+        self._stored = set(known["stored"])
+
+        self._new_events: list[Envelope] = []
+        self._new_parts: list[PartRow] = []
+
+    def add(self, append: Append) -> list[Envelope] | Exception:
+        try:
+            self._check_conflicts(append)
+            self._check_references(append)
+        except LedgerError as refusal:
+            return refusal
+        if append.also:
+            self.flush()
+            savepoint = self._connection.begin_nested()
+            try:
+                append.also(self._connection)
+            except Exception as error:
+                # Where the whole transaction is lost, as on a full disk, so is the group.
+                if not self._in_transaction():
+                    raise
+                savepoint.rollback()
+                return error
+            savepoint.commit()
+        return [self._accept(append, draft) for draft in append.drafts]
+
+    def flush(self) -> None:
+        if not self._new_events:
+            return
+        kept = [row for row in self._new_parts if row.owner not in self._erased]
+        insert(self._connection, self._new_events, kept, self._head)
+        if erased := [e.subject for e in self._new_events if type(e.event) is DocumentErased]:
+            _DELETE_PARTS.run(self._connection, {"owners": pack_ids(erased)})
+        self._new_events, self._new_parts = [], []
+
+    def _in_transaction(self) -> bool:
+        if self._connection.invalidated:
+            return False
+        return getattr(self._connection.connection.driver_connection, "in_transaction", True)
+
+    def _check_conflicts(self, append: Append) -> None:
+        for subject, seen in append.unchanged.items():
+            if (last := self._positions.get(subject, -1)) > seen:
+                raise ConflictError(f"{subject} has changed since it was read (event {last}).")
+        ending = set()
+        for event, _, stream, _, _ in append.drafts:
+            if type(event) in _OUTCOMES:
+                if stream in self._finished or stream in ending:
+                    raise ConflictError(f"The extraction {stream} already has an outcome.")
+                ending.add(stream)
+
+    def _check_references(self, append: Append) -> None:
+        for draft in append.drafts:
+            for ref in draft.parts:
+                is_known = ref.key in self._stored or ref.key in append.parts
+                if not is_known and ref.owner not in self._erased:
+                    raise LedgerError(
+                        Code.UNKNOWN_PART,
+                        f"{type(draft.event).__name__} refers to a part of {ref.owner!r} that is "
+                        f"neither stored nor given: {ref.commitment}.",
+                    )
+
+    def _accept(self, append: Append, draft: Draft) -> Envelope:
+        position, version = self._head.size, self._versions.get(draft.stream, -1) + 1
+        envelope = draft.seal(position, version, self._time, append.actor, self._head.hash)
+        self._head = Head(position + 1, leaf_hash(envelope.raw).hex(), self._time)
+        self._new_events.append(envelope)
+        self._versions[draft.stream] = version
+        self._positions[draft.subject] = position
+        if type(draft.event) in _OUTCOMES:
+            self._finished.add(draft.stream)
+        elif type(draft.event) is DocumentErased:
+            self._erased.add(draft.subject)
+        for ref in draft.parts:
+            if (part := append.parts.get(ref.key)) and ref.key not in self._stored:
+                self._stored.add(ref.key)
+                row = PartRow(ref.commitment, part.owner, position, part.salt, part.content)
+                self._new_parts.append(row)
+        return envelope
+
+
+def _questions(group: Sequence[Append]) -> dict[str, str]:
+    drafts = [draft for append in group for draft in append.drafts]
+    refs = {ref.key for draft in drafts for ref in draft.parts}
+    return {
+        "streams": pack_ids({draft.stream for draft in drafts}),
+        "subjects": pack_ids({subject for append in group for subject in append.unchanged}),
+        "erased": pack_ids({owner for owner, _ in refs}),
+        "finished": pack_ids({draft.stream for draft in drafts if type(draft.event) in _OUTCOMES}),
+        "refs": packed_pairs(refs),
+    }

@@ -1,0 +1,1 @@
+"""Checks the whole ledger against its hashes and checkpoints."""

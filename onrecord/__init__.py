@@ -1,0 +1,1 @@
+"""What the wheel installs for programs to import."""

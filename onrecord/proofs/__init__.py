@@ -1,0 +1,1 @@
+"""Merkle proofs, signed notes and key handovers. Needs no database, only `cryptography`."""

@@ -1,0 +1,229 @@
+import base64
+import json
+import threading
+from contextlib import ExitStack
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
+
+import pytest
+from pydantic import SecretStr
+from standardwebhooks import Webhook, WebhookVerificationError
+from structlog.testing import capture_logs
+
+from app.records.documents import retention, review
+from app.settings import Settings
+from app.webhooks import cursors, sender
+from app.webhooks.destinations import read_destinations
+from tests.app.api.conftest import Client, figures
+from tests.desk import ANSWER, refused
+from tests.e2e.conftest import eventually
+
+SECRET, NEXT_SECRET, WRONG_SECRET = (
+    f"whsec_{base64.b64encode(bytes([number]) * 32).decode()}" for number in range(3)
+)
+HANG = 0
+
+
+class Heard(NamedTuple):
+    path: str
+    headers: dict
+    body: bytes
+
+    @property
+    def message(self):
+        return Webhook(SECRET).verify(self.body, self.headers)
+
+
+class Receiver(ThreadingHTTPServer):
+    """Answers with each of `script` in turn, and then with `status`."""
+
+    def __init__(self, script=(), status=204, headers=()):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.script, self.status, self.headers = list(script), status, dict(headers)
+        self.heard, self.released = [], threading.Event()
+        self.url = f"http://127.0.0.1:{self.server_port}/hook?token=hush"
+
+    def documents(self):
+        return [each.message["data"]["document_id"] for each in self.heard]
+
+    def wait_for(self, document_id):
+        eventually(lambda: document_id in self.documents())
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        receiver, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
+        status = receiver.script.pop(0) if receiver.script else receiver.status
+        receiver.heard.append(Heard(self.path, dict(self.headers), body))
+        if status == HANG:
+            receiver.released.wait()
+            return
+        self.send_response(status)
+        for name, value in receiver.headers.items():
+            self.send_header(name, value)
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def receiver(monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    monkeypatch.setattr(sender, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr(sender, "BATCH_EVENTS", 4)
+    monkeypatch.setattr(sender, "FIRST_PAUSE_SECONDS", 0.02)
+    monkeypatch.setattr(sender, "LAST_PAUSE_SECONDS", 0.2)
+    with ExitStack() as stack:
+
+        def start(*script, **more):
+            started = stack.enter_context(Receiver(script, **more))
+            threading.Thread(target=started.serve_forever, args=[0.02]).start()
+            stack.callback(started.shutdown)
+            stack.callback(started.released.set)
+            return started
+
+        yield start
+
+
+def serving(desk, *urls, secret=SECRET):
+    given = {"webhook_urls": " ".join(urls), "webhook_secret": SecretStr(secret)}
+    desk.service.settings = desk.service.settings.model_copy(update=given)
+    return Client(desk, with_engine=False)
+
+
+def test_a_documents_life_is_told_in_order_signed_and_by_ids_alone(any_desk, receiver):
+    desk, erp = any_desk, receiver()
+    desk.extract()  # Before the destination existed.
+    with serving(desk, erp.url, secret=f"{NEXT_SECRET} {SECRET}"):
+        id_ = desk.extract(answer=ANSWER | {"total": "50.00"}, reference="Quince")
+        corrected = desk.correct(id_, total="9.00")
+        desk.reextract(id_, answer="{")
+        candidate = desk.reextract(id_, candidate=True)
+        review.promote(desk.ledger, candidate, "Better.", actor=desk.actor)
+        retention.withdraw(desk.ledger, id_, "Wrong file.", actor=desk.actor)
+        retention.reinstate(desk.ledger, id_, "Right file.", actor=desk.actor)
+        desk.erase(id_)
+        eventually(lambda: erp.heard and erp.heard[-1].message["type"] == "document.erased")
+
+    messages = [each.message for each in erp.heard]
+    assert [(each["type"], each["data"].get("cause")) for each in messages] == [
+        ("conclusion.ready", "extracted"),
+        ("conclusion.changed", "corrected"),
+        ("extraction.failed", None),
+        ("candidate.ready", None),
+        ("conclusion.changed", "promoted"),
+        ("document.withdrawn", None),
+        ("document.reinstated", None),
+        ("document.erased", None),
+    ]
+    assert messages[1]["timestamp"] == desk.ledger.read(corrected.revision - 1, 1)[0].time
+    assert messages[1]["data"] == {
+        "document_id": id_,
+        "position": corrected.revision,
+        "extractor": "bill",
+        "extraction_id": corrected.extraction_id,
+        "status": corrected.status,
+        "cause": "corrected",
+    }
+    assert "Quince" not in json.dumps(messages)
+    assert len({each.headers["webhook-id"] for each in erp.heard}) == len(messages)
+    first = erp.heard[0]
+    assert Webhook(NEXT_SECRET).verify(first.body, first.headers) == messages[0]
+    with pytest.raises(WebhookVerificationError):
+        Webhook(WRONG_SECRET).verify(first.body, first.headers)
+
+
+def test_a_notice_is_repeated_until_it_is_taken_and_never_redirected(desk, receiver, monkeypatch):
+    monkeypatch.setattr(sender, "ATTEMPT_SECONDS", 2)
+    elsewhere = receiver()
+    erp = receiver(500, 307, HANG, 404, headers={"Location": elsewhere.url})
+    with capture_logs() as logs, serving(desk, f"erp={erp.url}"):
+        first, second = desk.extract(), desk.extract()
+        erp.wait_for(second)
+
+    assert erp.documents() == [first] * 5 + [second] and not elsewhere.heard
+    assert len({(each.headers["webhook-id"], each.body) for each in erp.heard[:5]}) == 1
+    failures = [each for each in logs if each.get("destination") == "erp"]
+    causes = [each["cause"] for each in failures]
+    assert causes == ["status 500", "status 307", "TimeoutError", "status 404"]
+    assert failures[0]["seconds"] < failures[3]["seconds"] and "hush" not in str(logs)
+
+
+def test_a_2xx_counts_even_if_its_body_never_comes(desk, receiver):
+    erp = receiver(status=200, headers={"Content-Length": "2"})
+    with serving(desk, erp.url):
+        ids = [desk.extract(), desk.extract()]
+        eventually(lambda: len(erp.heard) >= 2)
+    assert erp.documents() == ids
+
+
+def test_a_destination_that_asks_for_a_pause_gets_it_up_to_the_longest(desk, receiver):
+    erp = receiver(429, headers={"Retry-After": "3600"})
+    with capture_logs() as logs, serving(desk, erp.url):
+        desk.extract()
+        eventually(lambda: len(erp.heard) == 2)
+    pauses = [each["seconds"] for each in logs if "destination" in each]
+    assert pauses == [sender.LAST_PAUSE_SECONDS]
+
+
+def test_a_dead_destination_holds_up_no_other_and_hears_all_after_a_restart(desk, receiver):
+    dead, live = receiver(status=HANG), receiver()
+    with serving(desk, f"dead={dead.url}", live.url) as client:
+        ids = [desk.extract(), desk.extract()]
+        live.wait_for(ids[1])
+        dead.wait_for(ids[0])
+        undelivered = desk.head - desk.conclusion(ids[0]).revision + 1
+        assert figures(client)["onrecord_webhook_lag_events", "dead"] >= undelivered
+        assert "hush" not in client.get("/metrics").text + str(cursors.positions(desk.ledger))
+    ids.append(desk.extract())
+
+    moved = receiver()
+    with serving(desk, f"dead={moved.url}", live.url) as client:
+        moved.wait_for(ids[2])
+        live.wait_for(ids[2])
+        eventually(lambda: figures(client)["onrecord_webhook_lag_events", "dead"] == 0)
+    assert moved.documents() == ids and list(dict.fromkeys(live.documents())) == ids
+
+
+def test_of_several_servers_one_delivers(any_desk, receiver):
+    erp = receiver()
+    with serving(any_desk, erp.url), serving(any_desk, erp.url):
+        ids = [any_desk.extract() for _ in range(3)]
+        erp.wait_for(ids[-1])
+    assert erp.documents() == ids
+
+
+def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_desk, monkeypatch):
+    ledger, start = any_desk.ledger, any_desk.head
+    cursors.enrol(ledger, "erp")
+    any_desk.send()
+    assert cursors.take(ledger, "erp", "first") == start
+    assert cursors.take(ledger, "erp", "second") is None
+
+    later = cursors._now_ms() + cursors.LEASE_SECONDS * 1000
+    monkeypatch.setattr(cursors, "_now_ms", lambda: later)
+    assert cursors.take(ledger, "erp", "second") == start
+    assert cursors.advance(ledger, "erp", "second", start + 2)
+    assert not cursors.advance(ledger, "erp", "first", start + 1)
+    assert cursors.positions(ledger) == {"erp": start + 2}
+
+
+@pytest.mark.parametrize(
+    ("urls", "secret", "named"),
+    [
+        ("https://erp.example/hush", None, "needs ONRECORD_WEBHOOK_SECRET"),
+        ("https://erp.example", "hush" * 16, "SECRET must be"),
+        ("https://erp.example", "whsec_hush", "SECRET must be"),
+        ("https://erp.example", "whsec_hush é", "SECRET must be"),
+        ("https://erp.example, erp.example/hush", SECRET, "Item 2"),
+        ("ftp://erp.example/hush", SECRET, "Item 1"),
+        ("https://erp.example:hush/", SECRET, "Item 1"),
+        ("https://[hush/", SECRET, "Item 1"),
+        ("a=https://erp.example/hush a=https://crm.example", SECRET, "repeats"),
+    ],
+)
+def test_a_bad_setting_is_named_but_not_repeated(urls, secret, named):
+    with refused("invalid_setting") as caught:
+        read_destinations(Settings(webhook_urls=urls, webhook_secret=secret))
+    assert named in caught.value.detail and "hush" not in caught.value.detail

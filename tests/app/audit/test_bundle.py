@@ -1,0 +1,168 @@
+import asyncio
+import io
+import json
+import shutil
+import zipfile
+from types import SimpleNamespace
+
+import pytest
+
+from app.audit.compare import replay
+from app.audit.verify import bundle
+from app.audit.verify.bundle import open_bundle
+from app.audit.verify.bundle_writer import make_bundle
+from app.audit.verify.integrity import verify_bundle
+from ledger.store.tree import Tree
+from onrecord.proofs.notes import Checkpoint, Note, SigningKey
+from tests.desk import ANSWER, TEXT, open_desk, refused
+from tests.ledger.facts import owned_by
+
+
+def bundled(desk, document_id, **options):
+    return make_bundle(desk.ledger, desk.service.signer, document_id, **options)
+
+
+def unzipped(data):
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def zipped(files):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def signed_again(desk, files):
+    """As a signer who has changed the files could."""
+    statement = json.loads(Note.from_text(files.pop(bundle.STATEMENT).decode()).text.split("\n")[1])
+    text = f"{bundle.HEADER}\n{json.dumps(statement | {'files': bundle.digests(files)})}"
+    return zipped(files | {bundle.STATEMENT: desk.service.signer.sign(text)})
+
+
+def verdicts(desk, data):
+    opened = open_bundle(data)
+    source, withheld = desk.service.engines.matching, opened.statement.withheld
+    return [
+        asyncio.run(replay.replay(*found, source, withheld)).verdict
+        for found in replay.answered(opened.record)
+    ]
+
+
+def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_desk):
+    data = bundled(any_desk, any_desk.extract(answer=None))
+    key = any_desk.service.signer.verifier_key()
+
+    assert verify_bundle(data, key).signatures_checked
+    assert "unchecked" in verify_bundle(data, None).caveats[0]
+    assert verdicts(any_desk, data) == ["identical"]
+    with refused("invalid_bundle"):
+        verify_bundle(data, SigningKey.new(key.partition("+")[0]).verifier.to_text())
+
+
+def test_a_changed_removed_or_added_file_fails(desk):
+    files = unzipped(bundled(desk, desk.extract()))
+    for name, data in files.items():
+        middle = len(data) // 2
+        changed = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
+        for tampered in (files | {name: changed}, {n: d for n, d in files.items() if n != name}):
+            with refused("invalid_bundle"):
+                open_bundle(zipped(tampered))
+    with refused("invalid_bundle"):
+        open_bundle(zipped(files | {"readme.html": b"All is well."}))
+
+
+@pytest.mark.parametrize(
+    "data", [b"", b"Total 9.00", zipped({"a": b"b"}), zipped({"statement.txt": b"\xff"})]
+)
+def test_what_is_no_bundle_is_refused(data):
+    with refused("invalid_bundle"):
+        open_bundle(data)
+
+
+def test_even_the_signer_cannot_depart_from_its_checkpoint(desk):
+    document_id = desk.extract()
+    desk.correct(document_id, total="1.00")
+    files = unzipped(bundled(desk, document_id))
+    file = bundle.part_name(desk.ledger.about(document_id)[0].event.file)
+    open_bundle(signed_again(desk, dict(files)))
+
+    without_the_correction = {
+        bundle.EVENTS: b"".join(files[bundle.EVENTS].splitlines(keepends=True)[:-1]),
+        bundle.PROOFS: json.dumps(json.loads(files[bundle.PROOFS])[:-1]).encode(),
+    }
+    for tampered, complaint in [
+        (files | {bundle.EVENTS: files[bundle.EVENTS].replace(b'"call":0', b'"call":1')}, "proof"),
+        (files | {file: files[file].replace(b"9.00", b"1.00")}, "commitment"),
+        ({name: data for name, data in files.items() if name != file}, "missing"),
+        (files | without_the_correction, "lacks events"),
+    ]:
+        with refused("invalid_bundle") as caught:
+            open_bundle(signed_again(desk, tampered))
+        assert complaint in caught.value.detail
+
+
+def test_a_precedent_is_withheld_unless_it_is_asked_for(desk):
+    precedent = desk.extract(TEXT.replace("Cafe", "Secret"), ANSWER | {"shop": "Quince Secret"})
+    desk.approve(precedent)
+    follower = desk.extract(answer=None)
+    without, whole = (bundled(desk, follower, with_precedents=flag) for flag in (False, True))
+
+    theirs = {bundle.part_name(part.ref) for part in owned_by(desk.ledger, precedent)}
+    assert not theirs & unzipped(without).keys() and theirs & unzipped(whole).keys()
+    assert b"Secret" not in unzipped(without)[bundle.REPORT]
+    assert b"Secret" in unzipped(whole)[bundle.REPORT]
+    assert (verdicts(desk, without), verdicts(desk, whole)) == (["inputs_withheld"], ["identical"])
+
+    desk.erase(precedent)
+    assert verdicts(desk, bundled(desk, follower)) == ["inputs_erased"]
+
+
+def test_the_first_key_still_checks_a_bundle_after_rotations(desk):
+    document_id = desk.extract()
+    first = desk.service.signer.verifier_key()
+    desk.service.signer.rotate(desk.actor)
+    assert verify_bundle(bundled(desk, document_id), first).key != first
+
+
+def test_an_erased_document_still_has_a_bundle(desk):
+    document_id = desk.extract()
+    desk.erase(document_id)
+    data = bundled(desk, document_id)
+    assert open_bundle(data).record.document.state == "erased"
+    assert b"Quince" not in b"".join(unzipped(data).values())
+
+
+def test_the_report_reads_as_an_answer_and_keeps_text_as_text(desk):
+    attack = "<script>alert(1)</script>{{ 7*7 }}"
+    document_id = desk.extract(f"{TEXT}{attack}\x00\n", file_name=attack)
+    desk.correct(document_id, attack, shop=attack)
+    report = unzipped(bundled(desk, document_id))[bundle.REPORT].decode()
+
+    assert "Total <mark>9.00</mark>" in report
+    assert "&lt;script&gt;alert(1)&lt;/script&gt;{{ 7*7 }}\\x00" in report
+    assert "<script" not in report and "http:" not in report and "https:" not in report
+
+
+def test_a_stolen_retired_key_cannot_sign_for_its_successor(desk, tmp_path, tiny):
+    for _ in range(4):
+        desk.extract()
+    desk.service.signer.checkpoint()
+    stolen = shutil.copytree(desk.service.settings.home / "keys", tmp_path / "stolen")
+    new_key = desk.service.signer.rotate(desk.actor)
+    old = SigningKey.from_text((stolen / "signing.key").read_text())
+
+    with open_desk(tmp_path / "forged", tiny) as thief:
+        document_id = thief.extract()
+        thief.ledger.append([desk.ledger.about("signers")[0].event], actor=thief.actor)
+        head = Checkpoint(old.name, thief.head + 1, Tree(thief.ledger).root(thief.head + 1))
+        for claimed in (new_key, old.verifier.to_text()):
+            signer = SimpleNamespace(
+                checkpoint=lambda: Note.signed(head.to_text(), old).to_text(),
+                verifier_key=lambda key=claimed: key,
+                sign=lambda text: Note.signed(f"{text}\n", old).to_text(),
+            )
+            with refused("invalid_bundle"):
+                open_bundle(make_bundle(thief.ledger, signer, document_id), new_key)

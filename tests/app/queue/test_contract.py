@@ -1,0 +1,237 @@
+"""One contract for both queues."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from importlib.resources import files
+
+import pytest
+from sqlalchemy import text
+
+from app.queue import protocol
+from app.queue.backends import queue_of
+from app.queue.protocol import Priority
+from app.records.documents.ingest import (
+    ExtractionOptions,
+    ingest,
+    reextract,
+    reextract_page,
+    require_queue_room,
+)
+from app.records.documents.submission import read_submission
+from app.state.subscription import EventSubscription
+from app.worker import recovery
+from ledger.database.connections import connect, is_sqlite, read_transaction, write_transaction
+from ledger.database.schema import migrate
+from migrations import queue_v1
+from onrecord.errors import LedgerError
+from tests.desk import reasons, refused
+
+
+def take(desk, worker="a", limit=99, model="model", suspects=False):
+    with write_transaction(desk.ledger.database) as connection:
+        return queue_of(desk.ledger).take(connection, worker, model, limit, suspects=suspects)
+
+
+def ask(desk, question, *arguments):
+    with write_transaction(desk.ledger.database) as connection:
+        return getattr(queue_of(desk.ledger), question)(connection, *arguments)
+
+
+def wait(desk, leases):
+    """Ages every claim."""
+    seconds = leases * protocol.LEASE_SECONDS
+    statement = (
+        f"UPDATE jobs SET expires_ms = expires_ms - {seconds * 1000}"
+        if is_sqlite(desk.ledger.database)
+        else "UPDATE procrastinate_workers"
+        f" SET last_heartbeat = last_heartbeat - interval '{seconds} seconds'"
+    )
+    with write_transaction(desk.ledger.database) as connection:
+        connection.execute(text(statement))
+
+
+def interruptions(desk, job):
+    return sum(each.type == "ExtractionInterrupted" for each in desk.ledger.about(job.document_id))
+
+
+def lose(desk, job, max_attempts=10):
+    recovery.interrupt(desk.ledger, job, queue_of(desk.ledger).abandoned, max_attempts)
+
+
+def test_no_two_workers_take_the_same_extraction(any_desk):
+    jobs = [any_desk.send() for _ in range(12)]
+
+    def drain(worker):
+        taken = []
+        while found := take(any_desk, worker, 2):
+            taken += found
+        return taken
+
+    with ThreadPoolExecutor(3) as pool:
+        taken = [job for share in pool.map(drain, ["a", "b", "c"]) for job in share]
+    assert sorted(taken, key=jobs.index) == jobs
+
+
+def test_a_claim_holds_while_it_is_renewed_and_is_taken_over_once_when_it_is_not(any_desk):
+    desk = any_desk
+    job = ingest(
+        desk.ledger,
+        read_submission(b"Total 9.00"),
+        ExtractionOptions("bill"),
+        actor=desk.actor,
+        worker="a",
+    )
+    later = desk.send()
+    wait(desk, 0.6)
+    ask(desk, "renew", "a")
+    wait(desk, 0.6)
+    lose(desk, job)
+    assert ask(desk, "claimed_by", "a") == [job] and interruptions(desk, job) == 0
+
+    wait(desk, 0.6)
+    assert ask(desk, "abandoned") == [job]
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: lose(desk, job), range(3)))
+    assert interruptions(desk, job) == 1
+    assert take(desk, "b") == [job, later]
+
+
+def test_a_claim_is_taken_over_however_long_no_worker_has_run(any_desk):
+    job = any_desk.send()
+    take(any_desk)
+    wait(any_desk, 10_000)
+    assert ask(any_desk, "abandoned") == [job]
+    lose(any_desk, job)
+    assert take(any_desk, "b") == [job]
+
+
+def test_a_worker_whose_engine_has_died_leaves_the_queue_alone(desk, monkeypatch):
+    job, worker, looks = desk.send(), desk.service.worker, []
+    desk.service.engine.close()
+    look = worker._model_in_service
+    monkeypatch.setattr(worker, "_model_in_service", lambda: looks.append(1) or look())
+    monkeypatch.setattr("app.worker.loop.IDLE_SECONDS", 0)
+
+    async def work():
+        async with worker.on_call(EventSubscription(desk.ledger)), asyncio.timeout(120):
+            while len(looks) < 2:
+                await asyncio.sleep(0.01)
+
+    asyncio.run(work())
+    assert take(desk) == [job] and interruptions(desk, job) == 0
+
+
+def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_desk):
+    first = any_desk.send()
+    bulk = any_desk.request(first.document_id, bulk=True)
+    named = any_desk.request(first.document_id, model="a/long/path" * 20)
+    upload = any_desk.send()
+    assert take(any_desk, limit=2) == [first, upload]
+    assert take(any_desk) == [bulk]
+    assert take(any_desk, model="a/long/path" * 20) == [named]
+
+
+@pytest.mark.parametrize(("cap", "shared", "alone"), [(4, 2, 2), (2, 1, 1), (1, 1, 0)])
+def test_attempts_are_capped_and_the_last_of_several_is_made_alone(any_desk, cap, shared, alone):
+    job = any_desk.send()
+    for is_suspect in [False] * shared + [True] * alone:
+        assert ask(any_desk, "has_suspect", "model") == is_suspect
+        assert take(any_desk, suspects=not is_suspect) == []
+        assert take(any_desk, suspects=is_suspect) == [job]
+        wait(any_desk, 1)
+        lose(any_desk, job, cap)
+
+    assert interruptions(any_desk, job) == cap
+    assert reasons(any_desk.conclusion(job.document_id)) == [("too_many_attempts", None)]
+    assert ask(any_desk, "extraction_ids") == set()
+
+
+def test_a_job_comes_with_its_request_and_goes_with_its_outcome(any_desk, monkeypatch):
+    done, erased, kept = (any_desk.send() for _ in range(3))
+    any_desk.run(done)
+    any_desk.erase(erased.document_id)
+    assert ask(any_desk, "extraction_ids") == {kept.extraction_id}
+
+    queue, head = queue_of(any_desk.ledger), any_desk.head
+    add = queue.add
+    monkeypatch.setattr(queue, "add", lambda *arguments: add(*arguments) or 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        any_desk.send()
+    assert (any_desk.head, ask(any_desk, "count", Priority.BULK)) == (head, 1)
+
+
+def test_an_emptied_queue_is_filled_again_from_the_ledger(any_desk):
+    suspect, done = any_desk.send(), any_desk.extract()
+    for _ in range(2):
+        take(any_desk)
+        wait(any_desk, 1)
+        lose(any_desk, suspect)
+    bulk, upload = any_desk.request(done, bulk=True), any_desk.send()
+    for job in (suspect, bulk, upload):
+        ask(any_desk, "remove", job.extraction_id)
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(lambda _: recovery.restore_jobs(any_desk.ledger, 10), range(3)))
+    assert take(any_desk) == [upload, bulk]
+    assert take(any_desk, suspects=True) == [suspect]
+
+
+def test_a_full_queue_refuses_new_work_but_bulk_work_does_not_lock_out_uploads(any_desk):
+    ledger, by = any_desk.ledger, {"actor": any_desk.actor}
+    ids = [any_desk.extract() for _ in range(3)]
+
+    def page(key):
+        orders = [(id_, ExtractionOptions(None, bulk=True)) for id_ in ids]
+        return reextract_page(ledger, orders, **by, idempotency_key=key, max_pending=2)
+
+    jobs = page("first")
+    assert len(jobs) == 3 and page("first") == jobs
+    with refused("queue_full"):
+        page("second")
+
+    for key in ("one", "two"):
+        require_queue_room(ledger, 2, **by, idempotency_key=key)
+        ingest(
+            ledger,
+            read_submission(b"Total 9.00"),
+            ExtractionOptions("bill"),
+            **by,
+            idempotency_key=key,
+        )
+    head = any_desk.head
+    require_queue_room(ledger, 2, **by, idempotency_key="two")
+    with refused("queue_full"):
+        require_queue_room(ledger, 2, **by, idempotency_key="three")
+    with refused("queue_full"):
+        reextract(ledger, ids[0], ExtractionOptions(None), **by, max_pending=2)
+    assert any_desk.head == head
+
+
+def test_the_migrated_queue_is_what_the_installed_procrastinate_expects(postgres_url):
+    """When this fails, a new release of Procrastinate needs a new migration."""
+    described = text(r"""
+        SELECT format('%s(%s) %s', proname, pronargs,
+                      regexp_replace(prosrc, '--[^\n]*|\s', '', 'g'))
+        FROM pg_proc WHERE pronamespace::regnamespace::text = :schema
+          AND proname LIKE 'procrastinate%'
+        UNION SELECT concat_ws(' ', table_name, column_name, udt_name)
+        FROM information_schema.columns
+        WHERE table_schema = :schema AND table_name LIKE 'procrastinate%'
+    """)
+    database = connect(postgres_url)
+    migrate(database)
+    with read_transaction(database) as connection:
+        ours = set(connection.scalars(described, {"schema": "public"}))
+        theirs = files("procrastinate.sql").joinpath("schema.sql").read_text()
+        connection.exec_driver_sql(
+            f"CREATE SCHEMA theirs; SET LOCAL search_path = theirs; {theirs}",
+            execution_options={"no_parameters": True},
+        )
+        assert ours and ours == set(connection.scalars(described, {"schema": "theirs"}))
+    database.dispose()
+
+
+def test_other_steps_than_the_recorded_ones_are_never_applied(monkeypatch):
+    monkeypatch.setattr(queue_v1, "LAST_STEP", "03.03")
+    with pytest.raises(LedgerError, match=r"release 3\.10"):
+        queue_v1.script()

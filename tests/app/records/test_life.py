@@ -1,0 +1,251 @@
+"""Any sequence of operations leaves a ledger that verifies, rebuilds, and keeps its past."""
+
+import contextlib
+import itertools
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    rule,
+    run_state_machine_as_test,
+)
+
+from app.audit.search.export import export
+from app.audit.verify.bundle import open_bundle
+from app.audit.verify.bundle_writer import make_bundle
+from app.records.catalog import engines, extractors
+from app.records.documents import conclude, retention, review
+from app.records.documents.decisions import decide
+from app.state.record import load_document
+from app.state.search import Filter
+from app.worker import recovery
+from ledger.format.events import EVENT_TYPES
+from onrecord.errors import RefusalError
+from projections import tables
+from projections.rebuild import rebuild
+from tests.desk import open_desk
+
+SALE = """\
+name: sale
+precedents: 1
+review_below: 0
+fields:
+  items: {type: list, fields: {name: text, amount: money}}
+  total: {type: money, label: false}
+checks: [sum(items.amount) == total]
+"""
+TEA, BUN = {"name": "Tea", "amount": "4.00"}, {"name": "Bun", "amount": "5.00"}
+OUTPUTS = [
+    {"items": [TEA, BUN], "total": "9.00"},
+    {"items": [TEA], "total": "9.00"},
+    {"items": [TEA, BUN], "total": None},
+    "nonsense",
+]
+ANSWERS = st.sampled_from(OUTPUTS)
+CHANGES = st.sampled_from([{"total": "4.00"}, {"total": None}, {"items.0": BUN}, {"items": [TEA]}])
+PICK = st.integers(0, 99)
+
+
+def pick(options, number):
+    return options[number % len(options)]
+
+
+class Life(RuleBasedStateMachine):
+    def __init__(self, home, model):
+        super().__init__()
+        self.stack = contextlib.ExitStack()
+        self.desk = self.stack.enter_context(open_desk(home, model))
+        self.ledger, self.model = self.desk.ledger, str(model)
+        self.by = {"actor": self.desk.actor}
+        self.jobs, self.erased, self.past, self.exports = [], set(), {}, {}
+        self.corrected = {}
+
+    def document(self, number):
+        return pick(self.jobs, number).document_id
+
+    @contextlib.contextmanager
+    def attempt(self):
+        """An operation may be refused, and has then appended nothing."""
+        head = self.desk.head
+        try:
+            yield
+        except RefusalError:
+            assert self.desk.head == head
+
+    @initialize(answer=ANSWERS)
+    def start(self, answer):
+        self.desk.register(SALE)
+        self.send(answer, 0)
+
+    @rule(answer=st.none() | ANSWERS, variant=st.integers(0, 2))
+    def send(self, answer, variant):
+        with self.attempt():
+            text = f"Quince Cafe {'*' * variant}\nTea 4.00\nBun 5.00\nTotal 9.00\n"
+            self.jobs.append(self.desk.send(text, "sale"))
+            if answer:
+                self.desk.run(self.jobs[-1], answer)
+
+    @rule(number=PICK, candidate=st.booleans(), answer=st.none() | ANSWERS)
+    def reextract(self, number, candidate, answer):
+        with self.attempt():
+            self.jobs.append(self.desk.request(self.document(number), candidate=candidate))
+            if answer:
+                self.desk.run(self.jobs[-1], answer)
+
+    @rule(number=PICK, answer=ANSWERS)
+    def work(self, number, answer):
+        self.desk.run(pick(self.jobs, number), answer)
+
+    @rule(number=PICK)
+    def interrupt(self, number):
+        job = pick(self.jobs, number)
+        recovery.interrupt(self.ledger, job, lambda _: [job], max_attempts=2)
+
+    @rule(number=PICK)
+    def reparse(self, number):
+        with self.attempt():
+            conclude.reparse(self.ledger, pick(self.jobs, number), **self.by)
+
+    @rule(number=PICK)
+    def promote(self, number):
+        with self.attempt():
+            review.promote(self.ledger, pick(self.jobs, number).extraction_id, "Why.", **self.by)
+
+    @rule(number=PICK, changes=CHANGES)
+    def correct(self, number, changes):
+        with self.attempt():
+            view = self.desk.correct(self.document(number), **changes)
+            name = next(iter(changes)).partition(".")[0]
+            self.corrected[view.document_id, name] = view.fields[name].value
+
+    @rule(number=PICK)
+    def approve(self, number):
+        with self.attempt():
+            self.desk.approve(self.document(number))
+
+    @rule(
+        number=PICK,
+        operation=st.sampled_from(
+            [retention.withdraw, retention.reinstate, retention.place_hold, decide]
+        ),
+    )
+    def note(self, number, operation):
+        with self.attempt():
+            operation(self.ledger, self.document(number), "Why.", **self.by)
+
+    @rule(number=PICK)
+    def release(self, number):
+        with self.attempt():
+            retention.release_hold(self.ledger, self.document(number), None, "Why.", **self.by)
+
+    @rule(number=PICK)
+    def erase(self, number):
+        with self.attempt():
+            self.erased.add(self.desk.erase(self.document(number)).document_id)
+
+    @rule(number=PICK, change=st.sampled_from(["register", "retire", "rotate", "retire model"]))
+    def administer(self, number, change):
+        with self.attempt():
+            if change == "register":
+                self.desk.register(f"{SALE}description: d{number}\n")
+            elif change == "retire":
+                extractors.retire(self.ledger, f"sale@{1 + number % 2}", "Why.", **self.by)
+            elif change == "rotate":
+                self.desk.service.signer.rotate(self.desk.actor)
+            else:
+                engines.retire_model(self.ledger, self.model, "Why.", **self.by)
+
+    @rule(number=PICK)
+    def bundle(self, number):
+        signer, document_id = self.desk.service.signer, self.document(number)
+        opened = open_bundle(make_bundle(self.ledger, signer, document_id), signer.verifier_key())
+        assert opened.record.document == load_document(self.ledger, document_id)
+
+    @invariant()
+    def live_state_is_rebuilt_state(self):
+        assert rebuild(self.ledger, check=True).drifted == ()
+
+    @invariant()
+    def corrections_stand(self):
+        for (document_id, name), value in self.corrected.items():
+            if document_id not in self.erased:
+                assert plain(self.desk.values(document_id)[name]) == plain(value)
+
+    @invariant()
+    def remember_the_present(self):
+        if (head := self.desk.head) not in self.exports:
+            self.exports[head] = self.export(head)
+            for document_id in {job.document_id for job in self.jobs}:
+                self.past[document_id, head] = self.desk.explain(document_id).model_dump_json()
+
+    def export(self, position):
+        return list(export(self.ledger, Filter(status="accepted"), position, "jsonl"))
+
+    def teardown(self):
+        with self.stack:
+            live = rebuild(self.ledger, check=True).digest
+            tables.metadata.drop_all(self.ledger.database)
+            tables.install(self.ledger.database)
+            assert rebuild(self.ledger).digest == live
+            self.desk.assert_sound()
+            for (document_id, position), then in self.past.items():
+                # An erasure reaches the document, its duplicates and prompts that quoted it.
+                if not any(erased in then for erased in self.erased):
+                    assert self.desk.explain(document_id, position).model_dump_json() == then
+            for position, lines in self.exports.items():
+                if not any(erased in line for erased in self.erased for line in lines):
+                    assert self.export(position) == lines
+
+
+def plain(value):
+    if isinstance(value, list):
+        return [{name: cell.value for name, cell in row.items()} for row in value]
+    return value
+
+
+def test_the_record_holds_under_any_sequence_of_operations(tmp_path, tiny):
+    homes = (tmp_path / str(number) for number in itertools.count())
+    run_state_machine_as_test(
+        lambda: Life(next(homes), tiny), settings=settings(max_examples=20, stateful_step_count=20)
+    )
+
+
+def test_the_record_holds_through_every_kind_of_event(tmp_path, tiny):
+    """Random sequences are mostly refused at some point, so one is spelled out that never is."""
+    life = Life(tmp_path, tiny)
+    right, short, _, nonsense = OUTPUTS
+    for step, *arguments in [
+        (life.start, short),
+        (life.note, 0, decide),
+        (life.correct, 0, {"items.1": BUN}),
+        (life.approve, 0),
+        (life.send, right, 1),
+        (life.administer, 0, "register"),
+        (life.reextract, 0, True, short),
+        (life.promote, 2),
+        (life.reparse, 2),
+        (life.reextract, 1, False, nonsense),
+        (life.note, 1, retention.withdraw),
+        (life.note, 1, retention.reinstate),
+        (life.note, 0, retention.place_hold),
+        (life.release, 0),
+        (life.send, right, 2),
+        (life.administer, 0, "rotate"),
+        (life.send, None, 2),
+        (life.interrupt, 5),
+        (life.interrupt, 5),
+        (life.erase, 4),
+        (life.administer, 0, "retire"),
+        (life.administer, 0, "retire model"),
+        (life.bundle, 1),
+    ]:
+        step(*arguments)
+        life.live_state_is_rebuilt_state()
+        life.corrections_stand()
+        life.remember_the_present()
+    seen = {envelope.type for envelope in life.ledger.read()}
+    life.teardown()
+    assert seen == EVENT_TYPES.keys() - {"PrincipalRevoked"}
