@@ -1,4 +1,4 @@
-"""Logs go to stderr and carry ids, never what a document says."""
+"""Structured logging to stderr. Logs carry ids, never a document's content."""
 
 import logging
 import sys
@@ -11,10 +11,10 @@ from onrecord.errors import LedgerError
 
 
 def configure_logs(level: int = logging.INFO) -> None:
-    """For people at a terminal, and as JSON lines anywhere else."""
-    # It would log the URL of each request that it makes, and a URL may hold a token.
+    """Logs readable text to a terminal, and JSON lines anywhere else."""
+    # httpx logs each request's URL, and a URL may hold a token.
     logging.getLogger("httpx2").setLevel(logging.WARNING)
-    logging.lastResort = _Relay(logging.WARNING)
+    logging.lastResort = _StructlogHandler(logging.WARNING)
     renderer = (
         structlog.dev.ConsoleRenderer()
         if sys.stderr.isatty()
@@ -32,16 +32,16 @@ def configure_logs(level: int = logging.INFO) -> None:
     )
 
 
-class _Relay(logging.Handler):
-    """Takes what a library logs, which Python would print bare and with a whole traceback."""
+class _StructlogHandler(logging.Handler):
+    """Sends libraries' log records to structlog, without their tracebacks."""
 
     def emit(self, record: logging.LogRecord) -> None:
         log = structlog.get_logger().bind(logger=record.name)
         if record.exc_info and (error := record.exc_info[1]):
             log = log.bind(**describe_exception(error))
-        # In its later lines, asyncio quotes the exception.
-        said = record.getMessage().partition("\n")[0]
-        (log.error if record.levelno >= logging.ERROR else log.warning)(said)
+        # Only the first line: asyncio quotes the exception in later ones.
+        message = record.getMessage().partition("\n")[0]
+        (log.error if record.levelno >= logging.ERROR else log.warning)(message)
 
 
 def describe_exception(error: BaseException) -> dict[str, object]:

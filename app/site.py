@@ -1,4 +1,4 @@
-"""What `onrecord serve` serves: the console and the API, each behind a gate of its own."""
+"""The ASGI application of `onrecord serve`: the console and the API, on uvicorn."""
 
 import asyncio
 import socket
@@ -10,15 +10,15 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 from app.api.server import create_api
 from app.console.server import create_console
 from app.http import limits
-from app.http.access import Server
+from app.http.access import ServerState
 from app.wiring import Service
 
 # How long requests in progress get at shutdown. Unfinished extractions stay on record as pending.
 SHUTDOWN_SECONDS = 5
 
 
-class Connection(H11Protocol):
-    """uvicorn waits for ever on headers that trickle in, and on the rest of a refused body."""
+class TimeoutProtocol(H11Protocol):
+    """Adds the timeouts that uvicorn lacks: for slow headers, and the rest of a refused body."""
 
     _deadline: asyncio.TimerHandle
 
@@ -37,7 +37,7 @@ class Connection(H11Protocol):
         super().connection_lost(exc)
 
     def _expect_request(self) -> None:
-        self._deadline = self.loop.call_later(limits.PATIENCE_SECONDS, self._close_unless_busy)
+        self._deadline = self.loop.call_later(limits.GRACE_SECONDS, self._close_unless_busy)
 
     def _close_unless_busy(self) -> None:
         if self.cycle is None or self.cycle.response_complete:
@@ -45,11 +45,11 @@ class Connection(H11Protocol):
 
 
 class Site:
-    """They are two applications, so nothing that reads a cookie ever sees a request for /v1."""
+    """Dispatches by path to two applications, so that cookie handling never sees /v1."""
 
     def __init__(self, service: Service, *, with_engine: bool = True) -> None:
         self._api = create_api(service, with_engine=with_engine)
-        self.server: Server = self._api.state.server
+        self.server: ServerState = self._api.state.server
         self._console = create_console(self.server)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -71,7 +71,7 @@ class Site:
 
         config = uvicorn.Config(
             self,
-            http=Connection,
+            http=TimeoutProtocol,
             ws="none",
             lifespan="on",
             access_log=False,

@@ -1,4 +1,4 @@
-"""The one place where settings become a ledger, a signer and engines."""
+"""Builds the ledger, signer, engines and worker from the settings."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ from ledger.store.ledger import Ledger
 from onrecord.errors import Code, LedgerError, RefusalError
 from projections.tables import install
 
-# A replay of many answers should not search anew for the same missing model before each.
+# How long a failed model lookup is cached, so that a long replay does not repeat it.
 REMEMBER_MISSING_SECONDS = 30
 # The longest that a running process leaves an event unsigned.
 CHECKPOINT_SECONDS = 3
@@ -45,10 +45,10 @@ class Engines:
         self._missing: dict[str, tuple[float, InferenceError]] = {}
 
     def configured(self) -> Engine:
-        return self._open.get(self._options) or self._opened(self._options)
+        return self._open.get(self._options) or self._get_or_open(self._options)
 
     def matching(self, info: EngineInfo) -> Engine:
-        """An engine with the very model that gave a stored answer."""
+        """Finds an engine with exactly the model that gave a stored answer."""
         with self._lock:
             until, error = self._missing.get(info.fingerprint, (0, None))
             if error and time.monotonic() < until:
@@ -61,26 +61,26 @@ class Engines:
 
     def _find(self, info: EngineInfo) -> Engine:
         model = info.model
-        alike = replace(self._options, engine=info.engine)
+        same_engine = replace(self._options, engine=info.engine)
         if info.engine == "exact":
-            alike = replace(alike, device="cpu")
-        places = [replace(alike, model=model.name, commit=model.commit)]
+            same_engine = replace(same_engine, device="cpu")
+        candidates = [replace(same_engine, model=model.name, commit=model.commit)]
         if self._options.model != EngineOptions().model:
-            places.append(alike)
+            candidates.append(same_engine)
         problems = []
-        for options in [*self._open, *places]:
+        for options in [*self._open, *candidates]:
             try:
-                found = self._opened(options)
+                found = self._get_or_open(options)
             except InferenceError as error:
                 problems.append(error.detail)
                 continue
             if found.info.engine == info.engine and same_model(found.info.model, model):
                 return found
-        why = problems[0] if problems else f"The files of {model.name} are not the recorded ones."
+        cause = problems[0] if problems else f"The files of {model.name} are not the recorded ones."
         advice = "If the model is elsewhere now, point ONRECORD_MODEL at it."
-        raise InferenceError(Code.MODEL_UNAVAILABLE, f"{why} {advice}")
+        raise InferenceError(Code.MODEL_UNAVAILABLE, f"{cause} {advice}")
 
-    def _opened(self, options: EngineOptions) -> Engine:
+    def _get_or_open(self, options: EngineOptions) -> Engine:
         with self._lock:
             if options not in self._open:
                 self._open[options] = open_engine(options)
@@ -106,7 +106,7 @@ class Service:
 
     @cached_property
     def engine(self) -> Engine:
-        """The engine that extracts: on record, probed, and its model in service."""
+        """The configured engine, registered, probed and checked not to be retired."""
         engine = self.engines.configured()
         prepare_engine(self.ledger, engine)
         return engine
@@ -117,7 +117,7 @@ class Service:
         return self.worker.id
 
     def sign(self, *, may_make_key: bool = True) -> bool:
-        """Signs a checkpoint, unless that falls to another host, which has the key."""
+        """Signs a checkpoint. Returns False if the key is on another host, or may not be made."""
         if not (may_make_key or self.signer.known_key()):
             return False
         try:
@@ -129,10 +129,10 @@ class Service:
         return True
 
     @contextlib.asynccontextmanager
-    async def running(
-        self, tail: EventSubscription, *, with_engine: bool, may_make_key: bool = True
+    async def background_tasks(
+        self, subscription: EventSubscription, *, with_engine: bool, may_make_key: bool = True
     ) -> AsyncIterator[None]:
-        """The background work of a process that stays up."""
+        """Runs a long-lived process's background tasks: checkpoints, polling and the worker."""
 
         async def sign_checkpoint() -> None:
             await asyncio.to_thread(self.sign, may_make_key=may_make_key)
@@ -140,10 +140,10 @@ class Service:
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(stop_on_signals(self.worker))
             await stack.enter_async_context(run_periodically(sign_checkpoint, CHECKPOINT_SECONDS))
-            await stack.enter_async_context(run_periodically(tail.poll, POLL_SECONDS))
-            stack.enter_context(tail.listening(self._forget_erased))
+            await stack.enter_async_context(run_periodically(subscription.poll, POLL_SECONDS))
+            stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
-                await stack.enter_async_context(self.worker.on_call(tail))
+                await stack.enter_async_context(self.worker.on_call(subscription))
             yield
 
     def _forget_erased(self, envelope: Envelope) -> None:
@@ -155,7 +155,7 @@ class Service:
 def open_service(
     settings: Settings, *, migrate: bool = False, create: bool = True
 ) -> Iterator[Service]:
-    """A command that checks a ledger must not `create` one: an empty ledger passes every check."""
+    """Opens the ledger. Checks pass `create=False`, because an empty ledger passes them all."""
     scheme, _, file = settings.url.partition(":///")
     if not create and scheme == "sqlite" and not os.path.lexists(file):
         setting = "ONRECORD_DATABASE_URL" if settings.database_url else "ONRECORD_HOME"

@@ -1,13 +1,13 @@
-"""What JSON request bodies have in common."""
+"""Base classes of JSON request bodies."""
 
 from pydantic import BaseModel, ConfigDict
 
 
-class Body(BaseModel):
-    # A misspelt key must not pass for an absent one.
+class RequestBody(BaseModel):
+    # A misspelt key is refused, not treated as absent.
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
 
-class Reasoned(Body):
+class ReasonRequest(RequestBody):
     reason: str
     """Why, in your own words. It goes on record with the key that you used."""

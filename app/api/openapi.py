@@ -1,4 +1,4 @@
-"""The OpenAPI description, with names fit for the clients that are generated from it."""
+"""Generates the OpenAPI description, with schema names that suit generated clients."""
 
 import json
 import re
@@ -8,37 +8,36 @@ from fastapi import FastAPI
 
 from app.http.problems import Problem
 
-REFERENCE = re.compile(r'(?<="#/components/schemas/)[^"]+')
-# Schemas whose class's name says too little outside its module.
-NAMES = {
+SCHEMA_REF = re.compile(r'(?<="#/components/schemas/)[^"]+')
+# Published names for classes whose own names are ambiguous outside their modules.
+PUBLIC_NAMES = {
     "EventView": "DocumentEvent",
     "ExtractorView": "ExtractorVersion",
-    "Reasoned": "ReasonRequest",
-    "Reextraction": "ReextractionRequest",
 }
 
 
 class Api(FastAPI):
     def openapi(self) -> dict[str, Any]:
         if not self.openapi_schema:
-            self.openapi_schema = _published(super().openapi())
+            self.openapi_schema = _rename_schemas(super().openapi())
         return self.openapi_schema
 
 
-def _published(generated: dict[str, Any]) -> dict[str, Any]:
-    renamed = REFERENCE.sub(lambda old: _name(old[0]), json.dumps(generated))
-    described: dict[str, Any] = json.loads(renamed)
-    components = described["components"]
+def _rename_schemas(generated: dict[str, Any]) -> dict[str, Any]:
+    renamed = SCHEMA_REF.sub(lambda old: _public_name(old[0]), json.dumps(generated))
+    spec: dict[str, Any] = json.loads(renamed)
+    components = spec["components"]
     schemas = components["schemas"] | {"Problem": Problem.model_json_schema()}
     components["schemas"] = {
-        _name(old): schemas[old] | {"title": _name(old)} for old in sorted(schemas, key=_name)
+        _public_name(old): schemas[old] | {"title": _public_name(old)}
+        for old in sorted(schemas, key=_public_name)
     }
     if len(components["schemas"]) < len(schemas):
         raise RuntimeError("Two schemas would be published under one name.")
-    return described
+    return spec
 
 
-def _name(schema: str) -> str:
+def _public_name(schema: str) -> str:
     if paged := re.fullmatch(r"Page_(.+)_", schema):
-        return f"{_name(paged[1])}Page"
-    return NAMES.get(schema, schema.removesuffix("View"))
+        return f"{_public_name(paged[1])}Page"
+    return PUBLIC_NAMES.get(schema, schema.removesuffix("View"))

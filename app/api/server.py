@@ -21,7 +21,7 @@ from app.api.routes import (
     search,
 )
 from app.http import problems
-from app.http.access import Server
+from app.http.access import ServerState
 from app.http.authenticator import Authenticator
 from app.http.metrics import Metrics
 from app.periodic import run_periodically
@@ -35,12 +35,20 @@ DESCRIPTION = """Send documents, read what was concluded, and ask why.
 
 All but the health checks need a key: `onrecord keys create --role admin`, then press Authorize.
 """
-# Reads catch up by themselves. This keeps a night's work from falling on the morning's first.
+# Reads catch up on demand; this timer keeps a long backlog from falling on one request.
 PROJECT_SECONDS = 2
 
 
+class ApiAuthenticator(Authenticator):
+    open_paths = frozenset({"/", "/healthz", "/readyz", "/openapi.json", *reference.PATHS})
+    upload_path = "/v1/documents"
+
+
 def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
-    tail, destinations = EventSubscription(service.ledger), read_destinations(service.settings)
+    subscription, destinations = (
+        EventSubscription(service.ledger),
+        read_destinations(service.settings),
+    )
     metrics = Metrics(service, [destination.name for destination in destinations])
 
     async def project() -> None:
@@ -48,12 +56,12 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with tail.listening(metrics.count_event):
-            # First, so that a new destination hears of this server's very first outcome.
+        with subscription.listening(metrics.count_event):
+            # Webhooks start first, so that a new destination gets this server's first outcome.
             async with (
                 deliver_webhooks(service.ledger, destinations),
                 run_periodically(project, PROJECT_SECONDS),
-                service.running(tail, with_engine=with_engine),
+                service.background_tasks(subscription, with_engine=with_engine),
             ):
                 yield
 
@@ -65,14 +73,14 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
-        responses=problems.DOCUMENTED,
+        responses=problems.OPENAPI_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.server = Server(service, tail, with_engine, metrics)
-    for area in (ingestion, search, documents, review, retention, audit, proofs, catalog):
-        api.include_router(area.router)
+    api.state.server = ServerState(service, subscription, with_engine, metrics)
+    for module in (ingestion, search, documents, review, retention, audit, proofs, catalog):
+        api.include_router(module.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)
-    api.add_middleware(Authenticator, ledger=service.ledger)
+    api.add_middleware(ApiAuthenticator, ledger=service.ledger)
     return api

@@ -1,4 +1,4 @@
-"""The files that commands are given, and the ones that they write."""
+"""Reads the files that commands are given, and writes their output files."""
 
 import contextlib
 import os
@@ -10,8 +10,8 @@ from app.reading.decoding import decode
 from app.reading.limits import MAX_FILE_BYTES
 from onrecord.errors import Code, RefusalError
 
-# What file managers leave in folders.
-LITTER = frozenset({"thumbs.db", "desktop.ini", "__macosx"})
+# Clutter that file managers leave in folders.
+IGNORED_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx"})
 MAX_NOTE_BYTES = 2**20
 
 
@@ -33,12 +33,12 @@ def read_file(path: Path, code: Code = Code.UNREADABLE, limit: int = MAX_FILE_BY
 
 
 def read_note(path: Path) -> str:
-    """A checkpoint or a key that was kept elsewhere, in whatever encoding a shell saved it."""
+    """Reads a saved checkpoint or key, in whatever encoding a shell wrote it."""
     return decode(read_file(path, limit=MAX_NOTE_BYTES)).text
 
 
-def expand(paths: Iterable[Path]) -> list[Path]:
-    """Each folder gives way to its files, in order of name. One with none stays, to be refused."""
+def expand_folders(paths: Iterable[Path]) -> list[Path]:
+    """Replaces each folder with its files, sorted. An empty folder is kept, to be refused later."""
     return [file for path in paths for file in list(_files_in(path)) or [path]]
 
 
@@ -49,7 +49,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith((".", "~$")) or entry.name.lower() in LITTER:
+        if entry.name.startswith((".", "~$")) or entry.name.lower() in IGNORED_NAMES:
             continue
         if entry.is_dir() and not entry.is_symlink():
             yield from _files_in(entry)
@@ -58,8 +58,8 @@ def _files_in(folder: Path) -> Iterator[Path]:
 
 
 @contextlib.contextmanager
-def written(path: Path) -> Iterator[BinaryIO]:
-    """A file that appears whole or not at all."""
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Writes to a temporary file and renames it, so that the file appears whole or not at all."""
     direct = path.exists() and not path.is_file()
     draft = path if direct else path.with_name(f".{path.name}.{os.getpid()}")
     try:

@@ -1,4 +1,4 @@
-"""Labelled documents, one JSON object to a line."""
+"""Reads labelled documents from a JSON Lines file."""
 
 import json
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ MAX_LABELS_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledDocument:
     id: str
     text: str
     gold: Gold
@@ -24,7 +24,7 @@ class Labelled:
         return read_submission(self.text.encode(), file_name=self.id, charset="utf-8")
 
 
-def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Labelled]:
+def read_labels(path: Path, field_names: tuple[str, ...]) -> list[LabelledDocument]:
     data = read_file(path, Code.INVALID_REQUEST, MAX_LABELS_BYTES)
     # Only \n ends a line: JSON strings may hold the other line separators unescaped.
     lines = enumerate(decode(data).text.split("\n"), 1)
@@ -39,14 +39,14 @@ def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Labelled]:
     return found
 
 
-def _parse(line: str, where: str, number: int) -> Labelled:
+def _parse(line: str, where: str, number: int) -> LabelledDocument:
     try:
         entry = json.loads(replace_surrogates(json.dumps(json.loads(line), ensure_ascii=False)))
     except (ValueError, RecursionError) as error:
         raise RefusalError(Code.INVALID_REQUEST, f"{where} is not JSON: {error}.") from None
     match entry:
         case {"text": str(text), "gold": dict(gold)}:
-            return Labelled(str(entry.get("id", number)), text, gold)
+            return LabelledDocument(str(entry.get("id", number)), text, gold)
     raise RefusalError(
         Code.INVALID_REQUEST, f'{where} must be like {{"id": "1", "text": "...", "gold": {{...}}}}.'
     )

@@ -1,4 +1,4 @@
-"""The `onrecord` command: its parts, and how an error becomes one line and an exit status."""
+"""The `onrecord` command: registers subcommands, and maps errors to exit statuses."""
 
 import logging
 from collections.abc import Callable
@@ -22,11 +22,11 @@ from app.cli.commands import (
     review,
     serve,
 )
-from app.cli.render.output import report, say
+from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
 from onrecord.errors import Code, LedgerError, OnrecordError, RefusalError
 
-# Mistakes in how a command was called, as opposed to refusals of what it was given.
+# Errors in how a command was called. They exit with 2; all others with 1.
 USAGE_CODES = {
     Code.USAGE,
     Code.BAD_DATABASE_URL,
@@ -42,14 +42,14 @@ USAGE_CODES = {
     Code.UNKNOWN_LOCALE,
 }
 
-NAMES = {"list_documents": "list", "evaluate": "eval"}
+COMMAND_NAMES = {"list_documents": "list", "evaluate": "eval"}
 
 cli = Typer(add_completion=False, pretty_exceptions_enable=False, no_args_is_help=True)
 
 
 def _add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
-        cli.command(NAMES.get(command.__name__), rich_help_panel=panel)(command)
+        cli.command(COMMAND_NAMES.get(command.__name__), rich_help_panel=panel)(command)
 
 
 _add("Extract", demo.demo, extract.extract, extract.text)
@@ -69,9 +69,9 @@ cli.add_typer(catalog.keys, name="keys", rich_help_panel="Operate")
 cli.add_typer(proofs.signing_key, name="signing-key", rich_help_panel="Operate")
 
 
-def _print_version(wanted: bool) -> None:
-    if wanted:
-        say(f"onrecord {version('onrecord')}")
+def _print_version(requested: bool) -> None:
+    if requested:
+        print_line(f"onrecord {version('onrecord')}")
         raise Exit
 
 
@@ -94,11 +94,11 @@ def run(arguments: list[str]) -> int:
     except OperationalError as fault:
         cause = str(fault.orig).partition("\n")[0]
         error = LedgerError(Code.DATABASE_UNAVAILABLE, f"The database failed: {cause}.")
-    except TyperException as misuse:
-        if not (message := misuse.format_message().strip()):
+    except TyperException as usage_error:
+        if not (message := usage_error.format_message().strip()):
             return 2  # The help has been printed in its place.
         error = RefusalError(Code.USAGE, f"{' '.join(message.split())} See --help.")
     except Abort:
         return 1
-    report(error, as_json="--json" in arguments)
+    print_error(error, as_json="--json" in arguments)
     return 2 if error.code in USAGE_CODES else 1

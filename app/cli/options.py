@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from app.cli.files import read_file
-from app.cli.render.output import remark
+from app.cli.render.output import print_note
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.extractor import Extractor
 from app.records.catalog import extractors
@@ -21,8 +21,10 @@ from projections.conclusion import Status
 
 DocumentId = Annotated[str, Argument(metavar="DOCUMENT_ID", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each item.")]
-Why = Annotated[str, Option("--reason", help="Why. It goes on record under your user name.")]
-Which = Annotated[str | None, Option("--extractor", help="Which one, if the document has several.")]
+Reason = Annotated[str, Option("--reason", help="Why. It goes on record under your user name.")]
+WhichExtractor = Annotated[
+    str | None, Option("--extractor", help="Which one, if the document has several.")
+]
 Locale = Annotated[str | None, Option(help="Settles 03/04/2021 and 1.234, such as en_GB or de_DE.")]
 AsOf = Annotated[
     str | None, Option(metavar="TIME_OR_POSITION", help="As things stood then. Times are in UTC.")
@@ -46,8 +48,8 @@ ByExtractor = Annotated[
 ]
 
 
-def _drawable(path: Path | None) -> Path | None:
-    """Asked before the work, which may take an hour."""
+def _check_plot_path(path: Path | None) -> Path | None:
+    """Validates --plot before the work starts, since that may take an hour."""
     if path and path.suffix.lower() not in ("", ".svg"):
         raise RefusalError(Code.USAGE, f"--plot writes SVG, so {path} should end in .svg.")
     if path and (path.is_dir() or not path.parent.is_dir()):
@@ -55,7 +57,9 @@ def _drawable(path: Path | None) -> Path | None:
     return path
 
 
-Plot = Annotated[Path | None, Option(help="Write a picture to this SVG file.", callback=_drawable)]
+Plot = Annotated[
+    Path | None, Option(help="Write a picture to this SVG file.", callback=_check_plot_path)
+]
 
 
 def make_filter(
@@ -77,7 +81,7 @@ def open_for_reading() -> contextlib.AbstractContextManager[Service]:
 
 @contextlib.contextmanager
 def open_for_signing(settings: Settings | None = None) -> Iterator[Service]:
-    """Whatever is appended meanwhile is under a signed checkpoint at the end."""
+    """Opens the service, and signs a checkpoint on entry and on exit."""
     with open_service(settings or load_settings()) as service:
         # A ledger that contradicts its last checkpoint is refused before anything is added to it.
         service.sign()
@@ -89,28 +93,30 @@ def open_for_signing(settings: Settings | None = None) -> Iterator[Service]:
 
 @contextlib.contextmanager
 def open_for_writing(settings: Settings | None = None) -> Iterator[tuple[Service, str]]:
-    """The service, and the actor that the command's events are recorded under."""
+    """Yields the service, and the actor that the command's events are recorded under."""
     with open_for_signing(settings) as service:
         yield service, shell_actor(service.ledger)
 
 
 def is_file_name(name_or_file: str) -> bool:
-    """No extractor's name has a dot or a slash."""
+    """Tells a path from an extractor's name, which never has a dot or a slash."""
     return any(mark in name_or_file for mark in "./\\")
 
 
-def extractor_file(path: Path) -> Extractor:
+def read_extractor(path: Path) -> Extractor:
     return parse_extractor(read_file(path, Code.UNKNOWN_EXTRACTOR), str(path))
 
 
-def named_extractor(
+def resolve_extractor(
     service: Service, name_or_file: str, actor: str, candidate: bool = False
 ) -> str:
-    """The id of the version. A file is registered first."""
+    """Returns the version id for an extractor's name or file. A file is registered first."""
     if not is_file_name(name_or_file):
         return extractors.resolve(service.ledger, name_or_file).id
-    extractor, size = extractor_file(Path(name_or_file)), service.ledger.size()
+    extractor, size = read_extractor(Path(name_or_file)), service.ledger.size()
     version = extractors.register(service.ledger, extractor, actor=actor, candidate=candidate)
     if version.registered.position >= size and version.version > 1 and not candidate:
-        remark(f"Registered {version.id}, which is what the name {version.name} means from now on.")
+        print_note(
+            f"Registered {version.id}, which is what the name {version.name} means from now on."
+        )
     return version.id

@@ -1,4 +1,4 @@
-"""The stylesheet, the script and the icon: all that a page loads, and all that may be cached."""
+"""Static files: the only things that a page loads, and the only ones that may be cached."""
 
 import hashlib
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ class Asset:
 
     @property
     def url(self) -> str:
-        """It changes with the content, so an upgrade never meets a stale copy."""
+        """The path with a content hash, so that no stale copy is used after an upgrade."""
         return f"{self.path}?v={hashlib.sha256(self.content).hexdigest()[:12]}"
 
 

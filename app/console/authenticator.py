@@ -1,4 +1,4 @@
-"""What every console request passes through: a session, a CSRF check, a strict policy."""
+"""Console middleware: session authentication, security headers and the CSRF check."""
 
 import secrets
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ from starlette.datastructures import FormData
 from app.console.assets import ASSETS
 from app.console.rendering import render
 from app.console.sessions import COOKIE, Sessions
-from app.http.access import MAY
+from app.http.access import PERMISSIONS
 from app.http.authenticator import Authenticator
 from app.http.problems import Problem
 from app.records.catalog.principals import Caller
@@ -47,13 +47,15 @@ class SessionAuthenticator(Authenticator):
         if not (session := await run_in_threadpool(sessions.find, request.cookies.get(COOKIE, ""))):
             raise RefusalError(Code.UNAUTHORIZED, "Your session has ended. Sign in again.")
         request.scope.update(session=session, caller=session.caller)
-        request.scope["may"] = {name for name in MAY if session.caller.role in MAY[name]}
-        # A browser sends a form's empty boxes too, and they ask for nothing.
+        request.scope["may"] = {
+            name for name in PERMISSIONS if session.caller.role in PERMISSIONS[name]
+        }
+        # Drop empty parameters: a browser submits a form's blank inputs too.
         request.scope["query_string"] = urlencode(parse_qsl(request.url.query)).encode()
         return session.caller
 
     def refuse(self, request: Request, problem: Response) -> Response:
-        """A page for a person who navigated here, and the API's problem for a script."""
+        """Renders the error as a page for a browser, and leaves it as JSON for a script."""
         if "text/html" not in request.headers.get("accept", ""):
             return problem
         if problem.status_code == HTTPStatus.UNAUTHORIZED and request.method == "GET":
@@ -67,11 +69,11 @@ async def _form(request: Request) -> FormData:
     return await request.form(max_files=0, max_fields=MAX_FORM_FIELDS)
 
 
-TheForm = Annotated[FormData, Depends(_form)]
+FormDep = Annotated[FormData, Depends(_form)]
 
 
-async def require_own_form(request: Request) -> None:
-    """Refuses a change that another site's page asks for. Every route depends on this."""
+async def require_csrf_token(request: Request) -> None:
+    """Refuses cross-site requests that change something. Every route depends on this."""
     if request.method in ("GET", "HEAD"):
         return
     session = request.scope.get("session")
@@ -80,9 +82,9 @@ async def require_own_form(request: Request) -> None:
     # Looking for the token in an upload would put all of it in memory.
     if not given and request.scope["path"] != SessionAuthenticator.upload_path:
         given = str((await _form(request)).get("csrf", ""))
-    # A neighbour on another port or subdomain can plant a cookie, but not forge this header.
-    is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
-    if not (is_ours and expected and secrets.compare_digest(ascii(given), ascii(expected))):
+    # A site on another port or subdomain can plant a cookie, but cannot forge this header.
+    is_same_origin = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+    if not (is_same_origin and expected and secrets.compare_digest(ascii(given), ascii(expected))):
         raise RefusalError(
             Code.FORBIDDEN,
             "This form is out of date, or came from another site. Load the page again.",

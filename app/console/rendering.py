@@ -1,4 +1,4 @@
-"""Turns a template into a page. Whatever is put into one is escaped."""
+"""Renders Jinja templates, with every value escaped."""
 
 from datetime import datetime
 from http import HTTPStatus
@@ -14,15 +14,15 @@ from app.audit.search.statistics import count_active
 from app.console.assets import ASSETS
 from app.state.changes import display_field
 
-# The review queue's badge counts no further.
+# The highest count that the review queue's badge shows.
 MAX_BADGE = 999
 # A browser drops or rewrites control characters, and obeys those that reorder text.
-_SHOWN_AS = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n"}
-_SHOWN_AS |= dict.fromkeys([0x202D, 0x202E, *range(0xD800, 0xE000)], 0xFFFD)
+_REPLACEMENTS = {code: 0x2400 + code for code in range(0x20) if chr(code) not in "\t\n"}
+_REPLACEMENTS |= dict.fromkeys([0x202D, 0x202E, *range(0xD800, 0xE000)], 0xFFFD)
 
 
-def legible(text: str) -> str:
-    return text.translate(_SHOWN_AS)
+def replace_controls(text: str) -> str:
+    return text.translate(_REPLACEMENTS)
 
 
 def url(path: str, **query: object) -> str:
@@ -32,10 +32,10 @@ def url(path: str, **query: object) -> str:
 
 def _finalize(value: object) -> object:
     is_plain = isinstance(value, str) and not isinstance(value, Markup)
-    return legible(str(value)) if is_plain else value
+    return replace_controls(str(value)) if is_plain else value
 
 
-def _when(time: str, pattern: str = "%d %b %Y, %H:%M:%S") -> str:
+def _format_time(time: str, pattern: str = "%d %b %Y, %H:%M:%S") -> str:
     moment = datetime.fromisoformat(time)
     return moment.strftime(pattern.replace("%d", str(moment.day)))
 
@@ -55,7 +55,7 @@ _templates = Environment(
 )
 _templates.globals |= {"url": url, "assets": ASSETS, "max_badge": MAX_BADGE}
 _templates.filters |= {
-    "when": _when,
+    "when": _format_time,
     "counted": _count,
     "display": display_field,
     "headline": headline,
@@ -77,7 +77,7 @@ def render(
 def page(
     request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object
 ) -> HTMLResponse:
-    """With the length of the review queue, which takes the database."""
+    """Renders a full page, which also queries the length of the review queue."""
     ledger = request.app.state.server.service.ledger
     waiting = count_active(ledger, "needs_review", MAX_BADGE + 1)
     return render(request, template, status, waiting=waiting, **context)

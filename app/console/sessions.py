@@ -1,4 +1,4 @@
-"""Who is signed in. Sessions live in this process's memory, so a restart ends them all."""
+"""Console sessions. They live in this process's memory, so a restart ends them all."""
 
 import secrets
 import threading
@@ -15,7 +15,7 @@ from projections.catalog import Principal, fold_principals
 COOKIE = "onrecord_session"
 # A working day.
 LIFETIME_HOURS = 12
-# A key's oldest session gives way to its newest, so signing in again and again fills no memory.
+# Past this, a key's oldest session is dropped, which bounds memory.
 MAX_PER_KEY = 100
 
 
@@ -34,7 +34,7 @@ class Sessions:
         self._by_token: dict[str, Session] = {}
 
     def start(self, key: str) -> str:
-        """Gives the cookie's value, which is random and says nothing about the key."""
+        """Starts a session and returns its cookie value, a random token unrelated to the key."""
         if (caller := authenticate(self._ledger, key)) is None:
             raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
         name = Contents(self._ledger.parts).note(self._principal(caller).added.event.name)
@@ -51,7 +51,7 @@ class Sessions:
         return token
 
     def find(self, token: str) -> Session | None:
-        """The ledger is asked each time, so a revocation by any process counts at once."""
+        """Looks up a live session. It reads the ledger, so that a revocation applies at once."""
         session = self._by_token.get(token)
         if session and session.ends_at > time.time():
             return None if self._principal(session.caller).revoked else session

@@ -1,1 +1,1 @@
-"""What the API and the console share of HTTP: access, limits, paging, uploads and errors."""
+"""HTTP code shared by the API and the console: access, limits, paging, files and errors."""

@@ -1,4 +1,4 @@
-"""What routes are given: the service, and a caller whose role allows the route."""
+"""FastAPI dependencies: the server's state, and the caller after a role check."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 from fastapi.security import HTTPBearer
 
-from app.http.limits import Intake
+from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
 from app.records.catalog.principals import Caller
 from app.state.record import load_document
@@ -18,35 +18,35 @@ from ledger.format.events import Role
 from onrecord.errors import Code, RefusalError
 from projections.document import Document
 
-# The gate has checked the key already. This puts the scheme on the OpenAPI page.
+# The authenticator has already checked the key. This only adds the scheme to OpenAPI.
 BEARER = Depends(
     HTTPBearer(scheme_name="key", auto_error=False, description="From `onrecord keys create`.")
 )
-# The routes' guards and the console's buttons both follow this.
-MAY: dict[str, tuple[Role, ...]] = {
+# The roles that hold each permission, for both route guards and console buttons.
+PERMISSIONS: dict[str, tuple[Role, ...]] = {
     "write": ("writer", "admin"),
     "review": ("reviewer", "admin"),
     "audit": ("auditor", "admin"),
     "administer": ("admin",),
 }
-SEE_WITHDRAWN = MAY["audit"]
+SEE_WITHDRAWN = PERMISSIONS["audit"]
 # The query parameters that are lists.
 REPEATABLE = frozenset({"value"})
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerState:
     service: Service
-    tail: EventSubscription
+    subscription: EventSubscription
     has_engine: bool
     metrics: Metrics
-    intake: Intake = field(default_factory=Intake)
+    upload_budget: UploadBudget = field(default_factory=UploadBudget)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when a shutdown begins, so that requests stop waiting and are answered."""
 
 
-async def _server(request: Request) -> Server:
-    server: Server = request.app.state.server
+async def _server(request: Request) -> ServerState:
+    server: ServerState = request.app.state.server
     return server
 
 
@@ -54,7 +54,7 @@ async def _service(request: Request) -> Service:
     return (await _server(request)).service
 
 
-def _allow(*roles: Role) -> Callable[..., Awaitable[Caller]]:
+def _require_role(*roles: Role) -> Callable[..., Awaitable[Caller]]:
     async def check(request: Request, _: object = BEARER) -> Caller:
         caller: Caller = request.scope["caller"]
         if caller.role not in roles:
@@ -69,7 +69,7 @@ def _allow(*roles: Role) -> Callable[..., Awaitable[Caller]]:
 
 
 def _refuse_ignored_parameters(request: Request) -> None:
-    """A misspelt or repeated one would otherwise give a confident answer to another question."""
+    """Refuses unknown and repeated query parameters, which FastAPI would silently ignore."""
     if not request.query_params:
         return
     paths = request.app.openapi()["paths"]
@@ -87,15 +87,15 @@ def _refuse_ignored_parameters(request: Request) -> None:
             raise RefusalError(Code.INVALID_REQUEST, f"Give the parameter {name!r} only once.")
 
 
-TheServer = Annotated[Server, Depends(_server)]
-TheService = Annotated[Service, Depends(_service)]
+ServerDep = Annotated[ServerState, Depends(_server)]
+ServiceDep = Annotated[Service, Depends(_service)]
 
-Anyone = Annotated[Caller, Depends(_allow("writer", "reviewer", "auditor", "admin"))]
-Writer = Annotated[Caller, Depends(_allow(*MAY["write"]))]
-Reviewer = Annotated[Caller, Depends(_allow(*MAY["review"]))]
-Decider = Annotated[Caller, Depends(_allow("writer", "reviewer", "admin"))]
-Auditor = Annotated[Caller, Depends(_allow(*MAY["audit"]))]
-Admin = Annotated[Caller, Depends(_allow(*MAY["administer"]))]
+AnyRole = Annotated[Caller, Depends(_require_role("writer", "reviewer", "auditor", "admin"))]
+Writer = Annotated[Caller, Depends(_require_role(*PERMISSIONS["write"]))]
+Reviewer = Annotated[Caller, Depends(_require_role(*PERMISSIONS["review"]))]
+Decider = Annotated[Caller, Depends(_require_role("writer", "reviewer", "admin"))]
+Auditor = Annotated[Caller, Depends(_require_role(*PERMISSIONS["audit"]))]
+Admin = Annotated[Caller, Depends(_require_role(*PERMISSIONS["administer"]))]
 
 IdempotencyKey = Annotated[
     str | None,
@@ -108,11 +108,11 @@ IdempotencyKey = Annotated[
 ]
 
 
-def _visible(document_id: str, service: TheService, caller: Anyone) -> Document:
+def _visible_document(document_id: str, service: ServiceDep, caller: AnyRole) -> Document:
     document = load_document(service.ledger, document_id)
     if document.state == "withdrawn" and caller.role not in SEE_WITHDRAWN:
         raise RefusalError(Code.WITHDRAWN, f"{document_id} has been withdrawn.")
     return document
 
 
-VisibleDocument = Annotated[Document, Depends(_visible)]
+VisibleDocument = Annotated[Document, Depends(_visible_document)]

@@ -1,4 +1,4 @@
-"""What every request passes through: an id, a key, limits on its body, one line of log."""
+"""Middleware for every request: request id, authentication, body limits and the access log."""
 
 import asyncio
 import re
@@ -14,9 +14,8 @@ from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
-from app.api.routes import reference
 from app.http import limits
-from app.http.access import Server
+from app.http.access import ServerState
 from app.http.problems import as_problem, problem
 from app.logs import describe_exception
 from app.reading.limits import MAX_FILE_BYTES
@@ -27,26 +26,28 @@ from onrecord.errors import Code, RefusalError
 
 log = structlog.get_logger()
 
-# Every other path needs a key, so that a new route cannot be left open by mistake.
-OPEN_PATHS = frozenset({"/", "/healthz", "/readyz", "/openapi.json", *reference.PATHS})
-UPLOAD_PATH = "/v1/documents"
-# Asked for every few seconds, so only their failures are logged.
+# Polled every few seconds, so only their failures are logged.
 QUIET_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
 REQUEST_ID = "X-Request-Id"
 PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
-# Whoever revokes a key may well give the key in place of its id.
+# Redacted from logs, because a caller may put the key in a path in place of its id.
 API_KEY = re.compile(r"onr_[\w-]+")
-# No response was sent, as the caller hung up first. The number is nginx's.
-HUNG_UP = 499
-FAULT = "onrecord has a fault, which is in its log under this request's id. Please report it."
-STOPPED = "The server stopped before it could answer. Try again, with the same Idempotency-Key."
+# nginx's status for a client that disconnected before any response.
+CLIENT_CLOSED = 499
+INTERNAL_ERROR_DETAIL = (
+    "onrecord has a fault, which is in its log under this request's id. Please report it."
+)
+SHUTDOWN_DETAIL = (
+    "The server stopped before it could answer. Try again, with the same Idempotency-Key."
+)
 
 
 class Authenticator:
-    """Admits by API key. Another front overrides how a caller is known and how one is refused."""
+    """Authenticates by API key. The console overrides `identify` and `refuse`."""
 
-    open_paths = OPEN_PATHS
-    upload_path = UPLOAD_PATH
+    # Every other path needs a key, so that a new route cannot be left open by mistake.
+    open_paths: frozenset[str]
+    upload_path: str
     default_headers: Mapping[str, str] = {"X-Content-Type-Options": "nosniff"}
 
     def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
@@ -61,11 +62,11 @@ class Authenticator:
         given = request.headers.get(REQUEST_ID, "")
         request_id = given if PLAIN_ID.fullmatch(given) else new_id("req")
         with bound_contextvars(request_id=request_id):
-            status = await self._answer(request, request_id, receive, send)
-            _account(scope, status, time.monotonic() - started)
+            status = await self._handle(request, request_id, receive, send)
+            _record_request(scope, status, time.monotonic() - started)
 
-    async def _answer(self, request: Request, request_id: str, receive: Receive, send: Send) -> int:
-        scope, status = request.scope, HUNG_UP
+    async def _handle(self, request: Request, request_id: str, receive: Receive, send: Send) -> int:
+        scope, status = request.scope, CLIENT_CLOSED
 
         async def respond(message: Message) -> None:
             nonlocal status
@@ -79,30 +80,30 @@ class Authenticator:
         try:
             if scope["path"] not in self.open_paths:
                 scope["caller"] = await self.identify(request)
-            await self._app(scope, self._limited(request, receive), respond)
+            await self._app(scope, self._limit_body(request, receive), respond)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:
             # uvicorn cancels what outlasts its shutdown, and would answer with a bare 500.
-            if status != HUNG_UP or not scope["app"].state.server.stopping.is_set():
+            if status != CLIENT_CLOSED or not scope["app"].state.server.stopping.is_set():
                 raise
-            response = problem(Code.NOT_READY, STOPPED)
+            response = problem(Code.NOT_READY, SHUTDOWN_DETAIL)
             await self.refuse(request, response)(scope, receive, respond)
         except Exception as error:
-            response = as_problem(error) or problem(Code.INTERNAL_ERROR, FAULT)
-            is_ours = response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
-            if is_ours and not isinstance(error, RefusalError):
+            response = as_problem(error) or problem(Code.INTERNAL_ERROR, INTERNAL_ERROR_DETAIL)
+            is_server_error = response.status_code >= HTTPStatus.INTERNAL_SERVER_ERROR
+            if is_server_error and not isinstance(error, RefusalError):
                 log.error("request failed", **describe_exception(error))
-            if status == HUNG_UP:
+            if status == CLIENT_CLOSED:
                 await self.refuse(request, response)(scope, receive, respond)
         return status
 
-    def _limited(self, request: Request, receive: Receive) -> Receive:
+    def _limit_body(self, request: Request, receive: Receive) -> Receive:
         path, headers = request.scope["path"], request.headers
         if path == self.upload_path:
-            return limits.limited(receive, headers, MAX_FILE_BYTES, limits.MAX_BODY_BYTES)
-        limit = limits.MAX_OPEN_BYTES if path in self.open_paths else limits.MAX_BODY_BYTES
-        return limits.limited(receive, headers, limit)
+            return limits.limit_body(receive, headers, MAX_FILE_BYTES, limits.MAX_BODY_BYTES)
+        limit = limits.MAX_ANONYMOUS_BYTES if path in self.open_paths else limits.MAX_BODY_BYTES
+        return limits.limit_body(receive, headers, limit)
 
     def refuse(self, request: Request, problem: Response) -> Response:
         return problem
@@ -119,8 +120,8 @@ class Authenticator:
         raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
 
 
-def _account(scope: Scope, status: int, seconds: float) -> None:
-    server: Server = scope["app"].state.server
+def _record_request(scope: Scope, status: int, seconds: float) -> None:
+    server: ServerState = scope["app"].state.server
     method, path, route = scope["method"], scope["path"], scope.get("route")
     server.metrics.count_request(method, route.path if route else None, status, seconds)
     if status != HTTPStatus.OK or path not in QUIET_PATHS:

@@ -1,4 +1,4 @@
-"""Limits on request bodies: on each one's size and pace, and on all uploads together."""
+"""Limits on request bodies: each one's size and rate, and the total of all uploads."""
 
 import asyncio
 import contextlib
@@ -12,48 +12,48 @@ from app.reading.limits import MAX_FILE_BYTES
 from onrecord.errors import Code, RefusalError
 
 MAX_BODY_BYTES = 2**20
-# For the one form that needs no key, which signs in.
-MAX_OPEN_BYTES = 2**16
-# A sender may fall this far behind the least pace, and so may also pause for this long.
-PATIENCE_SECONDS = 30.0
-LEAST_BYTES_PER_SECOND = 2**14
-# Uploads wait in temporary files, which take up no more than this.
+# For paths that need no key. Only the sign-in form has a body.
+MAX_ANONYMOUS_BYTES = 2**16
+# How far a sender may fall behind the minimum rate, and so also the longest pause.
+GRACE_SECONDS = 30.0
+MIN_BYTES_PER_SECOND = 2**14
+# The total size of the temporary files in which uploads wait.
 MAX_SPOOLED_BYTES = 20 * MAX_FILE_BYTES
-# Large files being read and stored. Each takes about three times its size in memory.
+# The total size of large files being read. Each takes about three times its size in memory.
 MAX_LOADED_BYTES = 128 * 2**20
-# Small files have a line of their own, so that a receipt does not wait behind scans.
+# Small files queue separately, so that a receipt does not wait behind scans.
 SMALL_FILE_BYTES = 2**20
-# Of each line. A file being read takes a thread, and other requests need the rest.
+# Per queue. Each file being read takes a thread, and other requests need the rest.
 MAX_LOADED_FILES = 12
 
 
-def limited(receive: Receive, headers: Headers, limit: int, wrapping: int = 0) -> Receive:
-    """Refuses a body by its declared length at once, or else when it runs over or falls behind.
+def limit_body(receive: Receive, headers: Headers, limit: int, overhead: int = 0) -> Receive:
+    """Wraps `receive` to refuse a body that is too large or slow. Content-Length is checked first.
 
-    `wrapping` is allowed on top of the limit, for the other fields of a form.
+    `overhead` is allowed on top of the limit, for the other fields of a form.
     """
-    allowed, patience, is_whole = limit + wrapping, PATIENCE_SECONDS, False
+    allowed, time_left, is_complete = limit + overhead, GRACE_SECONDS, False
     too_large = RefusalError(Code.TOO_LARGE, f"The body is over the limit of {limit:,} bytes.")
     declared = headers.get("content-length", "")
     if declared.isdecimal() and int(declared) > allowed:
         raise too_large
 
     async def counted() -> Message:
-        nonlocal allowed, patience, is_whole
-        if is_whole:  # A streamed response is listening for the caller to hang up.
+        nonlocal allowed, time_left, is_complete
+        if is_complete:  # A streamed response is listening for the caller to hang up.
             return await receive()
         started = time.monotonic()
         try:
-            async with asyncio.timeout(patience):
+            async with asyncio.timeout(time_left):
                 message = await receive()
         except TimeoutError:
             raise _too_slow() from None
-        size, is_whole = len(message.get("body", b"")), not message.get("more_body")
-        earned = size / LEAST_BYTES_PER_SECOND - (time.monotonic() - started)
-        allowed, patience = allowed - size, min(patience + earned, PATIENCE_SECONDS)
+        size, is_complete = len(message.get("body", b"")), not message.get("more_body")
+        earned = size / MIN_BYTES_PER_SECOND - (time.monotonic() - started)
+        allowed, time_left = allowed - size, min(time_left + earned, GRACE_SECONDS)
         if allowed < 0:
             raise too_large
-        if patience < 0 and not is_whole:
+        if time_left < 0 and not is_complete:
             raise _too_slow()
         return message
 
@@ -63,13 +63,13 @@ def limited(receive: Receive, headers: Headers, limit: int, wrapping: int = 0) -
 def _too_slow() -> RefusalError:
     return RefusalError(
         Code.TOO_SLOW,
-        f"The body fell {PATIENCE_SECONDS:g} seconds behind the least pace, which is "
-        f"{LEAST_BYTES_PER_SECOND:,} bytes a second. Send it again.",
+        f"The body fell {GRACE_SECONDS:g} seconds behind the least pace, which is "
+        f"{MIN_BYTES_PER_SECOND:,} bytes a second. Send it again.",
     )
 
 
-class Intake:
-    """The disk and the memory that a server's uploads share."""
+class UploadBudget:
+    """Shares a fixed amount of disk and memory among a server's uploads."""
 
     def __init__(self) -> None:
         self._spooled = 0
@@ -80,7 +80,7 @@ class Intake:
 
     @contextlib.contextmanager
     def spooling(self) -> Iterator[Callable[[int], None]]:
-        """Gives the function by which an upload asks for room for each piece of its body."""
+        """Yields a function that reserves disk for a chunk of the body. All is freed on exit."""
         taken = 0
 
         def take(size: int) -> None:

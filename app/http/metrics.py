@@ -1,4 +1,4 @@
-"""What Prometheus is told. No label comes from a caller, and a scrape reads only a little."""
+"""Prometheus metrics. No label comes from a caller, and a scrape makes only cheap queries."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -72,18 +72,18 @@ class Metrics:
 
 
 class LedgerGauges(Collector):
-    """Read from the database at each scrape, so they cover every server and worker."""
+    """Gauges read from the database at each scrape, so they cover every server and worker."""
 
     def __init__(self, service: Service, destinations: Sequence[str]) -> None:
         self._ledger = service.ledger
-        self._notary = service.signer
+        self._signer = service.signer
         self._destinations = destinations
 
     def collect(self) -> Iterator[Metric]:
         ledger = self._ledger
         size, projected = ledger.size(), projected_position(ledger)
         depth, oldest = self._queue()
-        told = cursors.positions(ledger)
+        delivered = cursors.positions(ledger)
         yield GaugeMetricFamily("onrecord_ledger_events", "Events in the ledger.", size)
         yield GaugeMetricFamily("onrecord_queue_depth", "Extractions with no outcome yet.", depth)
         yield GaugeMetricFamily(
@@ -91,13 +91,13 @@ class LedgerGauges(Collector):
             "The age of the oldest of them.",
             self._age(oldest) if depth and oldest is not None else 0,
         )
-        if signed := self._notary.last():  # Only the host with the signing key has one.
+        if signed := self._signer.last():  # Only the host with the signing key has one.
             yield from self._lag(
                 "checkpoint", "signed", size, {(): read_checkpoint(signed)[1].size}
             )
         yield from self._lag("projection", "projected", size, {(): projected + 1})
         webhooks: dict[tuple[str, ...], int] = {
-            (name,): told[name] + 1 for name in self._destinations if name in told
+            (name,): delivered[name] + 1 for name in self._destinations if name in delivered
         }
         if webhooks:
             yield from self._lag("webhook", "delivered", size, webhooks, ["destination"])
@@ -116,7 +116,7 @@ class LedgerGauges(Collector):
         counts: dict[tuple[str, ...], int],
         labels: Sequence[str] = (),
     ) -> Iterator[Metric]:
-        """`counts` has the number of events that are done, by the labels' values."""
+        """Lag gauges, in events and seconds. `counts` maps label values to events processed."""
         events = GaugeMetricFamily(
             f"onrecord_{name}_lag_events", f"Events not yet {done}.", labels=labels
         )

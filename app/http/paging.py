@@ -8,9 +8,9 @@ from fastapi import Query
 from pydantic import BaseModel
 
 T = TypeVar("T")
-U = TypeVar("U")
 
 DEFAULT_LIMIT = 100
+MAX_POSITION = 2**62
 CURSOR = "The `next_cursor` of the page before."
 Limit = Annotated[int, Query(ge=1, le=1000, description="The most items on a page.")]
 IdCursor = Annotated[str, Query(pattern=r"^[a-z0-9_]{0,64}$", description=CURSOR)]
@@ -23,8 +23,8 @@ class Page(BaseModel, Generic[T]):
 
 
 def take_page(
-    items: Iterable[U], limit: int, cursor: Callable[[U], str]
-) -> tuple[list[U], str | None]:
-    """A page's items, and the cursor after them if more follow."""
+    items: Iterable[T], limit: int, cursor: Callable[[T], str]
+) -> tuple[list[T], str | None]:
+    """Returns one page of items, and the next cursor if more follow."""
     found = list(islice(items, limit + 1))
     return found[:limit], cursor(found[limit - 1]) if len(found) > limit else None

@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 problem."""
+"""Converts errors to RFC 9457 problem responses."""
 
 import errno
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ MEDIA_TYPE = "application/problem+json"
 HEADERS = {
     HTTPStatus.UNAUTHORIZED: {"WWW-Authenticate": "Bearer"},
     HTTPStatus.REQUEST_TIMEOUT: {"Connection": "close"},
-    # An engine on two cores ends a few extractions in this time, and a database restarts in less.
+    # An engine on two cores finishes a few extractions in this time; a database restarts in less.
     HTTPStatus.TOO_MANY_REQUESTS: {"Retry-After": "10"},
     HTTPStatus.SERVICE_UNAVAILABLE: {"Retry-After": "5"},
 }
@@ -39,7 +39,7 @@ class Problem(Value):
     """As in the header `X-Request-Id`, and in each line that the server logged for the request."""
 
 
-DOCUMENTED: dict[int | str, dict[str, Any]] = {
+OPENAPI_RESPONSES: dict[int | str, dict[str, Any]] = {
     "default": {
         "description": "A refusal or a failure",
         "content": {MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}},
@@ -65,7 +65,7 @@ def _response(
 
 
 def as_problem(error: Exception) -> Response | None:
-    """None for a fault of our own."""
+    """The problem response for a known error, or None for an unexpected one."""
     match error:
         case OnrecordError():
             return problem(error.code, error.detail)
@@ -90,7 +90,7 @@ def as_problem(error: Exception) -> Response | None:
 
 
 def install(api: FastAPI) -> None:
-    """Takes over the errors that FastAPI would answer in a form of its own."""
+    """Replaces FastAPI's own error responses with problems."""
 
     def handle(_: Request, error: Exception) -> Response:
         if response := as_problem(error):

@@ -1,4 +1,4 @@
-"""A file from a request, whether it is the raw body or the `file` of a form."""
+"""Receives an uploaded file, sent as the raw body or as the `file` of a multipart form."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -12,7 +12,7 @@ from starlette import types
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers, UploadFile
 
-from app.http.limits import MAX_BODY_BYTES, Intake
+from app.http.limits import MAX_BODY_BYTES, UploadBudget
 from onrecord.errors import Code, RefusalError
 
 T = TypeVar("T")
@@ -22,8 +22,8 @@ TAIL_BYTES = 1024
 
 
 @dataclass(frozen=True)
-class Declared:
-    """What the headers of a body, or of one part of a form, say about it."""
+class ContentHeaders:
+    """The parsed Content-Type and Content-Disposition of a body or a form part."""
 
     file_name: str | None
     charset: str | None
@@ -40,48 +40,48 @@ class Upload:
     fields: dict[str, str] = field(default_factory=dict)
 
 
-async def take_upload(
-    request: Request, intake: Intake, use: Callable[[Upload], T], *fields: str
+async def receive_upload(
+    request: Request, upload_budget: UploadBudget, use: Callable[[Upload], T], *fields: str
 ) -> T:
     """Receives the whole file, and calls `use` on a thread once there is memory to read it.
 
     A form may also hold the named text fields.
     """
     size, tail = 0, b""
-    declared = _declared(request.headers)
-    with intake.spooling() as take:
+    declared = _parse_headers(request.headers)
+    with upload_budget.spooling() as reserve:
 
         async def receive() -> types.Message:
             nonlocal size, tail
             message = await request.receive()
-            take(len(piece := message.get("body", b"")))
-            size, tail = size + len(piece), (tail + piece[-TAIL_BYTES:])[-TAIL_BYTES:]
+            reserve(len(chunk := message.get("body", b"")))
+            size, tail = size + len(chunk), (tail + chunk[-TAIL_BYTES:])[-TAIL_BYTES:]
             if not message.get("more_body") and message["type"] == "http.request":
-                _require_closed(declared, tail)
+                _require_closing_boundary(declared, tail)
             return message
 
         counted = Request(request.scope, receive)
         is_form = declared.boundary is not None
-        spooling = _form(counted, fields) if is_form else _raw(counted, declared)
-        async with spooling as upload, intake.loading(size):
+        spooling = _spool_form(counted, fields) if is_form else _spool_body(counted, declared)
+        async with spooling as upload, upload_budget.loading(size):
             return await run_in_threadpool(use, upload)
 
 
 @contextlib.asynccontextmanager
-async def _raw(request: Request, declared: Declared) -> AsyncIterator[Upload]:
+async def _spool_body(request: Request, declared: ContentHeaders) -> AsyncIterator[Upload]:
     with SpooledTemporaryFile(MAX_BODY_BYTES) as spool:
         file = UploadFile(cast(BinaryIO, spool))
-        async for piece in request.stream():
-            await file.write(piece)
+        async for chunk in request.stream():
+            await file.write(chunk)
         await file.seek(0)
         yield Upload(file.file, declared.file_name, declared.charset)
 
 
 @contextlib.asynccontextmanager
-async def _form(request: Request, fields: tuple[str, ...]) -> AsyncIterator[Upload]:
+async def _spool_form(request: Request, fields: tuple[str, ...]) -> AsyncIterator[Upload]:
     # Each part may keep a mebibyte in memory. One spare lets a stray part be refused by name.
-    most = len(fields) + 2
-    async with request.form(max_files=most, max_fields=most) as form:
+    max_parts = len(fields) + 2
+    async with request.form(max_files=max_parts, max_fields=max_parts) as form:
         files = form.getlist("file")
         if len(files) != 1 or not isinstance(file := files[0], UploadFile):
             raise RefusalError(
@@ -96,11 +96,11 @@ async def _form(request: Request, fields: tuple[str, ...]) -> AsyncIterator[Uplo
         if repeated := [name for name in fields if len(form.getlist(name)) > 1]:
             raise RefusalError(Code.INVALID_REQUEST, f"Give the form's {repeated[0]} only once.")
         texts = {name: await _text(name, form[name]) for name in fields if name in form}
-        yield Upload(file.file, file.filename, _declared(file.headers).charset, texts)
+        yield Upload(file.file, file.filename, _parse_headers(file.headers).charset, texts)
 
 
-def _require_closed(declared: Declared, tail: bytes) -> None:
-    """The form's parser would drop an unfinished last part without a word."""
+def _require_closing_boundary(declared: ContentHeaders, tail: bytes) -> None:
+    """Refuses a truncated form, whose last part the parser would silently drop."""
     if declared.boundary and f"--{declared.boundary}--" not in tail.decode("latin-1"):
         raise RefusalError(
             Code.INVALID_REQUEST,
@@ -116,7 +116,7 @@ async def _text(name: str, value: UploadFile | str) -> str:
     return data.decode("utf-8-sig", "replace")
 
 
-def _declared(headers: Headers) -> Declared:
+def _parse_headers(headers: Headers) -> ContentHeaders:
     message, disposition = Message(), headers.get("content-disposition", "")
     message["Content-Type"] = headers.get("content-type", "")
     # Headers arrive as Latin-1, but clients write a file's name in UTF-8.
@@ -126,7 +126,7 @@ def _declared(headers: Headers) -> Declared:
     is_form = message.get_content_type() == "multipart/form-data"
     try:
         boundary = message.get_boundary("") if is_form else None
-        return Declared(message.get_filename(), message.get_content_charset(), boundary)
+        return ContentHeaders(message.get_filename(), message.get_content_charset(), boundary)
     except (TypeError, ValueError):  # `email` raises both for parameters that break RFC 2231.
         raise RefusalError(
             Code.INVALID_REQUEST,
@@ -135,7 +135,7 @@ def _declared(headers: Headers) -> Declared:
         ) from None
 
 
-def documented(**fields: str) -> dict[str, Any]:
+def upload_schema(**fields: str) -> dict[str, Any]:
     """The OpenAPI description of a body that `take_upload` reads."""
     binary = {"type": "string", "format": "binary"}
     texts = {name: {"type": "string", "description": about} for name, about in fields.items()}

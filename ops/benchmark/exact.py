@@ -47,7 +47,7 @@ def planned(engine: Engine, paths: Sequence[Path]) -> list[Request]:
 def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[Call]]:
     """Seconds from the first file's upload to the last conclusion, in a ledger on disk."""
     with options.open_for_writing(settings) as (service, actor):
-        order = ExtractionOptions(options.named_extractor(service, EXTRACTOR, actor), LOCALE)
+        order = ExtractionOptions(options.resolve_extractor(service, EXTRACTOR, actor), LOCALE)
         worker, generate = service.ready(), service.engine.generate
         service.engine.forget()
         requests: list[Request] = []

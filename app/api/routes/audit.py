@@ -1,19 +1,20 @@
-"""Routes that compare, trace and reproduce. None of them appends."""
+"""Read-only audit routes: diff, impact, fragility, replay and bundles."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
-from app.api.routes.documents import Download
-from app.api.routes.search import AsOf, Cursor, Wanted, find_page
+from app.api.routes.search import Cursor, find_page
 from app.audit.compare import replay
 from app.audit.compare.diff import Criterion, Diff, diff
 from app.audit.compare.impact import Impact, impact
 from app.audit.explain import fragility
 from app.audit.explain.fragility import MAX_NOISE, MIN_NOISE, Fragility, FragilitySummary
 from app.audit.verify.bundle_writer import make_bundle
-from app.http.access import SEE_WITHDRAWN, Anyone, Auditor, TheService
+from app.http.access import SEE_WITHDRAWN, AnyRole, Auditor, ServiceDep
+from app.http.downloads import Download
+from app.http.filters import AsOf, SearchFilter
 from app.http.paging import DEFAULT_LIMIT, IdCursor, Limit, Page, take_page
 from app.state.as_of import resolve_position
 from app.state.search import search
@@ -29,8 +30,8 @@ Noise = Annotated[
 
 @router.get("/diff")
 def get_diff(
-    service: TheService,
-    caller: Anyone,
+    service: ServiceDep,
+    caller: AnyRole,
     left: Annotated[str, Query(description="An extraction, NAME@VERSION, or alone a document.")],
     right: str | None = None,
     by: Criterion = "values",
@@ -38,7 +39,7 @@ def get_diff(
     cursor: IdCursor = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Diff]:
-    """Two extractions, two extractor versions across all documents, or a document's last two."""
+    """Compares two extractions, two extractor versions, or a document's last two extractions."""
     found = diff(
         service.ledger,
         left,
@@ -54,7 +55,7 @@ def get_diff(
 
 @router.get("/impact")
 def get_impact(
-    service: TheService,
+    service: ServiceDep,
     _: Auditor,
     model: str | None = None,
     extractor: Annotated[str | None, Query(description="NAME@VERSION.")] = None,
@@ -72,37 +73,37 @@ def get_impact(
 
 @router.get("/fragility")
 def list_fragility(
-    service: TheService,
+    service: ServiceDep,
     _: Auditor,
-    wanted: Wanted,
+    criteria: SearchFilter,
     noise: Noise = DEFAULT_NOISE,
     as_of: AsOf = None,
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Fragility]:
     """The chance that a noisy stack would change each conclusion. `limit` counts documents."""
-    documents, next_cursor = find_page(service.ledger, wanted, as_of, cursor, limit)
-    found = fragility.of_documents(service.ledger, documents, wanted, noise)
+    documents, next_cursor = find_page(service.ledger, criteria, as_of, cursor, limit)
+    found = fragility.of_documents(service.ledger, documents, criteria, noise)
     return Page(items=list(found), next_cursor=next_cursor)
 
 
 @router.get("/fragility/summary")
 def summarise_fragility(
-    service: TheService,
+    service: ServiceDep,
     _: Auditor,
-    wanted: Wanted,
+    criteria: SearchFilter,
     noise: Noise = DEFAULT_NOISE,
     as_of: AsOf = None,
 ) -> FragilitySummary:
-    """The same, added up. It reads every matching answer, so narrow it on a large ledger."""
+    """Fragility totals. This reads every matching answer, so filter it on a large ledger."""
     ledger = service.ledger
     position = resolve_position(ledger, as_of)
-    found = fragility.of_documents(ledger, search(ledger, wanted, position), wanted, noise)
+    found = fragility.of_documents(ledger, search(ledger, criteria, position), criteria, noise)
     return fragility.summarise(found, position, noise)
 
 
 @router.post("/extractions/{extraction_id}/replay")
-async def replay_extraction(extraction_id: str, service: TheService, _: Auditor) -> replay.Replay:
+async def replay_extraction(extraction_id: str, service: ServiceDep, _: Auditor) -> replay.Replay:
     """Runs the stored request again and compares the logits, bit for bit."""
     record, extraction = await run_in_threadpool(replay.find, service.ledger, extraction_id)
     return await replay.replay(record, extraction, service.engines.matching)
@@ -110,7 +111,7 @@ async def replay_extraction(extraction_id: str, service: TheService, _: Auditor)
 
 @router.get("/documents/{document_id}/bundle", response_class=Download)
 def get_bundle(
-    document_id: str, service: TheService, _: Auditor, with_precedents: bool = False
+    document_id: str, service: ServiceDep, _: Auditor, with_precedents: bool = False
 ) -> Download:
     """A ZIP file of the document's record, which `onrecord verify` checks offline."""
     data = make_bundle(service.ledger, service.signer, document_id, with_precedents=with_precedents)

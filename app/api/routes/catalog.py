@@ -1,4 +1,4 @@
-"""Routes of extractors, engines and API keys."""
+"""Routes for extractors, models, probes and API keys."""
 
 import contextlib
 from typing import Annotated
@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Request
 from pydantic import Field
 
-from app.api.bodies import Body, Reasoned
+from app.api.bodies import ReasonRequest, RequestBody
 from app.extraction.definition import parse_extractor
-from app.http.access import Admin, Anyone, Auditor, TheServer, TheService, Writer
+from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep, Writer
 from app.http.paging import Page
-from app.http.uploads import Upload, documented, take_upload
+from app.http.uploads import Upload, receive_upload, upload_schema
 from app.records.catalog import engines, extractors, principals
 from app.state import catalog
 from app.state.catalog import EngineView, ExtractorView, KeyView
@@ -22,31 +22,31 @@ from ledger.format.events import Role
 router = APIRouter(prefix="/v1", tags=["catalog"])
 
 
-class ModelRetirementRequest(Reasoned):
+class ModelRetirementRequest(ReasonRequest):
     model: str
     """Its name, or the SHA-256 of its weights."""
 
 
-class ProbeRequest(Body):
+class ProbeRequest(RequestBody):
     quick: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
 
 
-class KeyRequest(Body):
+class KeyRequest(RequestBody):
     role: Role
     name: str | None = None
     """Who or what holds it. Explanations show this name."""
 
 
 @router.get("/extractors")
-def list_extractors(service: TheService, _: Anyone) -> Page[ExtractorView]:
-    """Every version, oldest first."""
+def list_extractors(service: ServiceDep, _: AnyRole) -> Page[ExtractorView]:
+    """Lists every extractor version, oldest first."""
     return Page(items=extractors.available(service.ledger))
 
 
-@router.post("/extractors", status_code=201, openapi_extra=documented())
+@router.post("/extractors", status_code=201, openapi_extra=upload_schema())
 async def register_extractor(
-    request: Request, server: TheServer, caller: Writer, candidate: bool = False
+    request: Request, server: ServerDep, caller: Writer, candidate: bool = False
 ) -> ExtractorView:
     """Takes YAML, JSON or JSON Schema. Sending the latest version again adds nothing.
 
@@ -61,12 +61,12 @@ async def register_extractor(
         )
         return catalog.view_extractor(version, Contents(service.ledger.parts))
 
-    return await take_upload(request, server.intake, register)
+    return await receive_upload(request, server.upload_budget, register)
 
 
 @router.post("/extractors/{version_id}/retirement")
 def retire_extractor(
-    version_id: str, body: Reasoned, service: TheService, caller: Admin
+    version_id: str, body: ReasonRequest, service: ServiceDep, caller: Admin
 ) -> ExtractorView:
     """Stops new extractions with NAME@VERSION. What it concluded stays on record."""
     version = extractors.retire(service.ledger, version_id, body.reason, actor=caller.id)
@@ -74,14 +74,14 @@ def retire_extractor(
 
 
 @router.get("/models")
-def list_models(service: TheService, _: Anyone) -> Page[EngineView]:
-    """Every model that this ledger has met, once for each engine that ran it, with its probes."""
+def list_models(service: ServiceDep, _: AnyRole) -> Page[EngineView]:
+    """Lists every model on record, once for each engine that ran it, with its probes."""
     return Page(items=catalog.list_engines(service.ledger))
 
 
 @router.post("/models/retirement")
 def retire_model(
-    body: ModelRetirementRequest, service: TheService, caller: Admin
+    body: ModelRetirementRequest, service: ServiceDep, caller: Admin
 ) -> Page[EngineView]:
     """Stops new extractions with a model. What it concluded stays on record."""
     return Page(
@@ -91,11 +91,11 @@ def retire_model(
 
 @router.post("/probes", status_code=201)
 def probe_engine(
-    service: TheService, caller: Admin, body: ProbeRequest | None = None
+    service: ServiceDep, caller: Admin, body: ProbeRequest | None = None
 ) -> ProbeReport:
     """Tests that the engine's bits depend on the request alone, and records the result."""
     body = body or ProbeRequest()
-    # A probe sets the batch and the threads, so it gets an engine that nothing else is using.
+    # A probe changes the batch size and thread count, so it needs an engine of its own.
     with contextlib.closing(open_engine(service.settings.engine_options)) as engine:
         report = probe(engine, quick=body.quick, seed=body.seed)
         engines.record_probe(service.ledger, engine.info, report, actor=caller.id)
@@ -103,18 +103,18 @@ def probe_engine(
 
 
 @router.get("/keys")
-def list_keys(service: TheService, _: Auditor) -> Page[KeyView]:
-    """Revoked ones too, and none with its secret."""
+def list_keys(service: ServiceDep, _: Auditor) -> Page[KeyView]:
+    """Lists API keys, including revoked ones, without their secrets."""
     return Page(items=catalog.list_keys(service.ledger))
 
 
 @router.post("/keys", status_code=201)
-def create_key(body: KeyRequest, service: TheService, caller: Admin) -> principals.NewKey:
-    """The key is shown this once."""
+def create_key(body: KeyRequest, service: ServiceDep, caller: Admin) -> principals.NewKey:
+    """Creates an API key. Its secret is returned only here."""
     return principals.create_key(service.ledger, body.role, body.name, actor=caller.id)
 
 
 @router.post("/keys/{key_id}/revocation")
-def revoke_key(key_id: str, service: TheService, caller: Admin) -> KeyView:
-    """It stops working at once."""
+def revoke_key(key_id: str, service: ServiceDep, caller: Admin) -> KeyView:
+    """Revokes an API key, with immediate effect."""
     return principals.revoke_key(service.ledger, key_id, actor=caller.id)

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import choose_encoder
 
-from app.http.access import Anyone, Server, TheServer
+from app.http.access import AnyRole, ServerDep, ServerState
 from app.records.catalog import engines
 from ledger.format.value import Value
 from onrecord.errors import Code, LedgerError, RefusalError
@@ -17,9 +17,9 @@ log = structlog.get_logger()
 router = APIRouter(tags=["operations"])
 
 READY_SECONDS = 2.0
-# Apart from the requests' threads, so that load does not look like a fault. And few, because a
+# Separate from the request threads, so that load does not look like a fault. Small, because a
 # check that hangs keeps its thread.
-_checkers = ThreadPoolExecutor(4, "readiness")
+_readiness_pool = ThreadPoolExecutor(4, "readiness")
 
 
 class Health(Value):
@@ -28,26 +28,26 @@ class Health(Value):
 
 @router.get("/healthz")
 async def check_health() -> Health:
-    """The process is up. It asks nothing of the database or the engine."""
+    """Liveness check. It touches neither the database nor the engine."""
     return Health()
 
 
 @router.get("/readyz")
-async def check_readiness(server: TheServer) -> Health:
-    """The database answers in time, and this server's engine, if it has one, would extract."""
-    checking = asyncio.get_running_loop().run_in_executor(_checkers, _obstacle, server)
+async def check_readiness(server: ServerDep) -> Health:
+    """Readiness check: the database answers in time, and the engine, if any, can extract."""
+    checking = asyncio.get_running_loop().run_in_executor(_readiness_pool, _unready_reason, server)
     try:
-        obstacle = await asyncio.wait_for(checking, READY_SECONDS)
+        reason = await asyncio.wait_for(checking, READY_SECONDS)
     except TimeoutError:
-        obstacle = f"The database did not answer within {READY_SECONDS:g} seconds."
-    if obstacle:
-        log.warning("not ready", detail=obstacle)
-        raise RefusalError(Code.NOT_READY, obstacle)
+        reason = f"The database did not answer within {READY_SECONDS:g} seconds."
+    if reason:
+        log.warning("not ready", detail=reason)
+        raise RefusalError(Code.NOT_READY, reason)
     return Health()
 
 
-def _obstacle(server: Server) -> str | None:
-    """Anyone may read this, so it names no host, path or model."""
+def _unready_reason(server: ServerState) -> str | None:
+    """Why the server is not ready. The route needs no key, so this names no host, path or model."""
     service = server.service
     try:
         service.ledger.size()
@@ -63,7 +63,7 @@ def _obstacle(server: Server) -> str | None:
 
 
 @router.get("/metrics", response_class=PlainTextResponse)
-def get_metrics(request: Request, server: TheServer, _: Anyone) -> Response:
-    """In the text format of Prometheus."""
+def get_metrics(request: Request, server: ServerDep, _: AnyRole) -> Response:
+    """Metrics in the Prometheus text format."""
     encode, media_type = choose_encoder(request.headers.get("accept", ""))
     return Response(encode(server.metrics.registry), media_type=media_type)

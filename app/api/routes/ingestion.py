@@ -1,4 +1,4 @@
-"""Routes that ask for extractions."""
+"""Routes that upload, re-extract and re-parse documents."""
 
 import asyncio
 from typing import Annotated
@@ -6,30 +6,26 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.api.bodies import Body
-from app.api.routes.search import Cursor, Wanted, find_page
-from app.http.access import IdempotencyKey, Server, TheServer, TheService, Writer
+from app.api.bodies import RequestBody
+from app.api.routes.search import Cursor, find_page
+from app.http.access import IdempotencyKey, ServerDep, ServerState, ServiceDep, Writer
+from app.http.filters import SearchFilter
+from app.http.ingestion import FORM_FIELDS, receive_document, resolve_model
 from app.http.paging import DEFAULT_LIMIT, Limit, Page
-from app.http.uploads import Upload, documented, take_upload
+from app.http.uploads import upload_schema
 from app.queue.protocol import Job
-from app.records.catalog import engines
 from app.records.documents import conclude
 from app.records.documents.ingest import (
     ExtractionOptions,
-    ingest,
     reextract,
     reextract_page,
-    require_queue_room,
+    select_targets,
 )
-from app.records.documents.submission import read_submission
-from app.state.catalog import find_model
 from app.state.record import load_document, pick_conclusion
 from app.state.search import Filter
 from app.state.views import ConclusionView, DocumentView, view_document, view_outcome
 from ledger.format.contents import Contents
-from ledger.format.events import ENGINES
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_engines
 from projections.document import Document
 
 router = APIRouter(prefix="/v1", tags=["extraction"])
@@ -41,14 +37,9 @@ Wait = Annotated[
         ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome before answering."
     ),
 ]
-FORM_FIELDS = {
-    "reference": "Your own id for the document, to find it by.",
-    "metadata": "A JSON object to keep with it.",
-    "password": "Opens an encrypted PDF. It is not stored.",
-}
 
 
-class Reextraction(Body):
+class ReextractionRequest(RequestBody):
     extractor: str | None = None
     """NAME or NAME@VERSION; by default the latest version of the document's own."""
     locale: str | None = None
@@ -58,16 +49,16 @@ class Reextraction(Body):
     """A candidate does not become current until it is promoted."""
 
 
-class ReparseRequest(Body):
+class ReparseRequest(RequestBody):
     extractor: str | None = None
     """Needed only where the document has several."""
 
 
-@router.post("/documents", status_code=202, openapi_extra=documented(**FORM_FIELDS))
+@router.post("/documents", status_code=202, openapi_extra=upload_schema(**FORM_FIELDS))
 async def send_document(
     request: Request,
     response: Response,
-    server: TheServer,
+    server: ServerDep,
     caller: Writer,
     extractor: Annotated[str, Query(description="NAME or NAME@VERSION.")],
     locale: Annotated[str | None, Query(description="Settles 03/04/2021 and 1.234.")] = None,
@@ -76,37 +67,12 @@ async def send_document(
     metadata: Annotated[str | None, Query(description=FORM_FIELDS["metadata"])] = None,
     idempotency_key: IdempotencyKey = None,
 ) -> DocumentView:
-    """Answers once the document is on disk. From then on it is extracted, whatever crashes."""
-    ledger, settings = server.service.ledger, server.service.settings
-    await run_in_threadpool(
-        require_queue_room,
-        ledger,
-        settings.max_pending,
-        actor=caller.id,
-        idempotency_key=idempotency_key,
+    """Stores a document and queues its extraction. After the response, no crash loses either."""
+    ledger, options = server.service.ledger, ExtractionOptions(extractor, locale)
+    job = await receive_document(
+        request, server, caller, options, reference, metadata, idempotency_key
     )
-
-    def accept(upload: Upload) -> Job:
-        order = _order(server, Reextraction(extractor=extractor, locale=locale))
-        submission = read_submission(
-            upload.file.read(),
-            file_name=upload.file_name,
-            reference=upload.fields.get("reference", reference),
-            metadata=upload.fields.get("metadata", metadata),
-            password=upload.fields.get("password"),
-            charset=upload.charset,
-        )
-        return ingest(
-            ledger,
-            submission,
-            order,
-            actor=caller.id,
-            idempotency_key=idempotency_key,
-            retention_days=settings.min_retention_days,
-        )
-
-    job = await take_upload(request, server.intake, accept, *FORM_FIELDS)
-    document = await _outcome(server, job, wait)
+    document = await _wait_for_outcome(server, job, wait)
     response.headers["Location"] = f"/v1/documents/{document.id}"
     return await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
 
@@ -114,9 +80,9 @@ async def send_document(
 @router.post("/documents/{document_id}/extractions", status_code=202)
 async def reextract_document(
     document_id: str,
-    server: TheServer,
+    server: ServerDep,
     caller: Writer,
-    body: Reextraction | None = None,
+    body: ReextractionRequest | None = None,
     wait: Wait = 0,
     idempotency_key: IdempotencyKey = None,
 ) -> ConclusionView:
@@ -124,18 +90,18 @@ async def reextract_document(
     ledger = server.service.ledger
 
     def accept() -> Job:
-        order = _order(server, body or Reextraction())
+        options = _extraction_options(server, body or ReextractionRequest())
         return reextract(
             ledger,
             document_id,
-            order,
+            options,
             actor=caller.id,
             idempotency_key=idempotency_key,
             max_pending=server.service.settings.max_pending,
         )
 
     job = await run_in_threadpool(accept)
-    document = await _outcome(server, job, wait)
+    document = await _wait_for_outcome(server, job, wait)
     return await run_in_threadpool(
         view_outcome, document, job.extraction_id, Contents(ledger.parts)
     )
@@ -143,26 +109,26 @@ async def reextract_document(
 
 @router.post("/extractions", status_code=202)
 def reextract_documents(
-    server: TheServer,
+    server: ServerDep,
     caller: Writer,
-    wanted: Wanted,
-    body: Reextraction,
+    criteria: SearchFilter,
+    body: ReextractionRequest,
     everything: Annotated[bool, Query(alias="all", description="Needed with no filter.")] = False,
     cursor: Cursor = None,
     limit: Limit = DEFAULT_LIMIT,
     idempotency_key: IdempotencyKey = None,
 ) -> Page[Job]:
-    """Re-extracts a page of the documents that the query selects."""
-    if wanted.state != "active":
+    """Re-extracts a page of the documents that the query selects: all of the page, or none."""
+    if criteria.state != "active":
         raise RefusalError(Code.INVALID_REQUEST, "Only active documents can be re-extracted.")
-    if not everything and wanted == Filter(with_withdrawn=wanted.with_withdrawn):
+    if not everything and criteria == Filter(with_withdrawn=criteria.with_withdrawn):
         raise RefusalError(Code.INVALID_REQUEST, "Give a filter, or all=true for every document.")
     ledger = server.service.ledger
-    order = _order(server, body)
-    documents, next_cursor = find_page(ledger, wanted, None, cursor, limit)
+    options = _extraction_options(server, body)
+    documents, next_cursor = find_page(ledger, criteria, None, cursor, limit)
     jobs = reextract_page(
         ledger,
-        [(found.id, each) for found in documents for each in order.for_matches(found, wanted)],
+        select_targets(documents, criteria, options),
         actor=caller.id,
         idempotency_key=idempotency_key,
         max_pending=server.service.settings.max_pending,
@@ -172,7 +138,7 @@ def reextract_documents(
 
 @router.post("/documents/{document_id}/parses")
 def reparse_document(
-    document_id: str, service: TheService, caller: Writer, body: ReparseRequest | None = None
+    document_id: str, service: ServiceDep, caller: Writer, body: ReparseRequest | None = None
 ) -> conclude.Reparsed:
     """Derives the current extraction's fields again from its stored output, with no model."""
     extractor = body.extractor if body else None
@@ -181,44 +147,31 @@ def reparse_document(
     return conclude.reparse(service.ledger, job, actor=caller.id)
 
 
-def _order(server: Server, body: Reextraction) -> ExtractionOptions:
-    model = body.model
-    if server.has_engine:
-        info = server.service.engine.info
-        engines.require_model_in_service(engines.register(server.service.ledger, info))
-        if model not in (None, info.model.name):
-            raise RefusalError(
-                Code.OTHER_MODEL,
-                f"This server runs {info.model.name}. For another: `onrecord reextract --model`.",
-            )
-    elif model is not None:
-        # Work for a model that no worker has ever run would wait for ever.
-        known = find_model(fold_engines(server.service.ledger.about(ENGINES)), model)
-        names = [engines.require_model_in_service(each).registered.event.model for each in known]
-        model = model if model in names else names[-1]
+def _extraction_options(server: ServerState, body: ReextractionRequest) -> ExtractionOptions:
+    model = resolve_model(server, body.model)
     return ExtractionOptions(body.extractor, body.locale, model, body.candidate)
 
 
-async def _outcome(server: Server, job: Job, wait: float) -> Document:
-    """The document once the extraction has ended, or as it is at the deadline or a shutdown."""
+async def _wait_for_outcome(server: ServerState, job: Job, wait: float) -> Document:
+    """Returns the document when the extraction ends, the wait runs out or the server stops."""
     changed = asyncio.Event()
     deadline = asyncio.get_running_loop().time() + wait
-    with server.tail.listening(lambda _: changed.set(), job.document_id):
+    with server.subscription.listening(lambda _: changed.set(), job.document_id):
         while True:
             changed.clear()
             document = await run_in_threadpool(
                 load_document, server.service.ledger, job.document_id
             )
-            left = deadline - asyncio.get_running_loop().time()
+            remaining = deadline - asyncio.get_running_loop().time()
             if (
-                left <= 0
+                remaining <= 0
                 or server.stopping.is_set()
                 or document.extractions[job.extraction_id].status != "pending"
             ):
                 return document
-            either = [asyncio.ensure_future(each.wait()) for each in (changed, server.stopping)]
+            waiters = [asyncio.ensure_future(each.wait()) for each in (changed, server.stopping)]
             try:
-                await asyncio.wait(either, timeout=left, return_when=asyncio.FIRST_COMPLETED)
+                await asyncio.wait(waiters, timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
             finally:
-                for waiter in either:
+                for waiter in waiters:
                     waiter.cancel()

@@ -1,4 +1,4 @@
-"""Routes of the log itself: its events, checkpoints and proofs, and its upkeep."""
+"""Routes for the ledger's events, checkpoints, proofs and maintenance."""
 
 import json
 from typing import Annotated
@@ -7,18 +7,16 @@ from fastapi import APIRouter, Path, Query
 from fastapi.responses import PlainTextResponse
 from pydantic import JsonValue
 
-from app.api.bodies import Body
+from app.api.bodies import RequestBody
 from app.audit.verify import integrity
 from app.audit.verify.integrity import Consistency, LedgerVerified, RetiredKey
-from app.http.access import Admin, Anyone, Auditor, TheService
-from app.http.paging import CURSOR, DEFAULT_LIMIT, Limit, Page, take_page
+from app.http.access import Admin, AnyRole, Auditor, ServiceDep
+from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 from app.records.documents.retention import scrub_erased
 from ledger.format.value import Value
 from projections.rebuild import Rebuilt, rebuild
 
 router = APIRouter(prefix="/v1", tags=["ledger"])
-
-MAX_POSITION = 2**62
 
 
 class Event(Value):
@@ -34,7 +32,7 @@ class Event(Value):
     """The exact text that is hashed into the tree."""
 
 
-class VerificationRequest(Body):
+class VerificationRequest(RequestBody):
     checkpoints: list[str] = []  # noqa: RUF012
     """Signed checkpoints that were kept elsewhere."""
     key: str | None = None
@@ -47,13 +45,13 @@ class Scrub(Value):
 
 @router.get("/events")
 def list_events(
-    service: TheService,
-    _: Anyone,
+    service: ServiceDep,
+    _: AnyRole,
     after: Annotated[int, Query(ge=-1, le=MAX_POSITION, description="A position.")] = -1,
     cursor: Annotated[str | None, Query(pattern=r"^[0-9]{1,18}$", description=CURSOR)] = None,
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Event]:
-    """In order, with no gaps. Give the last position that you saw as `after`."""
+    """Lists events in order, with no gaps. Give the last position that you saw as `after`."""
     envelopes = service.ledger.read(int(cursor) if cursor else after, limit + 1)
     found, next_cursor = take_page(envelopes, limit, lambda last: str(last.position))
     items = [Event(**json.loads(each.raw), envelope=each.raw.decode()) for each in found]
@@ -62,50 +60,50 @@ def list_events(
 
 @router.get("/events/{position}/proof", response_class=PlainTextResponse)
 def get_inclusion_proof(
-    position: Annotated[int, Path(ge=0, le=MAX_POSITION)], service: TheService, _: Anyone
+    position: Annotated[int, Path(ge=0, le=MAX_POSITION)], service: ServiceDep, _: AnyRole
 ) -> str:
     """A C2SP tlog-proof: the event's inclusion proof under a signed checkpoint."""
     return service.signer.receipt(position)
 
 
 @router.get("/checkpoint", response_class=PlainTextResponse)
-def get_checkpoint(service: TheService, _: Anyone) -> str:
+def get_checkpoint(service: ServiceDep, _: AnyRole) -> str:
     """The head of the ledger as a C2SP signed note. Keep copies where its operator cannot reach."""
     return service.signer.checkpoint()
 
 
 @router.get("/consistency")
 def get_consistency_proof(
-    service: TheService,
-    _: Anyone,
+    service: ServiceDep,
+    _: AnyRole,
     old_size: Annotated[int, Query(ge=1, le=MAX_POSITION)],
     new_size: Annotated[int | None, Query(ge=1, le=MAX_POSITION)] = None,
 ) -> Consistency:
-    """That the ledger has only grown between two sizes. `new_size` defaults to the present."""
+    """Proves that the ledger only grew between two sizes. `new_size` defaults to the present."""
     return integrity.prove_consistency(service.ledger, old_size, new_size)
 
 
 @router.get("/signing-key", response_class=PlainTextResponse)
-def get_verifier_key(service: TheService, _: Anyone) -> str:
-    """The public half, which checks checkpoints and bundles."""
+def get_verifier_key(service: ServiceDep, _: AnyRole) -> str:
+    """The public key that verifies checkpoints and bundles."""
     return service.signer.verifier_key()
 
 
 @router.get("/signing-key/retired")
-def list_retired_keys(service: TheService, _: Anyone) -> Page[RetiredKey]:
-    """The earlier verifier keys, which check the bundles of their time."""
+def list_retired_keys(service: ServiceDep, _: AnyRole) -> Page[RetiredKey]:
+    """Lists retired verifier keys, which verify bundles made before a rotation."""
     return Page(items=integrity.retired_keys(service.ledger))
 
 
 @router.post("/signing-key/rotation", response_class=PlainTextResponse)
-def rotate_signing_key(service: TheService, caller: Admin) -> str:
-    """The old key hands over to a new one, whose verifier key is returned."""
+def rotate_signing_key(service: ServiceDep, caller: Admin) -> str:
+    """Rotates the signing key, and returns the new verifier key."""
     return service.signer.rotate(caller.id)
 
 
 @router.post("/verification")
 def verify_ledger(
-    service: TheService, _: Auditor, body: VerificationRequest | None = None
+    service: ServiceDep, _: Auditor, body: VerificationRequest | None = None
 ) -> LedgerVerified:
     """Checks the whole ledger. A failure is a 409 that names the first bad event."""
     body = body or VerificationRequest()
@@ -113,19 +111,19 @@ def verify_ledger(
 
 
 @router.get("/drift")
-def check_projections(service: TheService, _: Auditor) -> Rebuilt:
+def check_projections(service: ServiceDep, _: Auditor) -> Rebuilt:
     """Compares the projections with what the events give, and changes nothing."""
     return rebuild(service.ledger, check=True)
 
 
 @router.post("/rebuild")
-def rebuild_projections(service: TheService, _: Admin) -> Rebuilt:
-    """Makes the search tables again from the events. Documents may arrive meanwhile."""
+def rebuild_projections(service: ServiceDep, _: Admin) -> Rebuilt:
+    """Rebuilds the projections from the events. Uploads may continue meanwhile."""
     return rebuild(service.ledger)
 
 
 @router.post("/scrub")
-def scrub_database(service: TheService, _: Admin) -> Scrub:
+def scrub_database(service: ServiceDep, _: Admin) -> Scrub:
     """Rewrites the database's files without erased bytes. Appends wait meanwhile."""
     scrub_erased(service.ledger)
     return Scrub()

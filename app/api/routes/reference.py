@@ -1,4 +1,4 @@
-"""The OpenAPI page. Swagger UI comes from an installed package, so a closed network will do."""
+"""The Swagger UI page. Its files come from an installed package, so it works offline."""
 
 from importlib.resources import files
 
@@ -17,7 +17,7 @@ PAGE = """<!doctype html>
 <script src="/docs/start.js"></script>
 </html>
 """
-# Without `validatorUrl: null`, Swagger UI may show the description to a service of its makers.
+# Without `validatorUrl: null`, Swagger UI may send the description to an online validator.
 START = 'SwaggerUIBundle({url: "/openapi.json", dom_id: "#api", validatorUrl: null});\n'
 POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
 PATHS = ("/docs", "/docs/start.js", "/docs/swagger-ui.css", "/docs/swagger-ui-bundle.js")

@@ -1,10 +1,10 @@
-"""Routes by which people change a conclusion, or act on it."""
+"""Routes for corrections, approvals, promotions and decisions."""
 
 from fastapi import APIRouter
 from pydantic import JsonValue
 
-from app.api.bodies import Body, Reasoned
-from app.http.access import Decider, IdempotencyKey, Reviewer, TheService
+from app.api.bodies import ReasonRequest, RequestBody
+from app.http.access import Decider, IdempotencyKey, Reviewer, ServiceDep
 from app.records.documents import review
 from app.records.documents.decisions import decide
 from app.state.changes import DecisionView
@@ -13,7 +13,7 @@ from app.state.views import ConclusionView
 router = APIRouter(prefix="/v1", tags=["review"])
 
 
-class ApprovalRequest(Reasoned):
+class ApprovalRequest(ReasonRequest):
     revision: int
     """The `revision` of the conclusion that you looked at. If it has changed since, 409."""
     extractor: str | None = None
@@ -25,7 +25,7 @@ class CorrectionRequest(ApprovalRequest):
     """New values by path: `total`, `items.2`, `items.2.amount`. null means absent."""
 
 
-class DecisionRequest(Body):
+class DecisionRequest(RequestBody):
     action: str
     """What you did, such as "paid invoice 77"."""
     revision: int | None = None
@@ -35,9 +35,9 @@ class DecisionRequest(Body):
 
 @router.post("/documents/{document_id}/corrections")
 def correct_conclusion(
-    document_id: str, body: CorrectionRequest, service: TheService, caller: Reviewer
+    document_id: str, body: CorrectionRequest, service: ServiceDep, caller: Reviewer
 ) -> ConclusionView:
-    """A person's values. They survive re-extraction."""
+    """Replaces the model's values with a person's. They survive re-extraction."""
     return review.correct(
         service.ledger,
         document_id,
@@ -51,7 +51,7 @@ def correct_conclusion(
 
 @router.post("/documents/{document_id}/approvals")
 def approve_conclusion(
-    document_id: str, body: ApprovalRequest, service: TheService, caller: Reviewer
+    document_id: str, body: ApprovalRequest, service: ServiceDep, caller: Reviewer
 ) -> ConclusionView:
     """Accepts the conclusion as it stands."""
     return review.approve(
@@ -66,7 +66,7 @@ def approve_conclusion(
 
 @router.post("/extractions/{extraction_id}/promotion")
 def promote_extraction(
-    extraction_id: str, body: Reasoned, service: TheService, caller: Reviewer
+    extraction_id: str, body: ReasonRequest, service: ServiceDep, caller: Reviewer
 ) -> ConclusionView:
     """Makes a candidate current, or an earlier extraction current again."""
     return review.promote(service.ledger, extraction_id, body.reason, actor=caller.id)
@@ -76,7 +76,7 @@ def promote_extraction(
 def record_decision(
     document_id: str,
     body: DecisionRequest,
-    service: TheService,
+    service: ServiceDep,
     caller: Decider,
     idempotency_key: IdempotencyKey = None,
 ) -> DecisionView:

@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from app.cli import options as o
-from app.cli.files import written
-from app.cli.render.output import emit, emit_table, moment, remark
+from app.cli.files import atomic_write
+from app.cli.render.output import emit, emit_table, format_time, print_note
 from app.extraction.builtin import starter
 from app.records.catalog import engines, principals
 from app.records.catalog import extractors as versions
@@ -39,7 +39,7 @@ def list_keys(as_json: o.AsJson = False) -> None:
     """List the keys, without their secrets."""
     with o.open_for_reading() as service:
         found = catalog.list_keys(service.ledger)
-    rows = ((k.key_id, k.role, k.name, k.created_at[:10], moment(k.revoked_at)) for k in found)
+    rows = ((k.key_id, k.role, k.name, k.created_at[:10], format_time(k.revoked_at)) for k in found)
     emit_table(found, as_json, rows, "id", "role", "name", "created", "revoked")
 
 
@@ -67,7 +67,7 @@ def init_extractor(
         raise RefusalError(
             Code.UNWRITABLE, f"{path} exists already. Move it, or choose another name."
         )
-    with written(path) as file:
+    with atomic_write(path) as file:
         file.write(source.encode())
     advice = f"Wrote {path}. Edit it, then run: onrecord extract FILE --extractor {path}"
     emit({"path": str(path)}, as_json, advice)
@@ -82,7 +82,7 @@ def register_extractor(
     as_json: o.AsJson = False,
 ) -> None:
     """Add a version from a YAML, JSON or JSON Schema file."""
-    extractor = o.extractor_file(file)
+    extractor = o.read_extractor(file)
     with o.open_for_writing() as (service, actor):
         version = versions.register(service.ledger, extractor, actor=actor, candidate=candidate)
         emit(catalog.view_extractor(version, Contents(service.ledger.parts)), as_json, version.id)
@@ -103,7 +103,7 @@ def list_extractors(as_json: o.AsJson = False) -> None:
 @extractors.command("retire")
 def retire_extractor(
     version_id: Annotated[str, Argument(metavar="NAME@VERSION")],
-    reason: o.Why,
+    reason: o.Reason,
     as_json: o.AsJson = False,
 ) -> None:
     """Stop new extractions with a version. What it concluded stays on record."""
@@ -115,7 +115,7 @@ def retire_extractor(
 
 @models.command("list")
 def list_models(as_json: o.AsJson = False) -> None:
-    """List each engine and model that this ledger has met."""
+    """List each engine and model on record."""
     with o.open_for_reading() as service:
         found = catalog.list_engines(service.ledger)
     rows = ((e.model.name, e.engine, e.backend, e.guarantee, _retired(e.retired)) for e in found)
@@ -125,7 +125,7 @@ def list_models(as_json: o.AsJson = False) -> None:
 @models.command("retire")
 def retire_model(
     model: Annotated[str, Argument(help="Its name, or the SHA-256 of its weights.")],
-    reason: o.Why,
+    reason: o.Reason,
     as_json: o.AsJson = False,
 ) -> None:
     """Stop new extractions with a model. What it concluded stays on record."""
@@ -133,7 +133,7 @@ def retire_model(
         retired = engines.retire_model(service.ledger, model, reason, actor=actor)
     for view in retired:
         emit(view, as_json, f"Retired {view.model.name} on {view.engine_id}.")
-    remark(f"See what rests on it: onrecord impact --model {model}")
+    print_note(f"See what rests on it: onrecord impact --model {model}")
 
 
 def _retired(retirement: Retirement | None) -> str:

@@ -1,4 +1,4 @@
-"""The whole story on a few invented receipts."""
+"""The `demo` command: extract, explain, rebuild, replay and verify on invented receipts."""
 
 import asyncio
 import tempfile
@@ -14,7 +14,7 @@ from app.cli import options as o
 from app.cli.commands.extract import Item, print_outcomes
 from app.cli.commands.proofs import show_replay
 from app.cli.render.conclusions import show_answer
-from app.cli.render.output import count, out, say, status, text
+from app.cli.render.output import count, out, print_line, status, text
 from app.queue.protocol import Job
 from app.records.catalog.principals import create_key
 from app.records.documents.ingest import ExtractionOptions, ingest
@@ -29,40 +29,40 @@ SAMPLES = Path(__file__).parents[1] / "samples"
 
 
 def demo() -> None:
-    """Run the whole story on invented receipts, in a ledger of its own."""
+    """Extract, explain, rebuild, replay and verify invented receipts, in a temporary ledger."""
     home = Path(tempfile.mkdtemp(prefix="onrecord-demo-"))
     settings = load_settings().model_copy(update={"home": home, "database_url": None})
     with o.open_for_writing(settings) as (service, actor):
         _extract(service, actor)
         document_id = next(search(service.ledger, Filter(), service.ledger.size() - 1)).id
         _explain(service, document_id)
-        held = [_rebuild(service), _replay(service)]
+        passed = [_rebuild(service), _replay(service)]
         _verify(service)
         key = create_key(service.ledger, "admin", "Demo", actor=actor).key
-    say()
-    say(f"The ledger is in {home}. Ask it more:")
-    say(text(f"  ONRECORD_HOME={home} onrecord explain {document_id}", "cyan"))
-    say("Or start the console, open http://127.0.0.1:8000 and sign in with this key:")
-    say(text(f"  ONRECORD_HOME={home} onrecord serve", "cyan"))
-    say(text(f"  {key}", "cyan"))
-    if not all(held):
+    print_line()
+    print_line(f"The ledger is in {home}. Ask it more:")
+    print_line(text(f"  ONRECORD_HOME={home} onrecord explain {document_id}", "cyan"))
+    print_line("Or start the console, open http://127.0.0.1:8000 and sign in with this key:")
+    print_line(text(f"  ONRECORD_HOME={home} onrecord serve", "cyan"))
+    print_line(text(f"  {key}", "cyan"))
+    if not all(passed):
         raise Exit(1)
 
 
-def _step(title: str, gloss: str) -> None:
-    say()
-    say(text(title, "bold underline"), text(f"  {gloss}", "dim"))
+def _step(title: str, subtitle: str) -> None:
+    print_line()
+    print_line(text(title, "bold underline"), text(f"  {subtitle}", "dim"))
 
 
 def _extract(service: Service, actor: str) -> None:
     def request(path: Path) -> Job:
         submission = read_submission(path.read_bytes(), file_name=path.name)
-        order = ExtractionOptions("receipt", locale="en_GB")
-        return ingest(service.ledger, submission, order, actor=actor, worker=worker)
+        options = ExtractionOptions("receipt", locale="en_GB")
+        return ingest(service.ledger, submission, options, actor=actor, worker=worker)
 
     _step("1. Extract", "The receipts share a batch. Each answer is stored before it is parsed.")
     worker = service.ready()
-    say()
+    print_line()
     paths = sorted(SAMPLES.glob("*.txt"))
     print_outcomes(service, [Item({"path": p.name}, partial(request, p)) for p in paths], False)
 
@@ -79,9 +79,11 @@ def _rebuild(service: Service) -> bool:
     tables.install(service.ledger.database)
     after = rebuild(service.ledger)
     same = before.digest == after.digest and not before.num_drifted
-    say(f"before  {before.digest}")
-    say(f"after   {after.digest}")
-    say(status("identical" if same else "different"), f", from {count(after.events, 'event')}")
+    print_line(f"before  {before.digest}")
+    print_line(f"after   {after.digest}")
+    print_line(
+        status("identical" if same else "different"), f", from {count(after.events, 'event')}"
+    )
     return same
 
 
@@ -91,7 +93,7 @@ def _replay(service: Service) -> bool:
     for record, extraction in replay.find_all(service.ledger):
         service.engines.forget()
         done = asyncio.run(replay.replay(record, extraction, service.engines.matching))
-        say(
+        print_line(
             show_replay(done), text(f"  logits {(done.calls[0].replayed_digest or '')[:16]}", "dim")
         )
         verdicts.append(done.verdict)
@@ -102,4 +104,6 @@ def _verify(service: Service) -> None:
     _step("5. Verify", "Every event and part is checked against a signed checkpoint.")
     service.signer.checkpoint()
     found = verify_ledger(service.ledger, service.signer)
-    say(status("passed"), f", {count(found.events, 'event')} and {count(found.parts, 'part')}")
+    print_line(
+        status("passed"), f", {count(found.events, 'event')} and {count(found.parts, 'part')}"
+    )

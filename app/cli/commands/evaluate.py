@@ -12,9 +12,18 @@ from typer import Argument, Exit, Option
 
 from app.cli import options as o
 from app.cli.commands.extract import Item, run_all
-from app.cli.files import written
-from app.cli.labels import Labelled, read_labels
-from app.cli.render.output import count, out, print_json, progress, remark, report, table, text
+from app.cli.files import atomic_write
+from app.cli.labels import LabelledDocument, read_labels
+from app.cli.render.output import (
+    count,
+    out,
+    print_error,
+    print_json,
+    print_note,
+    progress,
+    table,
+    text,
+)
 from app.cli.render.plot import plot_acceptance
 from app.extraction.evaluate import scoring
 from app.extraction.spec.extractor import Extractor
@@ -51,11 +60,11 @@ def evaluate(
     with tempfile.TemporaryDirectory(prefix="onrecord-eval-") as home:
         scratch = load_settings().model_copy(update={"home": Path(home), "database_url": None})
         with o.open_for_writing(scratch) as (service, actor):
-            order = ExtractionOptions(
+            options = ExtractionOptions(
                 extractors.register(service.ledger, definition, actor=actor).id, locale
             )
-            _load(service, examples, order, actor)
-            items = _extract(service, documents, order, actor, as_json)
+            _load(service, examples, options, actor)
+            items = _extract(service, documents, options, actor, as_json)
 
     summary = scoring.summarise(
         definition,
@@ -69,7 +78,7 @@ def evaluate(
     else:
         out.print(Group(*_show(summary)))
     if plot:
-        with written(plot) as picture:
+        with atomic_write(plot) as picture:
             picture.write(plot_acceptance(summary).encode())
     if not all(fields for _, _, fields in items):
         raise Exit(1)
@@ -77,7 +86,7 @@ def evaluate(
 
 def _definition(name_or_file: str) -> Extractor:
     if o.is_file_name(name_or_file):
-        return o.extractor_file(Path(name_or_file))
+        return o.read_extractor(Path(name_or_file))
     with o.open_for_reading() as service:
         available = extractors.available(service.ledger)
     named = [
@@ -88,7 +97,9 @@ def _definition(name_or_file: str) -> Extractor:
     return max(named, key=lambda x: (not x.retired, not x.candidate, x.version)).definition
 
 
-def _precedents(path: Path, extractor: Extractor, documents: list[Labelled]) -> list[Labelled]:
+def _precedents(
+    path: Path, extractor: Extractor, documents: list[LabelledDocument]
+) -> list[LabelledDocument]:
     if not extractor.precedents:
         raise RefusalError(
             Code.INVALID_REQUEST,
@@ -99,31 +110,39 @@ def _precedents(path: Path, extractor: Extractor, documents: list[Labelled]) -> 
     examples = read_labels(path, extractor.field_names)
     kept = [example for example in examples if example.text not in tested]
     if left_out := len(examples) - len(kept):
-        remark(f"Left out {count(left_out, 'precedent')} with the same text as a tested document.")
+        print_note(
+            f"Left out {count(left_out, 'precedent')} with the same text as a tested document."
+        )
     return kept
 
 
-def _load(service: Service, examples: list[Labelled], order: ExtractionOptions, actor: str) -> None:
+def _load(
+    service: Service, examples: list[LabelledDocument], options: ExtractionOptions, actor: str
+) -> None:
     with progress() as bar:
         for example in bar.track(examples, description="Loading precedents"):
-            job = ingest(service.ledger, example.submit(), order, actor=actor)
+            job = ingest(service.ledger, example.submit(), options, actor=actor)
             review.label(service.ledger, job, example.gold, actor=actor)
 
 
 def _extract(
-    service: Service, documents: list[Labelled], order: ExtractionOptions, actor: str, as_json: bool
+    service: Service,
+    documents: list[LabelledDocument],
+    options: ExtractionOptions,
+    actor: str,
+    as_json: bool,
 ) -> list[scoring.Item]:
     """A document that is refused or fails has no fields, and so counts as wrong."""
     ledger = service.ledger
     items: list[scoring.Item] = []
 
-    def request(document: Labelled) -> Job:
-        return ingest(ledger, document.submit(), order, actor=actor, worker=service.ready())
+    def request(document: LabelledDocument) -> Job:
+        return ingest(ledger, document.submit(), options, actor=actor, worker=service.ready())
 
     def collect(item: Item, outcome: Job | RefusalError) -> None:
         labelled = documents[len(items)]
         if isinstance(outcome, RefusalError):
-            report(outcome, as_json, **item.about, fields={})
+            print_error(outcome, as_json, **item.about, fields={})
             items.append((labelled.id, labelled.gold, {}))
             return
         document = load_document(ledger, outcome.document_id)
@@ -134,7 +153,7 @@ def _extract(
                 view.model_dump(mode="json", include={"status", "reasons", "fields"}), **item.about
             )
         elif view.status == "failed":
-            remark(f"{labelled.id} failed: {view.reasons[0].detail}")
+            print_note(f"{labelled.id} failed: {view.reasons[0].detail}")
 
     run_all(service, [Item({"id": each.id}, partial(request, each)) for each in documents], collect)
     return items

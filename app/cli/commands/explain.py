@@ -1,4 +1,4 @@
-"""Commands that ask what was concluded. None of them loads a model."""
+"""Commands that explain, list, export and compare conclusions. None loads a model."""
 
 import sys
 from functools import partial
@@ -14,9 +14,18 @@ from app.audit.compare import impact as impacts
 from app.audit.explain import explain as explanations
 from app.audit.search import export as exports
 from app.cli import options as o
-from app.cli.files import written
+from app.cli.files import atomic_write
 from app.cli.render.conclusions import describe_decision, indented, show_explanation
-from app.cli.render.output import count, emit, moment, print_json, remark, say, status, text
+from app.cli.render.output import (
+    count,
+    emit,
+    format_time,
+    print_json,
+    print_line,
+    print_note,
+    status,
+    text,
+)
 from app.state.as_of import resolve_position
 from app.state.changes import display_field
 from app.state.search import search, view_matches
@@ -27,7 +36,7 @@ def explain(
     document_id: o.DocumentId,
     as_of: o.AsOf = None,
     field: Annotated[str | None, Option(help="Only this field.")] = None,
-    extractor: o.Which = None,
+    extractor: o.WhichExtractor = None,
     full: Annotated[bool, Option("--full", help="Print each prompt too.")] = False,
     as_json: o.AsJson = False,
 ) -> None:
@@ -51,15 +60,15 @@ def list_documents(
     as_json: o.AsJson = False,
 ) -> None:
     """List documents, in order of arrival."""
-    wanted = o.make_filter(reference, status, extractor, since, until, values, state)
+    criteria = o.make_filter(reference, status, extractor, since, until, values, state)
     total = 0
     with o.open_for_reading() as service:
         ledger = service.ledger
         position = resolve_position(ledger, as_of)
-        for view in view_matches(ledger, search(ledger, wanted, position), wanted):
+        for view in view_matches(ledger, search(ledger, criteria, position), criteria):
             (print_json if as_json else _list_line)(view)
             total += 1
-    remark(f"{count(total, 'document')}, as of position {position}.")
+    print_note(f"{count(total, 'document')}, as of position {position}.")
 
 
 def _list_line(view: DocumentView) -> None:
@@ -71,9 +80,9 @@ def _list_line(view: DocumentView) -> None:
         view.reference,
         view.duplicate_of and f"duplicate of {view.duplicate_of}",
     ]
-    say(
+    print_line(
         f"{view.document_id}  ",
-        text(f"{moment(view.received_at)}  ", "dim"),
+        text(f"{format_time(view.received_at)}  ", "dim"),
         Text(", ").join(verdicts) if view.state == "active" else status(view.state),
         "".join(f"  {' '.join(words.split())}" for words in about if words),
     )
@@ -96,19 +105,19 @@ def export(
     as_json: o.AsJson = False,
 ) -> None:
     """Write conclusions as JSON Lines or CSV."""
-    wanted = o.make_filter(reference, status, extractor, since, until, values, state)
+    criteria = o.make_filter(reference, status, extractor, since, until, values, state)
     to_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
     with o.open_for_reading() as service:
         position = resolve_position(service.ledger, as_of)
         lines = exports.export(
-            service.ledger, wanted, position, format_ or ("csv" if to_csv else "jsonl")
+            service.ledger, criteria, position, format_ or ("csv" if to_csv else "jsonl")
         )
         if output is None:
             sys.stdout.buffer.writelines(map(str.encode, lines))
         else:
-            with written(output) as file:
+            with atomic_write(output) as file:
                 file.writelines(map(str.encode, lines))
-    remark(f"As of position {position}.")
+    print_note(f"As of position {position}.")
 
 
 def diff(
@@ -117,7 +126,7 @@ def diff(
     by: Annotated[
         diffs.Criterion, Option(help="What must be equal to count as the same.")
     ] = "values",
-    extractor: o.Which = None,
+    extractor: o.WhichExtractor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Compare two extractions, or two extractor versions across all documents."""
@@ -126,7 +135,7 @@ def diff(
         for found in diffs.diff(service.ledger, left, right, by, extractor=extractor):
             emit(found, as_json, _show_diff)
             same.append(found.same)
-    remark(f"{sum(same):,} of {count(len(same), 'pair')} with the same {by}.")
+    print_note(f"{sum(same):,} of {count(len(same), 'pair')} with the same {by}.")
 
 
 def _show_diff(found: diffs.Diff) -> Group:
@@ -152,14 +161,14 @@ def impact(
     extractor: Annotated[str | None, Option(metavar="NAME@VERSION")] = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """List what rests on a model or extractor version; with neither, decisions since overtaken."""
+    """List what depends on a model or extractor version; with neither, outdated decisions."""
     num_conclusions = num_decisions = 0
     with o.open_for_reading() as service:
         for found in impacts.impact(service.ledger, model=model, extractor=extractor):
             emit(found, as_json, _show_impact)
             num_conclusions += len(found.conclusions)
             num_decisions += len(found.decisions)
-    remark(f"{count(num_conclusions, 'conclusion')} and {count(num_decisions, 'decision')}.")
+    print_note(f"{count(num_conclusions, 'conclusion')} and {count(num_decisions, 'decision')}.")
 
 
 def _show_impact(found: impacts.Impact) -> Group:

@@ -1,4 +1,4 @@
-"""Commands that produce conclusions."""
+"""Commands that read, extract, re-extract and re-parse documents."""
 
 import asyncio
 import contextlib
@@ -15,14 +15,14 @@ from typer import Argument, BadParameter, Exit, Option
 from app.audit.explain.explanation import ReadingView
 from app.audit.explain.report import show_controls
 from app.cli import options as o
-from app.cli.files import expand, read_file
+from app.cli.files import expand_folders, read_file
 from app.cli.render.conclusions import show_conclusion
-from app.cli.render.output import emit, out, print_json, progress, remark, report
+from app.cli.render.output import emit, out, print_error, print_json, print_note, progress
 from app.extraction.values.locales import check_locale
 from app.queue.protocol import Job
 from app.records.append import replace_surrogates
 from app.records.documents import conclude, ingest
-from app.records.documents.ingest import ExtractionOptions
+from app.records.documents.ingest import ExtractionOptions, Target
 from app.records.documents.submission import parse_metadata, read_submission
 from app.settings import load_settings
 from app.state.record import document_id_of, load_document, pick_conclusion
@@ -61,7 +61,7 @@ def extract(
     parse_metadata(metadata)
     locale = locale and check_locale(locale)
     with o.open_for_writing() as (service, actor):
-        order = ExtractionOptions(o.named_extractor(service, extractor, actor), locale)
+        options = ExtractionOptions(o.resolve_extractor(service, extractor, actor), locale)
 
         def request(path: Path) -> Job:
             submission = read_submission(
@@ -76,14 +76,15 @@ def extract(
             return ingest.ingest(
                 service.ledger,
                 submission,
-                order,
+                options,
                 actor=actor,
                 worker=service.ready(),
                 retention_days=service.settings.min_retention_days,
             )
 
         items = [
-            Item({"path": replace_surrogates(str(p))}, partial(request, p)) for p in expand(paths)
+            Item({"path": replace_surrogates(str(p))}, partial(request, p))
+            for p in expand_folders(paths)
         ]
         print_outcomes(service, items, as_json)
 
@@ -111,29 +112,28 @@ def reextract(
     as_json: o.AsJson = False,
 ) -> None:
     """Extract stored documents again, as a new fact beside the old."""
-    wanted = o.make_filter(reference, status, made_by, since, until, values)
-    if bool(document_ids) == (everything or wanted != Filter()):
+    criteria = o.make_filter(reference, status, made_by, since, until, values)
+    if bool(document_ids) == (everything or criteria != Filter()):
         raise BadParameter("give document ids, or else filters or --all.")
     settings = load_settings()
     locale = locale and check_locale(locale)
     settings = settings.model_copy(update={"model": model or settings.model})
     with o.open_for_writing(settings) as (service, actor):
         ledger = service.ledger
-        version = extractor and o.named_extractor(service, extractor, actor, candidate)
-        order = ExtractionOptions(
+        version = extractor and o.resolve_extractor(service, extractor, actor, candidate)
+        options = ExtractionOptions(
             version, locale, model and service.engine.info.model.name, candidate
         )
 
-        def request(document_id: str, order: ExtractionOptions) -> Job:
-            load_document(ledger, document_id)
-            return ingest.reextract(ledger, document_id, order, actor=actor, worker=service.ready())
+        def request(target: Target) -> Job:
+            load_document(ledger, target.document_id)  # A wrong id fails before the model loads.
+            # Pages of one: the worker leases each job as it has room, and refusals are per item.
+            return ingest.reextract_page(ledger, [target], actor=actor, worker=service.ready())[0]
 
-        orders = [(id_, order) for id_ in document_ids or ()] or [
-            (document.id, each)
-            for document in search(ledger, wanted, ledger.size() - 1)
-            for each in order.for_matches(document, wanted)
-        ]
-        items = [Item({"document_id": id_}, partial(request, id_, each)) for id_, each in orders]
+        targets = [Target(id_, options) for id_ in document_ids or ()] or ingest.select_targets(
+            search(ledger, criteria, ledger.size() - 1), criteria, options
+        )
+        items = [Item({"document_id": t.document_id}, partial(request, t)) for t in targets]
         print_outcomes(service, items, as_json)
 
 
@@ -153,7 +153,9 @@ def run_all(
         try:
             asyncio.run(run())
         except KeyboardInterrupt:
-            remark("Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending.")
+            print_note(
+                "Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending."
+            )
             raise
 
 
@@ -163,7 +165,7 @@ def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> No
     def show(item: Item, outcome: Job | RefusalError) -> None:
         if isinstance(outcome, RefusalError):
             failures.append(item)
-            report(outcome, as_json, **item.about)
+            print_error(outcome, as_json, **item.about)
             return
         document, contents = load_document(ledger, outcome.document_id), Contents(ledger.parts)
         view = view_outcome(document, outcome.extraction_id, contents)
@@ -177,7 +179,7 @@ def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> No
             out.print(show_conclusion(view, f"{item.about.get('path', document.id)}{copy}"))
 
     if not items:
-        remark("No document matches.")
+        print_note("No document matches.")
     run_all(service, items, show)
     if failures:
         raise Exit(1)
@@ -188,7 +190,7 @@ def reparse(
         list[str] | None, Argument(metavar="[ID]...", help="Of documents or extractions.")
     ] = None,
     everything: Annotated[bool, Option("--all", help="Every current conclusion.")] = False,
-    extractor: o.Which = None,
+    extractor: o.WhichExtractor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Derive fields again from the stored raw output, with no model."""
@@ -208,7 +210,7 @@ def reparse(
             try:
                 done = conclude.reparse(ledger, job(id_), actor=actor)
             except RefusalError as refusal:
-                report(refusal, as_json, id=id_)
+                print_error(refusal, as_json, id=id_)
                 refused = True
                 continue
             title = "changed" if done.changed else "unchanged"
@@ -217,9 +219,9 @@ def reparse(
         raise Exit(1)
 
 
-def _current_extractions(service: Service, wanted: Filter) -> Iterator[str]:
-    for document in search(service.ledger, wanted, service.ledger.size() - 1):
-        for conclusion in filter(wanted.admits, document.conclusions):
+def _current_extractions(service: Service, criteria: Filter) -> Iterator[str]:
+    for document in search(service.ledger, criteria, service.ledger.size() - 1):
+        for conclusion in filter(criteria.admits, document.conclusions):
             if conclusion.current.extraction.is_parsable:
                 yield conclusion.current.extraction.id
 
@@ -237,4 +239,4 @@ def text(
     shown = show_controls(reading.text) if sys.stdout.isatty() else reading.text
     sys.stdout.write(shown if shown.endswith("\n") else f"{shown}\n")
     for note in reading.notes:
-        remark(note)
+        print_note(note)

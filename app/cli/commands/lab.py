@@ -10,10 +10,10 @@ from typer import Argument, Option, Typer
 
 from app.audit.explain import fragility as fragilities
 from app.cli import options as o
-from app.cli.files import read_file, written
+from app.cli.files import atomic_write, read_file
 from app.cli.render import lab_results as show
 from app.cli.render import plot as plots
-from app.cli.render.output import emit, emit_table, out, print_json, progress, remark
+from app.cli.render.output import emit, emit_table, out, print_json, print_note, progress
 from app.reading.decoding import decode
 from app.settings import load_settings
 from app.state.as_of import resolve_position
@@ -58,7 +58,10 @@ def repeat(
     from inference.lab import repeat as experiment
 
     options = _options(engine, model, precision)
-    with contextlib.closing(open_engine(options)) as opened, _ticking("Asking", runs) as tick:
+    with (
+        contextlib.closing(open_engine(options)) as opened,
+        _progress_ticks("Asking", runs) as tick,
+    ):
         found = experiment.repeat(opened, prompt, runs=runs, tokens=tokens, seed=seed, tick=tick)
     emit(found, as_json, show.repeat)
 
@@ -93,7 +96,7 @@ def flips(
     from inference.lab.stacks import compare
 
     words, options = _read(text), _options(None, model, None)
-    with _ticking("Reading", 2 * windows) as tick:
+    with _progress_ticks("Reading", 2 * windows) as tick:
         found = compare(
             options,
             words,
@@ -125,8 +128,8 @@ def survival(
     """Work out how many answers stay the same for so many tokens. Needs no model."""
     from inference.lab import survival as experiment
 
-    _within("--rate", rate, 1e-12, 1)
-    _within("--spread", spread, 0, 4)
+    _require_range("--rate", rate, 1e-12, 1)
+    _require_range("--spread", spread, 0, 4)
     found = experiment.survival(rate, tokens, spread)
     emit(found, as_json, show.survival)
     uniform = [experiment.survival(rate, tokens)] if plot and spread else []
@@ -157,11 +160,11 @@ def temperature(
     asked = _prompts(prompts) if prompts else experiment.PROMPTS
     tried = _grid(grid) if grid is not None else experiment.GRID
     options = _options(engine, model, precision)
-    # The reference is opened first: that it cannot be should not be learnt after an hour.
+    # Open the reference first, so that a failure shows now and not after an hour.
     with (
         contextlib.closing(_reference(options, reference_model)) as exact,
         contextlib.closing(open_engine(options)) as opened,
-        _ticking("Asking", len(asked) * runs * (1 + len(tried))) as tick,
+        _progress_ticks("Asking", len(asked) * runs * (1 + len(tried))) as tick,
     ):
         found = experiment.background_temperature(
             opened, exact, asked, runs=runs, tokens=tokens, grid=tried, seed=seed, tick=tick
@@ -170,7 +173,7 @@ def temperature(
     if found.grid:
         _draw(plot, lambda: plots.plot_distances(found))
     elif plot:
-        remark("The stack never varied, so there is nothing to plot.")
+        print_note("The stack never varied, so there is nothing to plot.")
 
 
 @lab.command()
@@ -186,8 +189,8 @@ def fragility(
     as_json: o.AsJson = False,
 ) -> None:
     """Say which conclusions a noisy stack might have changed, from stored margins. No model."""
-    _within("--noise", noise, fragilities.MIN_NOISE, fragilities.MAX_NOISE)
-    wanted = o.make_filter(None, None, extractor, None, None, None)
+    _require_range("--noise", noise, fragilities.MIN_NOISE, fragilities.MAX_NOISE)
+    criteria = o.make_filter(None, None, extractor, None, None, None)
 
     def shown(found: fragilities.Fragility) -> fragilities.Fragility:
         if as_json or document_id or any(field.knife_edges for field in found.fields):
@@ -202,8 +205,8 @@ def fragility(
             require_content(load_document(ledger, document_id))
             documents = [load_document(ledger, document_id, position)]
         else:
-            documents = search(ledger, wanted, position)
-        every = fragilities.of_documents(ledger, documents, wanted, noise)
+            documents = search(ledger, criteria, position)
+        every = fragilities.of_documents(ledger, documents, criteria, noise)
         summary = fragilities.summarise(map(shown, every), position, noise)
     if as_json:
         print_json({"summary": summary.model_dump(mode="json")})
@@ -228,8 +231,8 @@ def _reference(options: EngineOptions, model: str | None) -> Engine:
         raise InferenceError(error.code, f"{error.detail} {advice}") from error
 
 
-def _within(name: str, value: float, least: float, most: float) -> float:
-    """Typer's own ranges let NaN through."""
+def _require_range(name: str, value: float, least: float, most: float) -> float:
+    """Checks a range by hand, because Typer's ranges let NaN through."""
     if not least <= value <= most:
         raise RefusalError(Code.USAGE, f"{name} is {value:g}. Give from {least:g} to {most:g}.")
     return value
@@ -240,7 +243,7 @@ def _grid(listed: str) -> list[float]:
         grid = {float(each) for each in listed.split(",")}
     except ValueError:
         raise RefusalError(Code.USAGE, f"--grid is {listed!r}. Write it like 0.01,0.03.") from None
-    return sorted(_within("A temperature of --grid", each, 1e-6, 100) for each in grid)
+    return sorted(_require_range("A temperature of --grid", each, 1e-6, 100) for each in grid)
 
 
 def _read(path: Path) -> str:
@@ -260,7 +263,7 @@ def _prompts(path: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def _ticking(doing: str, total: int) -> Iterator[Callable[[], None]]:
+def _progress_ticks(doing: str, total: int) -> Iterator[Callable[[], None]]:
     with progress() as bar:
         task = bar.add_task(doing, total=total)
         yield lambda: bar.advance(task)
@@ -268,5 +271,5 @@ def _ticking(doing: str, total: int) -> Iterator[Callable[[], None]]:
 
 def _draw(path: Path | None, picture: Callable[[], str]) -> None:
     if path:
-        with written(path) as file:
+        with atomic_write(path) as file:
             file.write(picture().encode())

@@ -1,4 +1,4 @@
-"""Commands that look after the database."""
+"""Commands that rebuild, migrate, back up and restore the database."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option
 
 from app.cli import options as o
 from app.cli.files import read_note
-from app.cli.render.output import count, emit, moment, progress, remark, text
+from app.cli.render.output import count, emit, format_time, print_note, progress, text
 from app.settings import load_settings
 from app.wiring import open_service
 from ledger.maintenance import backup as backups
@@ -61,8 +61,12 @@ def backup(
     settings = load_settings()
     with open_service(settings, create=False) as service:
         done = backups.back_up(service.ledger, settings.home / "keys", output)
-    emit({"path": str(output), **done.model_dump()}, as_json, f"Wrote {output}: {_held(done)}")
-    remark("It holds the signing key and every document, unencrypted. Keep it private.")
+    emit(
+        {"path": str(output), **done.model_dump()},
+        as_json,
+        f"Wrote {output}: {_describe_snapshot(done)}",
+    )
+    print_note("It holds the signing key and every document, unencrypted. Keep it private.")
 
 
 def restore(
@@ -85,19 +89,23 @@ def restore(
     with open_service(settings) as service:
         service.sign()  # On PostgreSQL this also tells other hosts whose ledger it is.
         catch_up(service.ledger)
-    emit({"path": str(path), **done.model_dump()}, as_json, f"Restored {path}: {_held(done)}")
-    remark("Erasures, holds and revocations made after the backup are undone. Make them again.")
+    emit(
+        {"path": str(path), **done.model_dump()},
+        as_json,
+        f"Restored {path}: {_describe_snapshot(done)}",
+    )
+    print_note("Erasures, holds and revocations made after the backup are undone. Make them again.")
     if new_signer:
-        remark(f"Auditors must pin the new verifier key: {done.key}")
+        print_note(f"Auditors must pin the new verifier key: {done.key}")
     elif not saved:
-        remark(
+        print_note(
             "If the ledger went on after the backup, its key must not sign again. "
             "Before you use it, run `onrecord verify --checkpoint` on your newest checkpoint."
         )
 
 
-def _held(snapshot: backups.Snapshot) -> str:
-    until = f" up to {moment(snapshot.last_event_at)} UTC" if snapshot.last_event_at else ""
+def _describe_snapshot(snapshot: backups.Snapshot) -> str:
+    until = f" up to {format_time(snapshot.last_event_at)} UTC" if snapshot.last_event_at else ""
     return (
         f"{count(snapshot.events, 'event')}{until} and {count(snapshot.parts, 'part')}, verified."
     )

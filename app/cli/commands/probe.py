@@ -9,9 +9,9 @@ from rich.console import Group, RenderableType
 from typer import Exit, Option
 
 from app.cli import options as o
-from app.cli.files import read_file, written
+from app.cli.files import atomic_write, read_file
 from app.cli.render.conclusions import BLANK
-from app.cli.render.output import emit, remark, status, table, text
+from app.cli.render.output import emit, print_note, status, table, text
 from app.reading.decoding import decode
 from app.records.catalog import engines
 from inference import probe as probes
@@ -40,9 +40,9 @@ def probe(
         emit(report, as_json, lambda _: Group(*_show(report)))
         if report.difference:
             path = service.settings.home / f"probe-{report.fingerprint[:12]}.json"
-            with written(path) as file:
+            with atomic_write(path) as file:
                 file.write(report.difference.fixture.model_dump_json(indent=2).encode())
-            remark(f"See it again with: onrecord probe --fixture {path}")
+            print_note(f"See it again with: onrecord probe --fixture {path}")
             raise Exit(1)
 
 

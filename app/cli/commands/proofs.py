@@ -1,4 +1,4 @@
-"""Commands that show the record to be untouched, and its answers reproducible."""
+"""Commands that verify the ledger, print proofs, write bundles and replay answers."""
 
 import asyncio
 import contextlib
@@ -17,8 +17,18 @@ from app.audit.verify.bundle import MAX_UNPACKED_BYTES, open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import prove_consistency, retired_keys, verify_bundle, verify_ledger
 from app.cli import options as o
-from app.cli.files import read_file, read_note, written
-from app.cli.render.output import count, emit, moment, print_json, remark, report, say, status, text
+from app.cli.files import atomic_write, read_file, read_note
+from app.cli.render.output import (
+    count,
+    emit,
+    format_time,
+    print_error,
+    print_json,
+    print_line,
+    print_note,
+    status,
+    text,
+)
 from app.settings import load_settings
 from app.state.record import DocumentRecord
 from app.wiring import Engines, open_service
@@ -62,7 +72,7 @@ def verify(
         caveats = found.caveats
     if not as_json:
         for caveat in caveats:
-            say(text(caveat, "yellow"))
+            print_line(text(caveat, "yellow"))
 
 
 def checkpoint(as_json: o.AsJson = False) -> None:
@@ -76,7 +86,7 @@ def checkpoint(as_json: o.AsJson = False) -> None:
         )
     else:
         sys.stdout.buffer.write(signed.encode())
-        remark(f"Verifier key: {key}")
+        print_note(f"Verifier key: {key}")
 
 
 def prove(
@@ -118,7 +128,7 @@ def list_retired(as_json: o.AsJson = False) -> None:
     """List the earlier verifier keys, which check the bundles of their time."""
     with o.open_for_reading() as service:
         for old in retired_keys(service.ledger):
-            emit(old, as_json, f"{old.key}  until {moment(old.retired_at)}")
+            emit(old, as_json, f"{old.key}  until {format_time(old.retired_at)}")
 
 
 @signing_key.command()
@@ -143,7 +153,7 @@ def bundle(
             service.ledger, service.signer, document_id, with_precedents=with_precedents
         )
         key = service.signer.verifier_key()
-    with written(output) as file:
+    with atomic_write(output) as file:
         file.write(data)
     advice = f"Wrote {output}. Check it with: onrecord verify {output} --key {key}"
     emit({"document_id": document_id, "path": str(output), "key": key}, as_json, advice)
@@ -171,7 +181,9 @@ def replay(
             items = _named(ledger, targets) if targets else replays.find_all(ledger)
         engines = stack.enter_context(contextlib.closing(Engines(settings)))
         verdicts = asyncio.run(_replay_all(items, engines, withheld, settings.max_batch, as_json))
-    remark(f"{verdicts.count('identical'):,} of {count(len(verdicts), 'extraction')} identical.")
+    print_note(
+        f"{verdicts.count('identical'):,} of {count(len(verdicts), 'extraction')} identical."
+    )
     # Erasure is lawful, so it does not fail the check of a whole ledger.
     if set(verdicts) - {"identical", "inputs_erased" if everything else "identical"}:
         raise Exit(1)
@@ -198,7 +210,7 @@ async def _replay_all(
 
     async def print_next() -> None:
         if isinstance(first := queue.popleft(), RefusalError):
-            report(first, as_json)
+            print_error(first, as_json)
             verdicts.append(first.code)
         else:
             emit(done := await first, as_json, show_replay)

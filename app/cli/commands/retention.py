@@ -6,25 +6,25 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, confirm
 
 from app.cli import options as o
-from app.cli.render.output import emit, remark
+from app.cli.render.output import emit, print_note
 from app.records.documents import retention
 
 
-def withdraw(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+def withdraw(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = False) -> None:
     """Hide a document from lists, writers and reviewers. It can be reinstated."""
     with o.open_for_writing() as (service, actor):
         done = retention.withdraw(service.ledger, document_id, reason, actor=actor)
     emit(done, as_json, f"Withdrew {document_id}.")
 
 
-def reinstate(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+def reinstate(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = False) -> None:
     """Bring back a withdrawn document."""
     with o.open_for_writing() as (service, actor):
         done = retention.reinstate(service.ledger, document_id, reason, actor=actor)
     emit(done, as_json, f"Reinstated {document_id}.")
 
 
-def hold(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) -> None:
+def hold(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = False) -> None:
     """Place a legal hold, under which a document cannot be erased."""
     with o.open_for_writing() as (service, actor):
         placed = retention.place_hold(service.ledger, document_id, reason, actor=actor)
@@ -33,7 +33,7 @@ def hold(document_id: o.DocumentId, reason: o.Why, as_json: o.AsJson = False) ->
 
 def release(
     document_id: o.DocumentId,
-    reason: o.Why,
+    reason: o.Reason,
     hold_id: Annotated[str | None, Argument(help="Needed if there are several.")] = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -61,9 +61,9 @@ def erase(
         )
     emit(done, as_json, f"Erased {document_id}.")
     if not done.scrubbed:
-        remark("Its bytes stay in PostgreSQL's files until you run `onrecord scrub`.")
+        print_note("Its bytes stay in PostgreSQL's files until you run `onrecord scrub`.")
     if done.other_copies:
-        remark(f"The same file is also on record as {', '.join(done.other_copies)}.")
+        print_note(f"The same file is also on record as {', '.join(done.other_copies)}.")
 
 
 def scrub(as_json: o.AsJson = False) -> None:

@@ -1,4 +1,4 @@
-"""Commands by which a person changes a conclusion, or acts on it."""
+"""Commands for corrections, approvals, promotions and decisions."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from app.cli.render.output import emit
 from app.records.documents import decisions, review
 from app.state.search import parse_pairs
 
-Seen = Annotated[
+SeenRevision = Annotated[
     int | None, Option("--revision", help="The revision you saw. Refused if it has changed since.")
 ]
 
@@ -25,9 +25,9 @@ def correct(
             help="total=33.90, items.2.amount=5.00, or a JSON list or row. FIELD= means absent.",
         ),
     ],
-    reason: o.Why,
-    revision: Seen = None,
-    extractor: o.Which = None,
+    reason: o.Reason,
+    revision: SeenRevision = None,
+    extractor: o.WhichExtractor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Put your value in place of the model's. It survives re-extraction."""
@@ -48,9 +48,9 @@ def correct(
 
 def approve(
     document_id: o.DocumentId,
-    reason: o.Why,
-    revision: Seen = None,
-    extractor: o.Which = None,
+    reason: o.Reason,
+    revision: SeenRevision = None,
+    extractor: o.WhichExtractor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Accept a conclusion as it stands."""
@@ -63,7 +63,7 @@ def approve(
 
 def promote(
     extraction_id: Annotated[str, Argument(metavar="EXTRACTION_ID")],
-    reason: o.Why,
+    reason: o.Reason,
     as_json: o.AsJson = False,
 ) -> None:
     """Make a candidate current, or an earlier extraction current again."""
@@ -78,7 +78,7 @@ def decide(
     revision: Annotated[
         int | None, Option(help="The revision you acted on, if not the latest.")
     ] = None,
-    extractor: o.Which = None,
+    extractor: o.WhichExtractor = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Record that you acted on a conclusion."""

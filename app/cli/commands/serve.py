@@ -1,4 +1,4 @@
-"""Commands that stay up."""
+"""The long-running commands: `serve` and `worker`."""
 
 import asyncio
 import gc
@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from app.cli import options as o
-from app.cli.render.output import err, remark
+from app.cli.render.output import err, print_note
 from app.logs import configure_logs
 from app.state.catalog import list_keys
 from app.state.subscription import POLL_SECONDS, EventSubscription
@@ -36,7 +36,7 @@ def serve(
             err.print("Every request needs an API key, and there is none yet. Make one with:")
             err.print("  onrecord keys create --role admin")
         if not service.sign():
-            remark(
+            print_note(
                 "This home has no signing key, so checkpoints and proofs are another host's job."
             )
         if not no_engine:
@@ -44,10 +44,10 @@ def serve(
             lower_engine_priority()
         site = Site(service, with_engine=not no_engine)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-        # Otherwise every few large pages, a request waits while all that is loaded is looked over.
+        # Keeps start-up objects out of full garbage collections, which would stall requests.
         gc.freeze()
         listener.listen()
-        remark(f"The console is at {address} and the API is described at {address}/docs")
+        print_note(f"The console is at {address} and the API is described at {address}/docs")
         site.run(listener)
 
 
@@ -58,7 +58,7 @@ def worker() -> None:
         received: list[int] = []
         for signal_ in SIGNALS:
             signal.signal(signal_, lambda number, _: received.append(number))
-        async with service.running(
+        async with service.background_tasks(
             EventSubscription(service.ledger), with_engine=True, may_make_key=False
         ):
             while service.engine.is_alive and not received:
@@ -69,7 +69,7 @@ def worker() -> None:
     with o.open_for_reading() as service:
         # A worker may be the first to start, and on any host, so it signs only with a key it finds.
         service.sign(may_make_key=False)
-        remark(f"Working as {service.ready()}")
+        print_note(f"Working as {service.ready()}")
         asyncio.run(work(service))
         service.sign(may_make_key=False)
         if not service.engine.is_alive:
@@ -78,7 +78,7 @@ def worker() -> None:
 
 
 def _exit_cleanly_on_signals() -> None:
-    """uvicorn raises a signal again once it has stopped, when a last checkpoint is still due."""
+    """uvicorn re-raises the signal after it stops, which would skip the last checkpoint."""
     for signal_ in SIGNALS:
         signal.signal(signal_, lambda *_: sys.exit(0))
 

@@ -1,4 +1,4 @@
-"""Axes, lines and dots, as an SVG picture."""
+"""A minimal SVG chart: axes, lines, dots and bars."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -16,7 +16,7 @@ Point = tuple[float, float]
 class Axis:
     title: str
     ticks: Sequence[float]
-    """The first and the last are its ends."""
+    """The first and last ticks are the ends of the axis."""
     pattern: str = "g"
     is_log: bool = False
 
@@ -26,25 +26,25 @@ class Axis:
         return (scale(value) - low) / (high - low)
 
 
-def ticks_to(most: float) -> list[float]:
-    """From 0 in round steps, as far as it takes."""
-    power = 10.0 ** math.floor(math.log10(most / 5))
-    step = next(power * factor for factor in (1, 2, 5, 10) if 6 * power * factor >= most)
-    return [step * index for index in range(math.ceil(round(most / step, 9)) + 1)]
+def ticks_to(maximum: float) -> list[float]:
+    """Ticks from 0, in round steps, that reach at least `maximum`."""
+    power = 10.0 ** math.floor(math.log10(maximum / 5))
+    step = next(power * factor for factor in (1, 2, 5, 10) if 6 * power * factor >= maximum)
+    return [step * index for index in range(math.ceil(round(maximum / step, 9)) + 1)]
 
 
 class Chart:
-    def __init__(self, across: Axis, up: Axis) -> None:
-        self._across, self._up = across, up
+    def __init__(self, x_axis: Axis, y_axis: Axis) -> None:
+        self._x_axis, self._y_axis = x_axis, y_axis
         self._shapes = [f'<rect width="{WIDTH}" height="{HEIGHT}" fill="white"/>']
         self._keys = 0
-        for tick in up.ticks:
+        for tick in y_axis.ticks:
             self._shapes.append(f'<path d="M{LEFT} {self._y(tick)}H{RIGHT}" stroke="{FAINT}"/>')
-            self._text(LEFT - 8, self._y(tick) + 4, format(tick, up.pattern), "end")
-        for tick in across.ticks:
-            self._text(self._x(tick), BOTTOM + 18, format(tick, across.pattern), "middle")
-        self._text(LEFT, TOP - 14, up.title, "start")
-        self._text((LEFT + RIGHT) / 2, BOTTOM + 40, across.title, "middle")
+            self._text(LEFT - 8, self._y(tick) + 4, format(tick, y_axis.pattern), "end")
+        for tick in x_axis.ticks:
+            self._text(self._x(tick), BOTTOM + 18, format(tick, x_axis.pattern), "middle")
+        self._text(LEFT, TOP - 14, y_axis.title, "start")
+        self._text((LEFT + RIGHT) / 2, BOTTOM + 40, x_axis.title, "middle")
 
     def line(self, points: Iterable[Point], colour: str = BLUE, *, dashed: bool = False) -> None:
         path = " ".join(f"{self._x(x)},{self._y(y)}" for x, y in points)
@@ -63,12 +63,12 @@ class Chart:
         self._shapes.append(f'<path d="{path}" fill="{colour}" stroke="white"/>')
 
     def label(self, at: Point, words: str, anchor: str = "start") -> None:
-        """Just above a point, and clear of it."""
+        """Writes a label just above and beside a point."""
         beside = 8 if anchor == "start" else -8
         self._text(self._x(at[0]) + beside, self._y(at[1]) - 8, words, anchor)
 
     def key(self, words: str, colour: str = INK) -> None:
-        """The next line of a legend, in the upper right corner."""
+        """Adds a line to the legend in the upper right corner."""
         self._keys += 1
         self._text(RIGHT - 4, TOP + 18 * self._keys, words, "end", colour)
 
@@ -79,10 +79,10 @@ class Chart:
         )
 
     def _x(self, value: float) -> float:
-        return round(LEFT + self._across.share(value) * (RIGHT - LEFT), 1)
+        return round(LEFT + self._x_axis.share(value) * (RIGHT - LEFT), 1)
 
     def _y(self, value: float) -> float:
-        return round(BOTTOM - self._up.share(value) * (BOTTOM - TOP), 1)
+        return round(BOTTOM - self._y_axis.share(value) * (BOTTOM - TOP), 1)
 
     def _text(self, x: float, y: float, words: str, anchor: str, colour: str = INK) -> None:
         self._shapes.append(

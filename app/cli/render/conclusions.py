@@ -14,7 +14,7 @@ from app.audit.explain.explanation import (
     Happening,
 )
 from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, headline
-from app.cli.render.output import count, moment, status, table, text
+from app.cli.render.output import count, format_time, status, table, text
 from app.state.changes import DecisionView, display_field, leaf_fields
 from app.state.views import ConclusionView
 
@@ -115,7 +115,7 @@ def show_answer(answer: FieldAccount) -> Group:
 
 
 def show_fragility(found: Fragility, *, every_field: bool = False) -> Group:
-    """By default, only the fields that have a knife-edge token."""
+    """Renders fragility; by default only for the fields that have a knife-edge token."""
     rows = [
         (
             text(field.field, "cyan"),
@@ -145,12 +145,17 @@ def _timeline(explanation: Explanation) -> Iterator[tuple[object, ...]]:
     for decision in explanation.decisions:
         details[decision.position].append(describe_decision(decision))
     for event in explanation.events:
-        what = [event.type + _because(event), *details[event.position]]
+        what = [event.type + _reason_suffix(event), *details[event.position]]
         who = event.actor.name or event.actor.id
-        yield text(event.position, "dim"), text(moment(event.time), "dim"), who, "\n".join(what)
+        yield (
+            text(event.position, "dim"),
+            text(format_time(event.time), "dim"),
+            who,
+            "\n".join(what),
+        )
 
 
-def _because(happening: Happening) -> str:
+def _reason_suffix(happening: Happening) -> str:
     return f": “{happening.reason}”" if happening.reason else ""
 
 

@@ -64,7 +64,7 @@ def _repeat(found: Repeat) -> Iterator[RenderableType]:
     )
     yield BLANK
     if found.bound is not None:
-        yield _sameness(found.bound, has_traces=bool(found.distinct_traces))
+        yield _no_difference_note(found.bound, has_traces=bool(found.distinct_traces))
     elif found.distinct_completions == 1:
         yield text("The text held, but the logits moved: a nearer tie would flip.", "yellow")
     else:
@@ -78,7 +78,7 @@ def _repeat(found: Repeat) -> Iterator[RenderableType]:
     yield indented(_facts({order: f"{getattr(sums, order):.7f}" for order in orders}))
 
 
-def _sameness(bound: float, *, has_traces: bool) -> Text:
+def _no_difference_note(bound: float, *, has_traces: bool) -> Text:
     seen = "Nothing differed" if has_traces else "No text differed, and no logits were reported"
     if bound == 1:
         return text(f"{seen}, but so few runs prove nothing. Ask for more with --runs.", "yellow")

@@ -1,4 +1,4 @@
-"""Results go to stdout, for people or as JSON lines. Progress and errors go to stderr."""
+"""Terminal output: results to stdout, as text or JSON lines; progress and errors to stderr."""
 
 import json
 import sys
@@ -35,7 +35,7 @@ STYLES = {
 
 
 def text(words: object, style: str = "") -> Text:
-    """Control characters become escapes, so that a document cannot command the terminal."""
+    """Styled text with control characters escaped, so that a document cannot drive the terminal."""
     return Text(show_controls(replace_surrogates("" if words is None else str(words))), style)
 
 
@@ -47,18 +47,18 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def moment(time: str | None) -> str:
+def format_time(time: str | None) -> str:
     return f"{time[:10]} {time[11:19]}" if time else ""
 
 
-def say(*pieces: str | Text) -> None:
-    """One line, never wrapped, so that ids and commands can be copied whole."""
+def print_line(*pieces: str | Text) -> None:
+    """Prints one line, never wrapped, so that ids and commands can be copied whole."""
     out.print(
         Text.assemble(*(text(p) if isinstance(p, str) else p for p in pieces)), soft_wrap=True
     )
 
 
-def remark(words: str) -> None:
+def print_note(words: str) -> None:
     err.print(text(words, "dim"), soft_wrap=True)
 
 
@@ -82,7 +82,7 @@ def emit(value: M, as_json: bool, show: Callable[[M], RenderableType] | str) -> 
     if as_json:
         print_json(value)
     elif isinstance(show, str):
-        say(show)
+        print_line(show)
     else:
         out.print(show(value))
 
@@ -97,7 +97,7 @@ def emit_table(
         out.print(table(rows, *headings))
 
 
-def report(error: OnrecordError, as_json: bool, **about: JsonValue) -> None:
+def print_error(error: OnrecordError, as_json: bool, **about: JsonValue) -> None:
     detail = replace_surrogates(error.detail)
     if as_json:
         where = {"position": error.position} if hasattr(error, "position") else {}

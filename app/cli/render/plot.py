@@ -1,4 +1,4 @@
-"""The pictures that `eval` and the lab draw."""
+"""The SVG plots of `eval` and the lab."""
 
 from __future__ import annotations
 

@@ -6,15 +6,18 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from app.api.routes.ingestion import send_document
-from app.api.routes.proofs import MAX_POSITION
-from app.api.routes.search import Wanted, export_conclusions
+from app.audit.search.export import Format
 from app.audit.search.latest import newest_first
 from app.console.rendering import page
-from app.http.access import TheServer
-from app.http.paging import take_page
+from app.http.access import ServerDep, ServiceDep, Writer
+from app.http.downloads import export_download
+from app.http.filters import AsOf, SearchFilter
+from app.http.ingestion import receive_document
+from app.http.paging import MAX_POSITION, take_page
+from app.queue.protocol import Job
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.catalog.extractors import available
+from app.records.documents.ingest import ExtractionOptions
 from app.state.catalog import ExtractorView
 from app.state.search import view_matches
 from onrecord.errors import Code, RefusalError
@@ -25,16 +28,33 @@ FILTERS = ("reference", "status", "extractor", "since", "until", "state", "field
 Position = Annotated[int | None, Query(ge=-1, le=MAX_POSITION)]
 
 router = APIRouter(prefix="/console")
-# The API's own handlers, role rules and all, behind the console's gate.
-router.post("/documents", status_code=HTTPStatus.ACCEPTED)(send_document)
-router.get("/export")(export_conclusions)
+
+
+@router.post("/documents", status_code=HTTPStatus.ACCEPTED)
+async def upload_document(
+    request: Request,
+    server: ServerDep,
+    caller: Writer,
+    extractor: str,
+    locale: str | None = None,
+    reference: str | None = None,
+) -> Job:
+    options = ExtractionOptions(extractor, locale)
+    return await receive_document(request, server, caller, options, reference)
+
+
+@router.get("/export")
+def export_conclusions(
+    service: ServiceDep, criteria: SearchFilter, as_of: AsOf = None, format: Format = "jsonl"
+) -> Response:
+    return export_download(service.ledger, criteria, as_of, format)
 
 
 @router.get("/documents")
 def documents_page(
     request: Request,
-    server: TheServer,
-    wanted: Wanted,
+    server: ServerDep,
+    criteria: SearchFilter,
     field: str | None = None,
     equals: str | None = None,
     before: Position = None,
@@ -43,15 +63,15 @@ def documents_page(
     if equals is not None:
         if field is None:
             raise RefusalError(Code.INVALID_REQUEST, f"Choose the field that should be {equals!r}.")
-        wanted = replace(wanted, values={field: equals})
-    found = newest_first(ledger, wanted, PAGE_SIZE + 1, before)
+        criteria = replace(criteria, values={field: equals})
+    found = newest_first(ledger, criteria, PAGE_SIZE + 1, before)
     documents, older = take_page(found, PAGE_SIZE, lambda last: str(last.received.position))
     extractors = available(ledger)
     in_service = {each.name: each for each in extractors if not each.retired}
     return page(
         request,
         "documents.html",
-        documents=list(view_matches(ledger, documents, wanted)),
+        documents=list(view_matches(ledger, documents, criteria)),
         query={
             name: request.query_params[name] for name in FILTERS if name in request.query_params
         },

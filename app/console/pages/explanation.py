@@ -1,23 +1,25 @@
-"""The page that says what was concluded and why, and what its buttons do."""
+"""The document page: its explanation, downloads, replay, proof check and re-extraction."""
 
 from itertools import pairwise
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
+from starlette.concurrency import run_in_threadpool
 
-from app.api.routes.audit import get_bundle, replay_extraction
-from app.api.routes.documents import get_file
-from app.api.routes.ingestion import Reextraction, reextract_document
+from app.audit.compare import replay
 from app.audit.compare.diff import Diff, diff
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
 from app.console.rendering import page, redirect, render
 from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.console.view_models.tokens import NEAR_TIE, tokens
-from app.http.access import Auditor, TheServer, TheService, VisibleDocument, Writer
+from app.http.access import Auditor, ServerDep, ServiceDep, VisibleDocument, Writer
+from app.http.downloads import Download, file_download
+from app.http.ingestion import resolve_model
 from app.reading.read import draw_page
 from app.reading.result import Reading
+from app.records.documents.ingest import ExtractionOptions, reextract
 from app.state.record import require_content
 from ledger.format.contents import Contents
 from ledger.store.ledger import Ledger
@@ -26,51 +28,62 @@ from onrecord.errors import Code, RefusalError
 Fraction = Annotated[float, Query(ge=0, le=1)]
 
 router = APIRouter(prefix="/console/documents/{document_id}")
-router.get("/file")(get_file)
-router.get("/bundle")(get_bundle)
 
 
 @router.get("")
 def explanation_page(
     request: Request,
     document: VisibleDocument,
-    service: TheService,
+    service: ServiceDep,
     extractor: str | None = None,
     as_of: str | None = None,
     extraction: str | None = None,
 ) -> Response:
-    dossier = build_view_model(
-        service.ledger, request.scope["caller"], document.id, extractor, as_of
-    )
-    wanted = extraction or dossier.conclusion.extraction_id
-    shown = next((each for each in dossier.extractions if each.extraction_id == wanted), None)
+    view = build_view_model(service.ledger, request.scope["caller"], document.id, extractor, as_of)
+    extraction_id = extraction or view.conclusion.extraction_id
+    shown = next((each for each in view.extractions if each.extraction_id == extraction_id), None)
     if shown is None:
-        raise RefusalError(Code.UNKNOWN_EXTRACTION, f"This page has no extraction {wanted!r}.")
+        raise RefusalError(
+            Code.UNKNOWN_EXTRACTION, f"This page has no extraction {extraction_id!r}."
+        )
     return page(
         request,
         "explanation.html",
-        dossier=dossier,
+        view=view,
         as_of=as_of,
         extraction=shown,
         calls=[(call, list(tokens(call))) for call in shown.calls],
         near_tie=NEAR_TIE,
-        diffs=_diffs(service.ledger, dossier),
+        diffs=_diffs(service.ledger, view),
     )
 
 
-def _diffs(ledger: Ledger, dossier: DocumentViewModel) -> dict[str, Diff]:
-    """Each answered extraction against the one before it."""
+def _diffs(ledger: Ledger, view: DocumentViewModel) -> dict[str, Diff]:
+    """Compares each answered extraction with the one before it."""
     answered = [
         each.extraction_id
-        for each in dossier.extractions
+        for each in view.extractions
         if each.status != "pending"
         and {call.raw_output is not None for call in each.calls if not call.superseded} == {True}
     ]
     return {right: next(diff(ledger, left, right, "values")) for left, right in pairwise(answered)}
 
 
+@router.get("/file")
+def get_file(document: VisibleDocument, service: ServiceDep) -> Response:
+    return file_download(service.ledger, document)
+
+
+@router.get("/bundle")
+def get_bundle(
+    document_id: str, service: ServiceDep, _: Auditor, with_precedents: bool = False
+) -> Response:
+    data = make_bundle(service.ledger, service.signer, document_id, with_precedents=with_precedents)
+    return Download.named(f"{document_id}.zip", data)
+
+
 @router.get("/pages/{number}")
-def get_page_image(document: VisibleDocument, number: int, service: TheService) -> Response:
+def get_page_image(document: VisibleDocument, number: int, service: ServiceDep) -> Response:
     require_content(document)
     file = Contents(service.ledger.parts).require_part(document.received.event.file)
     picture, media_type = draw_page(file.content, number)
@@ -81,38 +94,39 @@ def get_page_image(document: VisibleDocument, number: int, service: TheService) 
 def get_words(
     document: VisibleDocument,
     number: int,
-    service: TheService,
+    service: ServiceDep,
     left: Fraction,
     top: Fraction,
     right: Fraction,
     bottom: Fraction,
 ) -> Response:
-    """What a box drawn on a page image selects."""
+    """The words inside a box drawn on a page image."""
     reading = Contents(service.ledger.parts).require(document.reading, Reading)
     return PlainTextResponse(reading.within(number, (left, top, right, bottom)))
 
 
 @router.post("/replay")
 async def replay_answer(
-    request: Request, extraction: str, service: TheService, caller: Auditor
+    request: Request, extraction: str, service: ServiceDep, _: Auditor
 ) -> Response:
-    replay = await replay_extraction(extraction, service, caller)
-    return render(request, "replay.html", replay=replay)
+    record, stored = await run_in_threadpool(replay.find, service.ledger, extraction)
+    result = await replay.replay(record, stored, service.engines.matching)
+    return render(request, "replay.html", replay=result)
 
 
 @router.post("/proof")
 def check_proof(
-    request: Request, document: VisibleDocument, service: TheService, _: Auditor
+    request: Request, document: VisibleDocument, service: ServiceDep, _: Auditor
 ) -> Response:
-    """Does to the document's bundle what `onrecord verify` would."""
+    """Builds the document's bundle and verifies it, as `onrecord verify` would."""
     bundle = make_bundle(service.ledger, service.signer, document.id)
     verified = verify_bundle(bundle, service.signer.verifier_key())
     return render(request, "proof.html", verified=verified)
 
 
 @router.post("/extractions")
-async def extract_again(
-    document_id: str, extractor: str, server: TheServer, caller: Writer
-) -> Response:
-    await reextract_document(document_id, server, caller, Reextraction(extractor=extractor))
+def extract_again(document_id: str, extractor: str, server: ServerDep, caller: Writer) -> Response:
+    service, options = server.service, ExtractionOptions(extractor, model=resolve_model(server))
+    max_pending = service.settings.max_pending
+    reextract(service.ledger, document_id, options, actor=caller.id, max_pending=max_pending)
     return redirect(f"/console/documents/{document_id}", extractor=extractor)

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
-from app.api.routes.audit import get_impact
-from app.api.routes.documents import Download
+from app.audit.compare.impact import impact
 from app.audit.search.statistics import count_resting_on, ledger_statistics
-from app.console.authenticator import TheForm
+from app.console.authenticator import FormDep
 from app.console.pages.documents import PAGE_SIZE
 from app.console.rendering import page, redirect
-from app.http.access import Admin, Anyone, Auditor, TheService
-from app.http.paging import IdCursor
+from app.http.access import Admin, AnyRole, Auditor, ServiceDep
+from app.http.downloads import Download
+from app.http.paging import IdCursor, take_page
 from app.records.catalog import engines, extractors
 from app.state.catalog import list_engines, list_extractors
 from app.state.record import load_document
@@ -23,7 +23,7 @@ router = APIRouter(prefix="/console/ledger")
 
 
 @router.get("")
-def ledger_page(request: Request, service: TheService, _: Anyone) -> Response:
+def ledger_page(request: Request, service: ServiceDep, _: AnyRole) -> Response:
     ledger = service.ledger
     found = ledger_statistics(ledger, service.signer)
     return page(
@@ -37,48 +37,51 @@ def ledger_page(request: Request, service: TheService, _: Anyone) -> Response:
 
 
 @router.get("/checkpoint")
-def get_checkpoint(service: TheService, _: Anyone) -> Response:
+def get_checkpoint(service: ServiceDep, _: AnyRole) -> Response:
     return Download.named("checkpoint.txt", service.signer.checkpoint().encode())
 
 
 @router.get("/impact")
 def impact_page(
     request: Request,
-    service: TheService,
-    caller: Auditor,
+    service: ServiceDep,
+    _: Auditor,
     model: str | None = None,
     extractor: str | None = None,
     cursor: IdCursor = "",
 ) -> Response:
-    """`model` is what `ModelIdentity.weights` gives."""
+    """Lists what depends on a model (given as `ModelIdentity.weights`) or extractor version."""
     ledger, contents = service.ledger, Contents(service.ledger.parts)
-    ran_it = [each for each in list_engines(ledger) if each.model.weights == model]
+    model_engines = [each for each in list_engines(ledger) if each.model.weights == model]
     versions = [
         each for each in list_extractors(ledger) if f"{each.name}@{each.version}" == extractor
     ]
-    if not (ran_it or versions):
+    if not (model_engines or versions):
         raise RefusalError(Code.UNKNOWN_MODEL, "Choose a model or an extractor on the Ledger page.")
-    found = get_impact(service, caller, model, extractor, cursor, PAGE_SIZE)
+    found = impact(ledger, model=model, extractor=extractor, after=cursor)
+    impacts, next_cursor = take_page(found, PAGE_SIZE, lambda last: last.document_id)
     return page(
         request,
         "impact.html",
-        name=extractor or ran_it[0].model.name,
+        name=extractor or model_engines[0].model.name,
         subject={"model": model, "extractor": extractor},
-        retired=versions[0].retired if versions else ran_it[0].retired,
-        total=count_resting_on(ledger, [extractor] if extractor else [e.engine_id for e in ran_it]),
+        retired=versions[0].retired if versions else model_engines[0].retired,
+        total=count_resting_on(
+            ledger, [extractor] if extractor else [e.engine_id for e in model_engines]
+        ),
         impacts=[
             (view_facts(load_document(ledger, each.document_id), contents, None), each)
-            for each in found.items
+            for each in impacts
         ],
-        next_cursor=found.next_cursor,
+        next_cursor=next_cursor,
     )
 
 
 @router.post("/retirement")
 def retire(
-    service: TheService,
+    service: ServiceDep,
     caller: Admin,
-    form: TheForm,
+    form: FormDep,
     model: str | None = None,
     extractor: str | None = None,
 ) -> Response:

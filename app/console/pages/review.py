@@ -5,21 +5,21 @@ from typing import Literal
 
 from fastapi import APIRouter, Request, Response
 
-from app.console.authenticator import TheForm
+from app.console.authenticator import FormDep
 from app.console.pages.documents import PAGE_SIZE, Position
 from app.console.rendering import page, redirect
 from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.console.view_models.review_form import Draft, carry_over, changes, read_draft
-from app.http.access import Anyone, Reviewer, TheService, VisibleDocument
+from app.http.access import AnyRole, Reviewer, ServiceDep, VisibleDocument
 from app.http.paging import take_page
 from app.records.documents import review
 from app.state.record import require_active
 from app.state.search import Filter, search, view_matches
 from onrecord.errors import Code, RefusalError
 
-# The form shows this where the reason goes, so nobody signs words that they have not seen.
-APPROVAL = "Checked against the document."
-SETTLED = {"approve": "approved", "correct": "corrected"}
+# The form shows this as the placeholder, so the reviewer sees what goes on record.
+DEFAULT_APPROVAL_REASON = "Checked against the document."
+PAST_TENSE = {"approve": "approved", "correct": "corrected"}
 
 Queue = Literal["needs_review", "failed"]
 Done = Literal["approved", "corrected"]
@@ -30,17 +30,17 @@ router = APIRouter(prefix="/console")
 @router.get("/review")
 def queue_page(
     request: Request,
-    service: TheService,
-    _: Anyone,
+    service: ServiceDep,
+    _: AnyRole,
     queue: Queue = "needs_review",
     after: Position = None,
     done: Done | None = None,
 ) -> Response:
-    """Oldest first."""
-    ledger, wanted = service.ledger, Filter(status=queue)
-    found = search(ledger, wanted, ledger.size() - 1, -1 if after is None else after)
+    """Lists the review queue, oldest first."""
+    ledger, criteria = service.ledger, Filter(status=queue)
+    found = search(ledger, criteria, ledger.size() - 1, -1 if after is None else after)
     documents, later = take_page(found, PAGE_SIZE, lambda last: str(last.received.position))
-    views = list(view_matches(ledger, documents, wanted))
+    views = list(view_matches(ledger, documents, criteria))
     return page(
         request, "queue.html", documents=views, queue=queue, after=after, later=later, done=done
     )
@@ -49,16 +49,16 @@ def queue_page(
 @router.get("/documents/{document_id}/review/next")
 def next_in_queue(
     document: VisibleDocument,
-    service: TheService,
+    service: ServiceDep,
     _: Reviewer,
     extractor: str,
     queue: Queue,
     done: Done | None = None,
 ) -> Response:
-    """The item after this one, or the queue itself at its end."""
-    ledger, wanted, here = service.ledger, Filter(status=queue), document.received.position
-    for found in search(ledger, wanted, ledger.size() - 1, here - 1):
-        for name in sorted(each.extractor for each in found.conclusions if wanted.admits(each)):
+    """Redirects to the next item in the queue, or to the queue's page after the last."""
+    ledger, criteria, here = service.ledger, Filter(status=queue), document.received.position
+    for found in search(ledger, criteria, ledger.size() - 1, here - 1):
+        for name in sorted(each.extractor for each in found.conclusions if criteria.admits(each)):
             if (found.received.position, name) > (here, extractor):
                 path = f"/console/documents/{found.id}/review"
                 return redirect(path, extractor=name, queue=queue, done=done)
@@ -69,25 +69,25 @@ def next_in_queue(
 def review_page(
     request: Request,
     document: VisibleDocument,
-    service: TheService,
+    service: ServiceDep,
     _: Reviewer,
     extractor: str | None = None,
     queue: Queue | None = None,
     done: Done | Literal["saved"] | None = None,
 ) -> Response:
-    dossier = build_view_model(service.ledger, request.scope["caller"], document.id, extractor)
-    if not dossier.is_editable:
-        return redirect(dossier.path, extractor=extractor)
-    return _form(request, dossier, Draft(), queue, done=done)
+    view = build_view_model(service.ledger, request.scope["caller"], document.id, extractor)
+    if not view.is_editable:
+        return redirect(view.path, extractor=extractor)
+    return _render_form(request, view, Draft(), queue, done=done)
 
 
 @router.post("/documents/{document_id}/review")
-def settle(
+def submit_review(
     request: Request,
     document: VisibleDocument,
-    service: TheService,
+    service: ServiceDep,
     caller: Reviewer,
-    form: TheForm,
+    form: FormDep,
     extractor: str,
     revision: int,
     queue: Queue | None = None,
@@ -98,9 +98,9 @@ def settle(
     draft = read_draft(form, shown.entries)
     edits = changes(draft, shown.entries)
     try:
-        _require_fit(action, has_edits=bool(edits))
+        _require_matching_action(action, has_edits=bool(edits))
         if edits:
-            now = review.correct(
+            updated = review.correct(
                 ledger,
                 document.id,
                 edits,
@@ -110,24 +110,24 @@ def settle(
                 revision=revision,
             )
         else:
-            why = draft.reason or APPROVAL
-            now = review.approve(
-                ledger, document.id, why, actor=caller.id, extractor=extractor, revision=revision
+            reason = draft.reason or DEFAULT_APPROVAL_REASON
+            updated = review.approve(
+                ledger, document.id, reason, actor=caller.id, extractor=extractor, revision=revision
             )
     except RefusalError as refusal:
-        dossier = build_view_model(ledger, caller, document.id, extractor)
-        kept = carry_over(draft, shown.entries, dossier.entries)
-        return _form(request, dossier, kept, queue, refusal=refusal, seen=revision)
+        view = build_view_model(ledger, caller, document.id, extractor)
+        kept = carry_over(draft, shown.entries, view.entries)
+        return _render_form(request, view, kept, queue, refusal=refusal, seen=revision)
 
     if queue is None:
         return redirect(shown.path, extractor=extractor)
-    if now.status == "needs_review":
+    if updated.status == "needs_review":
         return redirect(f"{shown.path}/review", extractor=extractor, queue=queue, done="saved")
-    done = SETTLED[action]
+    done = PAST_TENSE[action]
     return redirect(f"{shown.path}/review/next", extractor=extractor, queue=queue, done=done)
 
 
-def _require_fit(action: str, *, has_edits: bool) -> None:
+def _require_matching_action(action: str, *, has_edits: bool) -> None:
     if has_edits and action != "correct":
         detail = "You have changed values. Save the correction, or undo them to approve."
         raise RefusalError(Code.INVALID_REQUEST, detail)
@@ -136,9 +136,9 @@ def _require_fit(action: str, *, has_edits: bool) -> None:
         raise RefusalError(Code.INVALID_REQUEST, detail)
 
 
-def _form(
+def _render_form(
     request: Request,
-    dossier: DocumentViewModel,
+    view: DocumentViewModel,
     draft: Draft,
     queue: Queue | None,
     *,
@@ -153,11 +153,11 @@ def _form(
         request,
         "review.html",
         status,
-        dossier=dossier,
+        view=view,
         draft=draft,
         queue=queue,
         done=done,
         refusal=refusal,
-        missed=[each for each in dossier.history if seen is not None and each.position > seen],
-        approval=APPROVAL,
+        missed=[each for each in view.history if seen is not None and each.position > seen],
+        approval=DEFAULT_APPROVAL_REASON,
     )

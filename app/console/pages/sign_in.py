@@ -5,7 +5,7 @@ from http import HTTPStatus
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
-from app.console.authenticator import SIGN_IN_COOKIE, TheForm
+from app.console.authenticator import SIGN_IN_COOKIE, FormDep
 from app.console.rendering import redirect, render
 from app.console.sessions import COOKIE, LIFETIME_HOURS, new_token
 from onrecord.errors import RefusalError
@@ -18,19 +18,19 @@ router = APIRouter()
 @router.get("/")
 def sign_in_page(request: Request, next: str = HOME) -> Response:
     if request.app.state.sessions.find(request.cookies.get(COOKIE, "")):
-        return redirect(_inside(next))
-    return _form(request, next)
+        return redirect(_safe_redirect_path(next))
+    return _render_form(request, next)
 
 
 @router.post("/")
-def sign_in(request: Request, form: TheForm) -> Response:
+def sign_in(request: Request, form: FormDep) -> Response:
     sessions, next_ = request.app.state.sessions, str(form.get("next", HOME))
     try:
         token = sessions.start(str(form.get("key", "")).strip())
     except RefusalError as refusal:
-        return _form(request, next_, refusal.detail)
+        return _render_form(request, next_, refusal.detail)
     sessions.end(request.cookies.get(COOKIE, ""))
-    return _with_cookie(request, redirect(_inside(next_)), COOKIE, token)
+    return _with_cookie(request, redirect(_safe_redirect_path(next_)), COOKIE, token)
 
 
 @router.post("/console/sign-out")
@@ -43,7 +43,7 @@ def sign_out(request: Request) -> Response:
 
 @router.get("/console/token")
 def get_token(request: Request) -> Response:
-    """Lets a form that has outlived its session be sent under the next one."""
+    """The current CSRF token, so that a form opened in an earlier session can still be sent."""
     return PlainTextResponse(request.scope["session"].csrf)
 
 
@@ -52,7 +52,7 @@ def front_page() -> Response:
     return redirect(HOME)
 
 
-def _form(request: Request, next_: str, error: str | None = None) -> Response:
+def _render_form(request: Request, next_: str, error: str | None = None) -> Response:
     csrf = request.cookies.get(SIGN_IN_COOKIE) or new_token()
     status = HTTPStatus.FORBIDDEN if error else HTTPStatus.OK
     response = render(
@@ -61,8 +61,8 @@ def _form(request: Request, next_: str, error: str | None = None) -> Response:
     return _with_cookie(request, response, SIGN_IN_COOKIE, csrf)
 
 
-def _inside(path: str) -> str:
-    """A link to the sign-in page cannot send anyone on to another site."""
+def _safe_redirect_path(path: str) -> str:
+    """Prevents an open redirect: only console paths are followed after sign-in."""
     return path if path.startswith("/console/") else HOME
 
 

@@ -1,7 +1,7 @@
-// What every page has: shortcuts, updates while work is pending, and verdicts shown in place.
+// Shared by every page: keyboard shortcuts, polling while work is pending, and inline results.
 
 const POLL_MILLISECONDS = 1500;
-const BOXES = "input:not([type=checkbox], [type=file]), select";
+const TEXT_INPUTS = "input:not([type=checkbox], [type=file]), select";
 
 const useKeys = document.querySelector("#use-keys");
 if (useKeys) {
@@ -9,9 +9,9 @@ if (useKeys) {
   useKeys.addEventListener("change", () => (localStorage.shortcuts = useKeys.checked ? "on" : "off"));
 }
 
-// A key does what the element that names it in `data-key` does, so it can do nothing more.
+// A shortcut only focuses or clicks the element that names it in `data-key`.
 document.addEventListener("keydown", (event) => {
-  if (event.target.matches(BOXES)) {
+  if (event.target.matches(TEXT_INPUTS)) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
@@ -19,20 +19,20 @@ document.addEventListener("keydown", (event) => {
   if (!useKeys?.checked || isChord) return;
   const key = event.key.toLowerCase();
   const target = document.querySelector(`[data-key="${CSS.escape(key)}"]:not([hidden])`);
-  if (key === "j" || key === "k") step(key === "j" ? 1 : -1);
+  if (key === "j" || key === "k") moveFocus(key === "j" ? 1 : -1);
   else if (!target || event.repeat) return;
-  else if (target.matches(BOXES)) target.focus();
+  else if (target.matches(TEXT_INPUTS)) target.focus();
   else target.click();
   event.preventDefault();
 });
 
-function step(by) {
+function moveFocus(by) {
   const steps = [...document.querySelectorAll("[data-step]")];
   const here = steps.findIndex((each) => each.matches(".chosen, a:focus"));
   const next = steps[here < 0 ? 0 : here + by];
   next?.focus();
-  // In a box, the next key would be typed.
-  if (next?.matches(BOXES)) next.blur();
+  // A focused input would swallow the next shortcut.
+  if (next?.matches(TEXT_INPUTS)) next.blur();
 }
 
 document.querySelector("#unfold")?.addEventListener("click", ({ target }) => {
@@ -66,13 +66,13 @@ document.addEventListener("uploaded", refresh);
 async function poll() {
   const pending = document.querySelector("[data-pending]");
   if (pending && !document.hidden) {
-    await refresh().catch((error) => (pending.textContent = `This page is not up to date. ${why(error)}`));
+    await refresh().catch((error) => (pending.textContent = `This page is not up to date. ${describeError(error)}`));
   }
   setTimeout(poll, POLL_MILLISECONDS);
 }
 setTimeout(poll, POLL_MILLISECONDS);
 
-function why(error) {
+function describeError(error) {
   return error instanceof TypeError ? "The server cannot be reached." : error.message;
 }
 
@@ -90,7 +90,7 @@ for (const form of document.querySelectorAll("form[data-busy]")) {
       const fresh = await load(form.action, { method: "POST", body: new URLSearchParams(new FormData(form)) });
       verdict.replaceChildren(...fresh.querySelector("#verdict").children);
     } catch (error) {
-      verdict.replaceChildren(notice("bad", why(error)));
+      verdict.replaceChildren(notice("bad", describeError(error)));
     }
   });
 }

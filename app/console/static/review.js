@@ -1,4 +1,4 @@
-// The review form: which button applies, new rows, and words of the document as a value.
+// The review form: shows Save or Approve, adds rows, and fills a field from selected words.
 
 const form = document.querySelector("#fields");
 const [reason, correct, approve] = ["#reason", "#correct", "#approve"].map((id) => form.querySelector(id));
@@ -43,7 +43,7 @@ form.addEventListener("click", ({ target }) => {
   }
 });
 
-// Enter goes on to the reason, and from there puts it on record.
+// Enter moves to the reason, and from there submits.
 form.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
   event.preventDefault();
@@ -52,7 +52,7 @@ form.addEventListener("keydown", (event) => {
   else form.requestSubmit(reason.required ? correct : approve);
 });
 
-// A restart ends every session. Sent without one, the form and all its typing would be gone.
+// Check the session first: submitting without one would lose everything typed.
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (isSent) return;
@@ -64,7 +64,7 @@ form.addEventListener("submit", async (event) => {
   form.elements.csrf.value = await response.text();
   form.submit();
 });
-// A long list would not fit the limit on a request's size, and what is left out counts as unchanged.
+// Send only edited values, because a long list would exceed the request size limit.
 form.addEventListener("formdata", ({ formData }) => {
   formData.set("action", action);
   for (const box of form.querySelectorAll("[name^='value:']:not(.edited)")) formData.delete(box.name);
@@ -74,10 +74,10 @@ addEventListener("beforeunload", (event) => isEdited && !isSent && event.prevent
 
 document.querySelector("#edit").addEventListener("click", () => chosen()?.focus());
 form.addEventListener("focusin", ({ target }) => {
-  if (target.dataset.cell) offer(selected.textContent, target);
+  if (target.dataset.cell) showSelection(selected.textContent, target);
 });
 
-function offer(words, box = chosen()) {
+function showSelection(words, box = chosen()) {
   selected.textContent = words.trim().replace(/\s+/g, " ");
   hint.hidden = Boolean(selected.textContent && box?.matches("input"));
   selected.hidden = use.hidden = !hint.hidden;
@@ -88,7 +88,7 @@ use.addEventListener("click", () => {
   const words = selected.textContent;
   getSelection().removeAllRanges();
   sheets.querySelector(".band")?.remove();
-  offer("");
+  showSelection("");
   const box = chosen();
   fill(box, words);
   // A typed point is a decimal point, but a printed one may group thousands.
@@ -100,7 +100,7 @@ use.addEventListener("click", () => {
 document.addEventListener("selectionchange", () => {
   const selection = getSelection();
   const isInside = [selection.anchorNode, selection.focusNode].every((node) => sheets.contains(node));
-  if (isInside && !selection.isCollapsed) offer(selection.toString());
+  if (isInside && !selection.isCollapsed) showSelection(selection.toString());
 });
 
 // On a page image, a dragged box selects the words that it touches. A finger scrolls instead.
@@ -126,7 +126,7 @@ for (const picture of sheets.querySelectorAll(".picture")) {
     picture.onpointerup = async (event) => {
       picture.onpointermove = picture.onpointerup = null;
       const response = await fetch(`${picture.querySelector("img").src}/words?${new URLSearchParams(boxTo(event))}`);
-      offer(response.ok ? await response.text() : "");
+      showSelection(response.ok ? await response.text() : "");
     };
   });
 }

@@ -1,4 +1,4 @@
-// Sends dropped or chosen files one after another, and says how each fared.
+// Uploads dropped or chosen files one at a time, and shows each one's status.
 
 const form = document.querySelector("#upload");
 let queue = Promise.resolve();
@@ -19,7 +19,7 @@ if (form) {
     accept(picker.files);
     picker.value = "";
   });
-  // The whole page takes a drop, or a near miss would open the file in its place.
+  // The whole page accepts drops; otherwise a near miss would make the browser open the file.
   for (const type of ["dragover", "dragleave", "drop"]) {
     document.addEventListener(type, (event) => {
       if (!event.dataTransfer.types.includes("Files")) return;
@@ -34,12 +34,12 @@ function accept(files) {
   waiting.push(...[...files].map((file) => ({ file, row: addRow(file.name) })));
   if (!waiting.length) return;
   if (!form.reportValidity()) {
-    for (const { row } of waiting) tell(row, "", "Waiting for an extractor to be chosen");
+    for (const { row } of waiting) setStatus(row, "", "Waiting for an extractor to be chosen");
     return;
   }
   const query = new URLSearchParams(new FormData(form));
   for (const { file, row } of waiting.splice(0)) {
-    tell(row, "", "Waiting");
+    setStatus(row, "", "Waiting");
     queue = queue.then(() => send(file, row, query));
   }
 }
@@ -51,14 +51,14 @@ function addRow(name) {
   return row;
 }
 
-function tell(row, className, text) {
+function setStatus(row, className, text) {
   row.className = className;
   row.lastChild.textContent = text;
 }
 
 function send(file, row, query) {
   if (file.size > form.dataset.maxBytes) {
-    return tell(row, "refused", "It is over the limit. Split it, or save a smaller copy.");
+    return setStatus(row, "refused", "It is over the limit. Split it, or save a smaller copy.");
   }
   const body = new FormData();
   body.append("file", file);
@@ -68,15 +68,15 @@ function send(file, row, query) {
   request.responseType = "json";
   request.setRequestHeader("X-CSRF-Token", document.querySelector("[name=csrf]").value);
   request.upload.onprogress = ({ loaded, total }) =>
-    tell(row, "", loaded < total ? `Sending, ${Math.floor((100 * loaded) / total)}%` : "Reading");
+    setStatus(row, "", loaded < total ? `Sending, ${Math.floor((100 * loaded) / total)}%` : "Reading");
   return new Promise((resolve) => {
     request.onloadend = () => {
       if (request.status === 202) {
-        tell(row, "stored", "On record");
+        setStatus(row, "stored", "On record");
         document.dispatchEvent(new Event("uploaded"));
       } else {
         const detail = request.response?.detail ?? "It could not be sent. Check the connection, and try again.";
-        tell(row, "refused", `Refused: ${detail.replace(`${file.name}: `, "")}`);
+        setStatus(row, "refused", `Refused: ${detail.replace(`${file.name}: `, "")}`);
       }
       resolve();
     };

@@ -1,4 +1,4 @@
-// Ties each field to its evidence. The server has marked the text, so no offset is counted here.
+// Highlights the chosen field's evidence. The server marks the text, so no offsets are used here.
 
 const viewer = document.querySelector("#viewer");
 const sheets = viewer?.querySelector(".sheets");
@@ -11,11 +11,11 @@ function choose(cell) {
   for (const each of [cell, ...evidence]) each.classList.add("chosen");
   for (const each of all(".likeliest")) each.classList.remove("likeliest");
   for (const each of all(`[data-cites~="${number}"]`)) each.classList.add("likeliest");
-  reveal();
+  scrollToEvidence();
 }
 
 // Scrolls the document alone, and only if the evidence is out of sight.
-function reveal() {
+function scrollToEvidence() {
   const target = sheets?.querySelector(`${viewer.dataset.view === "pages" ? "rect" : "mark"}.likeliest`);
   if (!target) return;
   const [at, frame] = [target.getBoundingClientRect(), sheets.getBoundingClientRect()];
@@ -31,7 +31,7 @@ function reveal() {
 function show(view) {
   viewer.dataset.view = view;
   for (const button of all("[data-show]")) button.ariaPressed = button.dataset.show === view;
-  reveal();
+  scrollToEvidence();
 }
 
 for (const type of ["focusin", "click"]) {
@@ -47,7 +47,7 @@ viewer?.addEventListener("click", ({ target }) => {
     const place = sheets.scrollTop / sheets.scrollHeight;
     target.ariaPressed = target.ariaPressed !== "true";
     sheets.scrollTop = place * sheets.scrollHeight;
-    reveal();
+    scrollToEvidence();
   }
   // In a form, a click in the document is the start of a selection for the field already chosen.
   if (target.dataset.cites && !document.querySelector("form#fields")) {
@@ -58,17 +58,17 @@ viewer?.addEventListener("click", ({ target }) => {
 });
 
 for (const image of all(".picture img")) {
-  const settle = () => {
+  const onSettled = () => {
     if (!image.naturalWidth) {
       document.querySelector("#no-picture").hidden = false;
       return show("text");
     }
-    // Pages still to load are likely to have this shape, which keeps the scrolling true.
+    // Unloaded pages probably have this aspect ratio, which keeps scroll positions stable.
     if (!sheets.style.length) sheets.style.setProperty("--shape", image.naturalWidth / image.naturalHeight);
-    if (image.parentElement.querySelector(".likeliest")) reveal();
+    if (image.parentElement.querySelector(".likeliest")) scrollToEvidence();
   };
-  if (image.complete && image.currentSrc) settle();
-  image.onload = image.onerror = settle;
+  if (image.complete && image.currentSrc) onSettled();
+  image.onload = image.onerror = onSettled;
 }
 
 const tip = Object.assign(document.createElement("div"), { className: "tip", hidden: true, ariaHidden: "true" });

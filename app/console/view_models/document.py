@@ -1,12 +1,12 @@
-"""Everything that the page of one document shows, at one moment."""
+"""The view model of a document's page, as of one ledger position."""
 
 from dataclasses import dataclass
 
 from app.audit.explain.explain import explain
 from app.audit.explain.explanation import Explanation, ExtractionView, RevisionView
-from app.console.view_models.field_table import Entry, cells, lay_out
+from app.console.view_models.field_table import Entry, build_entries, cells
 from app.console.view_models.highlights import MarkedPage, mark
-from app.console.view_models.timeline import Moment, timeline
+from app.console.view_models.timeline import TimelineEntry, timeline
 from app.http.access import SEE_WITHDRAWN
 from app.reading.result import Reading
 from app.records.catalog.principals import Caller
@@ -26,17 +26,17 @@ class DocumentViewModel:
     reading: Reading | None
     pages: list[MarkedPage]
     is_past: bool
-    timeline: list[Moment]
-    """Up to the present, even where the rest shows the past."""
+    timeline: list[TimelineEntry]
+    """Runs up to the present, even when the page shows the past."""
     state: State
-    """At present."""
+    """The document's present state, even when the page shows the past."""
 
     @property
     def path(self) -> str:
         return f"/console/documents/{self.explanation.document_id}"
 
     @property
-    def moment(self) -> Moment:
+    def moment(self) -> TimelineEntry:
         return [m for m in self.timeline if m.happening.position <= self.explanation.position][-1]
 
     @property
@@ -51,7 +51,7 @@ def build_view_model(
     extractor: str | None,
     as_of: str | None = None,
 ) -> DocumentViewModel:
-    """With no extractor named, the document's first."""
+    """Builds the page for one extractor's conclusion; by default the document's first."""
     explanation = explain(
         ledger, document_id, as_of=as_of, with_withdrawn=caller.role in SEE_WITHDRAWN
     )
@@ -67,7 +67,7 @@ def build_view_model(
     conclusion = next(each for each in explanation.conclusions if each.extractor == name)
     extractions = [each for each in explanation.extractions if each.extractor.name == name]
     current = next(each for each in extractions if each.current)
-    entries = lay_out(current.extractor.definition, conclusion, explanation.answers)
+    entries = build_entries(current.extractor.definition, conclusion, explanation.answers)
     reading = record.contents.get(record.document.reading, Reading)
     return DocumentViewModel(
         explanation=explanation,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from app.audit.explain.explanation import FieldAccount
-from app.console.rendering import legible
+from app.console.rendering import replace_controls
 from app.extraction.evidence.given import rows_of
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.state.views import ConclusionView
@@ -26,12 +26,12 @@ class Cell:
 
     @property
     def text(self) -> str:
-        """What stands in its box before anyone types."""
+        """The initial text of its input in the review form."""
         match self.field.value:
             case bool(value):
                 return "yes" if value else "no"
             case str(value):
-                return one_line(legible(value))
+                return one_line(replace_controls(value))
         return ""
 
 
@@ -52,7 +52,7 @@ def one_line(text: str) -> str:
     return " ".join(text.split())
 
 
-def lay_out(
+def build_entries(
     extractor: Extractor, conclusion: ConclusionView, accounts: Sequence[FieldAccount] = ()
 ) -> list[Entry]:
     by_path = {each.field: each for each in accounts if each.extractor == conclusion.extractor}
@@ -82,6 +82,6 @@ def cell_path(spec: FieldSpec, index: int, column: str) -> str:
 
 
 def cells(entries: Sequence[Entry]) -> Iterator[Cell]:
-    """Every single value."""
+    """Yields every scalar value, including those in the rows of lists."""
     for entry in entries:
         yield from (cell for row in entry.rows for cell in row) if entry.is_list else [entry.cell]

@@ -1,4 +1,4 @@
-"""What a reviewer has typed: read from the form, turned into a correction, or shown again."""
+"""Parses the review form into a draft, and turns the draft into a correction."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from ledger.format.fields import Evidence
 
 @dataclass(frozen=True)
 class Draft:
-    """Only what differs from the revision that the form showed."""
+    """A reviewer's unsaved edits to the revision that the form showed."""
 
     values: dict[str, str] = field(default_factory=dict)
-    """By path. An empty one says that the document has no such value."""
+    """New text by field path. Empty text means that the document has no such value."""
     removed: frozenset[str] = frozenset()
-    """The paths of rows."""
+    """The paths of removed rows."""
     added: dict[str, list[dict[str, str]]] = field(default_factory=dict)
     """Each list's new rows. They have no numbers until they are saved."""
     reason: str = ""
@@ -45,7 +45,7 @@ def read_draft(form: FormData, shown: Sequence[Entry]) -> Draft:
 
 
 def changes(draft: Draft, shown: Sequence[Entry]) -> dict[str, JsonValue]:
-    """In the paths that a correction takes."""
+    """Converts a draft to the values by path that `review.correct` takes."""
     found: dict[str, JsonValue] = {
         path: text or None
         for path, text in draft.values.items()
@@ -61,11 +61,13 @@ def changes(draft: Draft, shown: Sequence[Entry]) -> dict[str, JsonValue]:
 
 
 def carry_over(draft: Draft, shown: Sequence[Entry], now: Sequence[Entry]) -> Draft:
-    """The draft on a later revision. An edit never lands on a row other than its own."""
+    """Moves a draft onto a later revision. An edit never lands on a row other than its own."""
     before, after = _rows(shown), _rows(now)
-    uses = Counter(at for row in before.values() for at in _quoted(row))
+    uses = Counter(at for row in before.values() for at in _evidence_of(row))
     shared = {at for at, num_rows in uses.items() if num_rows > 1}
-    moved = {path for path, row in before.items() if not _same(row, after.get(path, ()), shared)}
+    moved = {
+        path for path, row in before.items() if not _is_same_row(row, after.get(path, ()), shared)
+    }
     places = {cell.path for cell in cells(now)} | {entry.cell.path for entry in now}
     values = {p: v for p, v in draft.values.items() if p in places and _row_of(p) not in moved}
     added = {name: rows for name, rows in draft.added.items() if name in places}
@@ -89,12 +91,12 @@ def _row_of(path: str) -> str:
     return ".".join(path.split(".")[:2])
 
 
-def _quoted(row: Sequence[Cell]) -> set[Evidence]:
+def _evidence_of(row: Sequence[Cell]) -> set[Evidence]:
     return {at for cell in row for at in cell.field.evidence[:1]}
 
 
-def _same(before: Sequence[Cell], after: Sequence[Cell], shared: set[Evidence]) -> bool:
-    """The row says the same, or it still quotes a place that no other row quoted."""
+def _is_same_row(before: Sequence[Cell], after: Sequence[Cell], shared: set[Evidence]) -> bool:
+    """True if the row's values are unchanged, or it still cites evidence that was unique to it."""
     if [(cell.path, cell.text) for cell in before] == [(cell.path, cell.text) for cell in after]:
         return True
-    return bool((_quoted(before) - shared) & _quoted(after))
+    return bool((_evidence_of(before) - shared) & _evidence_of(after))

@@ -1,4 +1,4 @@
-"""The moments in a document's life that its page can be moved to."""
+"""The timeline: the events that a document's page can be shown as of."""
 
 from dataclasses import dataclass
 
@@ -26,12 +26,12 @@ TITLES: dict[type[e.Event], str] = {
 
 
 @dataclass(frozen=True)
-class Moment:
+class TimelineEntry:
     title: str
     happening: Happening
 
 
-def timeline(record: DocumentRecord, extractor: str) -> list[Moment]:
+def timeline(record: DocumentRecord, extractor: str) -> list[TimelineEntry]:
     """The document's own events and one extractor's, from that extractor's first request."""
     document, moments = record.document, []
     first = document.by_extractor[extractor].history[0].position
@@ -47,5 +47,5 @@ def timeline(record: DocumentRecord, extractor: str) -> list[Moment]:
             title = TITLES[type(event)]
             if envelope.position == first:
                 title = "Received" if envelope is document.envelopes[2] else "Requested"
-            moments.append(Moment(title, summarise_event(record, envelope)))
+            moments.append(TimelineEntry(title, summarise_event(record, envelope)))
     return moments

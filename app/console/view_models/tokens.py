@@ -1,4 +1,4 @@
-"""A raw output, cut into the steps that wrote it."""
+"""Splits a model's raw output into its tokens."""
 
 import codecs
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ class Token:
 
 
 def tokens(call: CallView) -> Iterator[Token]:
-    """Their texts add up to the raw output. An engine that tells no steps gives none."""
+    """Yields tokens that add up to the raw output; none if the engine reported no steps."""
     output, start = (call.raw_output or "").encode(), 0
     decoder = codecs.getincrementaldecoder("utf-8")("replace")
     steps = call.steps or ()

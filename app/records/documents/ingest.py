@@ -1,7 +1,9 @@
-"""Takes in a document, or asks for another extraction of one. Neither needs a model."""
+"""Stores new documents and requests extractions. Nothing here loads a model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -27,7 +29,7 @@ from projections.document import Document
 
 @dataclass(frozen=True)
 class ExtractionOptions:
-    """What to extract, and how. A re-extraction takes what is None from the current conclusion."""
+    """What to extract, and how. In a re-extraction, None keeps the document's current choice."""
 
     extractor: str | None
     locale: str | None = None
@@ -35,12 +37,19 @@ class ExtractionOptions:
     candidate: bool = False
     bulk: bool = False
 
-    def for_matches(self, document: Document, wanted: Filter) -> list["ExtractionOptions"]:
-        """With no extractor named, each conclusion that a search matched is extracted again."""
-        if self.extractor:
-            return [replace(self, bulk=True)]
-        matched = filter(wanted.admits, document.conclusions)
-        return [replace(self, extractor=each.extractor, bulk=True) for each in matched]
+
+class Target(NamedTuple):
+    """A document to re-extract, and how."""
+
+    document_id: str
+    options: ExtractionOptions
+
+
+class _Request(NamedTuple):
+    """An extraction request that has been validated but not yet appended."""
+
+    event: ExtractionRequested
+    idempotency: Idempotency
 
 
 def require_queue_room(
@@ -55,7 +64,7 @@ def require_queue_room(
 def ingest(
     ledger: Ledger,
     submission: Submission,
-    order: ExtractionOptions,
+    options: ExtractionOptions,
     *,
     actor: str,
     worker: str | None = None,
@@ -63,97 +72,124 @@ def ingest(
     retention_days: int = 0,
 ) -> Job:
     """Stores the file, its text and the request together. When this returns, they are durable."""
-    once = Idempotency(actor, "ingest", idempotency_key)
-    if earlier := once.recall(ledger):
+    idempotency = Idempotency(actor, "ingest", idempotency_key)
+    if earlier := idempotency.recall(ledger):
         document = load_document(ledger, earlier.document_id)
         label = Contents(ledger.parts).require(document.received.event.label, DocumentLabel)
-        # Clients make up a file name for each attempt, so that alone is no different request.
+        # Clients may invent a file name for each attempt, so the name is not compared.
         require_same(dict(label, file_name=None) == dict(submission.label, file_name=None))
-        return _repeated(document, earlier, order)
+        return _original_job(document, earlier, options)
 
-    id_ = new_id("doc")
-    version = extractors.resolve(ledger, order.extractor or "")
-    request = _request(id_, version, order, order.locale)
-    file = Part.new(id_, submission.file)
-    named, text = pack(id_, submission.label), pack(id_, submission.reading)
+    document_id = new_id("doc")
+    version = extractors.resolve(ledger, options.extractor or "")
+    request = _request_event(document_id, version, options, options.locale)
+    file = Part.new(document_id, submission.file)
+    label_part, text = pack(document_id, submission.label), pack(document_id, submission.reading)
     events = [
         DocumentReceived(
-            document_id=id_, file=file.ref, label=named.ref, retention_days=retention_days
+            document_id=document_id,
+            file=file.ref,
+            label=label_part.ref,
+            retention_days=retention_days,
         ),
-        DocumentRead(document_id=id_, reader=submission.reading.reader, reading=text.ref),
+        DocumentRead(document_id=document_id, reader=submission.reading.reader, reading=text.ref),
         request,
     ]
     ledger.append(
         events,
         actor=actor,
-        parts=[file, named, text],
-        also=_enqueuing(ledger, request, once, worker),
+        parts=[file, label_part, text],
+        also=_enqueue_hook(ledger, [_Request(request, idempotency)], worker),
     )
-    return Job(id_, request.extraction_id)
+    return Job(document_id, request.extraction_id)
 
 
-@retrying
+def select_targets(
+    documents: Iterable[Document], criteria: Filter, options: ExtractionOptions
+) -> list[Target]:
+    """The bulk work for a search result: the named extractor, or else each matching conclusion."""
+    return [
+        Target(document.id, replace(options, extractor=extractor, bulk=True))
+        for document in documents
+        for extractor in (
+            [options.extractor]
+            if options.extractor
+            else [each.extractor for each in document.conclusions if criteria.admits(each)]
+        )
+    ]
+
+
 def reextract(
     ledger: Ledger,
     document_id: str,
-    order: ExtractionOptions,
+    options: ExtractionOptions,
     *,
     actor: str,
     worker: str | None = None,
     idempotency_key: str | None = None,
     max_pending: int | None = None,
 ) -> Job:
-    """A new extraction of the stored text. The earlier ones stay as they are."""
-    once = Idempotency(actor, "reextract", idempotency_key)
-    document = load_document(ledger, document_id)
-    if earlier := once.recall(ledger):
-        require_same(earlier.document_id == document_id)
-        return _repeated(document, earlier, order)
-
-    require_active(document)
-    version = extractors.resolve(
-        ledger, order.extractor or pick_conclusion(document, None).extractor
-    )
-    requests = [extraction.request for extraction in document.extractions.values()]
-    # The locale is a fact about the document, so the one that was last given still holds.
-    locale = order.locale or [each for each in requests if not each.candidate][-1].locale
-    request = _request(document_id, version, order, locale)
-    if max_pending is not None:
-        _require_room(ledger, max_pending, bulk=order.bulk)
-    ledger.append(
-        [request],
+    """Requests a new extraction of the stored text. Earlier extractions are kept."""
+    [job] = reextract_page(
+        ledger,
+        [Target(document_id, options)],
         actor=actor,
-        unchanged=document.as_seen,
-        also=_enqueuing(ledger, request, once, worker),
+        worker=worker,
+        idempotency_key=idempotency_key,
+        max_pending=max_pending,
     )
-    return Job(document_id, request.extraction_id)
+    return job
 
 
+@retrying
 def reextract_page(
     ledger: Ledger,
-    orders: Sequence[tuple[str, ExtractionOptions]],
+    targets: Sequence[Target],
     *,
     actor: str,
-    idempotency_key: str | None,
-    max_pending: int,
+    worker: str | None = None,
+    idempotency_key: str | None = None,
+    max_pending: int | None = None,
 ) -> list[Job]:
-    """Takes each (document id, order). A full queue refuses the whole page, never half of it."""
-    return [
-        reextract(
-            ledger,
-            document_id,
-            order,
-            actor=actor,
-            idempotency_key=idempotency_key
-            and f"{idempotency_key} {document_id} {order.extractor}",
-            max_pending=None if number else max_pending,
+    """Requests every target in one transaction. If one is refused, none is stored."""
+    jobs, requests, unchanged = [], [], dict[str, int]()
+    resolve = cache(partial(extractors.resolve, ledger))
+    for document_id, options in targets:
+        key = idempotency_key
+        if key and options.bulk:
+            key = f"{key} {document_id} {options.extractor}"
+        idempotency = Idempotency(actor, "reextract", key)
+        earlier, document = idempotency.recall(ledger), load_document(ledger, document_id)
+        if earlier:
+            require_same(earlier.document_id == document_id)
+            jobs.append(_original_job(document, earlier, options))
+            continue
+        require_active(document)
+        version = resolve(options.extractor or pick_conclusion(document, None).extractor)
+        event = _request_event(
+            document_id, version, options, options.locale or _last_locale(document)
         )
-        for number, (document_id, order) in enumerate(orders)
-    ]
+        requests.append(_Request(event, idempotency))
+        jobs.append(Job(document_id, event.extraction_id))
+        # A document may appear twice, and the first reading of it must still hold.
+        unchanged = document.as_seen | unchanged
+    if requests:
+        events = [each.event for each in requests]
+        if max_pending is not None:
+            _require_room(ledger, max_pending, bulk=events[0].bulk)
+        also = _enqueue_hook(ledger, requests, worker)
+        ledger.append(events, actor=actor, unchanged=unchanged, also=also)
+    return jobs
+
+
+def _last_locale(document: Document) -> str | None:
+    """The locale belongs to the document, so the last one given by a non-candidate still holds."""
+    requests = (extraction.request for extraction in document.extractions.values())
+    return [each for each in requests if not each.candidate][-1].locale
 
 
 def _require_room(ledger: Ledger, max_pending: int, *, bulk: bool) -> None:
-    """Work counts against its own priority and those below, so bulk never locks out uploads."""
+    """Refuses work if the queue is full. Bulk jobs count only against bulk, never uploads."""
     with read_transaction(ledger.database) as connection:
         ahead = queue_of(ledger).count(connection, Priority.BULK if bulk else Priority.LIVE)
     if ahead >= max_pending:
@@ -164,8 +200,8 @@ def _require_room(ledger: Ledger, max_pending: int, *, bulk: bool) -> None:
         )
 
 
-def _request(
-    document_id: str, version: ExtractorVersion, order: ExtractionOptions, locale: str | None
+def _request_event(
+    document_id: str, version: ExtractorVersion, options: ExtractionOptions, locale: str | None
 ) -> ExtractionRequested:
     return ExtractionRequested(
         document_id=document_id,
@@ -173,33 +209,34 @@ def _request(
         extractor=version.name,
         extractor_version=version.version,
         locale=check_locale(locale) if locale else None,
-        model=order.model,
-        candidate=order.candidate,
-        bulk=order.bulk,
+        model=options.model,
+        candidate=options.candidate,
+        bulk=options.bulk,
         rule=RULE,
     )
 
 
-def _enqueuing(
-    ledger: Ledger, request: ExtractionRequested, once: Idempotency, worker: str | None
+def _enqueue_hook(
+    ledger: Ledger, requests: Sequence[_Request], worker: str | None
 ) -> Callable[[Connection], None]:
-    """Runs inside the append, so that a request and its job are stored together or not at all."""
+    """The hook that queues the jobs in the same transaction as their request events."""
     queue = queue_of(ledger)
 
     def enqueue(connection: Connection) -> None:
-        once.remember(connection, request.document_id, request.extraction_id)
-        queue.add(connection, QueuePosition.of(request), worker)
+        for event, idempotency in requests:
+            idempotency.remember(connection, event.document_id, event.extraction_id)
+            queue.add(connection, QueuePosition.of(event), worker)
 
     return enqueue
 
 
-def _repeated(document: Document, earlier: Earlier, order: ExtractionOptions) -> Job:
+def _original_job(document: Document, earlier: Earlier, options: ExtractionOptions) -> Job:
     require_active(document)
     extraction = document.extractions[earlier.created_id]
     request = extraction.request
     require_same(
-        order.extractor in (None, request.extractor, extraction.extractor_version)
-        and (not order.locale or check_locale(order.locale) == request.locale)
-        and (order.model, order.candidate) == (request.model, request.candidate)
+        options.extractor in (None, request.extractor, extraction.extractor_version)
+        and (not options.locale or check_locale(options.locale) == request.locale)
+        and (options.model, options.candidate) == (request.model, request.candidate)
     )
     return Job(document.id, extraction.id)

@@ -22,7 +22,7 @@ CHECKS = [not_a_server_error, content_type_conformance, response_schema_conforma
 LEFT_OUT = {"probe_engine"}
 
 
-class Known:
+class KnownIds:
     """Real ids and names to put among generated input, which would otherwise end at a 404."""
 
     def __init__(self, desk):
@@ -75,7 +75,7 @@ class Known:
 
 
 def test_no_generated_request_is_a_fault_and_every_answer_is_as_described(desk):
-    known, statuses = Known(desk), defaultdict(set)
+    known, statuses = KnownIds(desk), defaultdict(set)
     key = create_key(desk.ledger, "admin", None, actor=desk.actor).key
 
     def fuzz(operation, mode):

@@ -12,8 +12,8 @@ from tests.app.console.conftest import Visitor, send_file, token
 
 EVERYONE = {"writer", "reviewer", "auditor", "admin"}
 ALLOWED = {
-    "send_document extract_again": {"writer"},
-    "review_page settle next_in_queue": {"reviewer"},
+    "upload_document extract_again": {"writer"},
+    "review_page submit_review next_in_queue": {"reviewer"},
     "get_bundle replay_answer check_proof impact_page": {"auditor"},
     "retire": set(),
     "documents_page export_conclusions explanation_page get_file get_page_image get_words "

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from app.audit.verify.bundle import open_bundle
 from app.queue.protocol import Job
 from app.state.search import Filter, search
-from tests.app.console.browsing import beside_playwright, chromium, serving, sign_in
+from tests.app.console.browser import chromium, run_model_in_thread, serving, sign_in
 from tests.app.console.conftest import UNDATED, an_order, rows, send_file
 from tests.app.reading.samples import HEIGHT, WIDTH, column, pdf
 from tests.desk import ANSWER, BILL, TEXT
@@ -25,7 +25,10 @@ def browser():
 def page(browser, desk):
     """Any test fails on a script's error, a breach of the policy or a request to another host."""
     faults = []
-    with serving(beside_playwright(desk)) as address, browser.new_context(base_url=address) as tabs:
+    with (
+        serving(run_model_in_thread(desk)) as address,
+        browser.new_context(base_url=address) as tabs,
+    ):
         tabs.set_default_timeout(PATIENCE_MS)
         page = tabs.new_page()
         page.on("pageerror", faults.append)

@@ -41,7 +41,7 @@ def serving(desk, *, with_engine=False):
             thread.join()
 
 
-def beside_playwright(desk):
+def run_model_in_thread(desk):
     """Playwright keeps an event loop running in this thread, so the model runs in another."""
     run = desk.run
 

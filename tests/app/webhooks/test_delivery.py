@@ -24,7 +24,7 @@ SECRET, NEXT_SECRET, WRONG_SECRET = (
 HANG = 0
 
 
-class Heard(NamedTuple):
+class Delivery(NamedTuple):
     path: str
     headers: dict
     body: bytes
@@ -54,7 +54,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         receiver, body = self.server, self.rfile.read(int(self.headers["Content-Length"]))
         status = receiver.script.pop(0) if receiver.script else receiver.status
-        receiver.heard.append(Heard(self.path, dict(self.headers), body))
+        receiver.heard.append(Delivery(self.path, dict(self.headers), body))
         if status == HANG:
             receiver.released.wait()
             return

@@ -14,8 +14,7 @@ import httpx2
 import pytest
 
 from app import site
-from app.api.routes import ingestion
-from app.http import authenticator, limits
+from app.http import authenticator, ingestion, limits
 from app.records.catalog.principals import create_key
 from tests.app.api.conftest import listening, problem
 from tests.desk import TEXT
@@ -57,7 +56,7 @@ def connect(web):
 
 
 @contextmanager
-def begun(web, kind, length):
+def start_upload(web, kind, length):
     """A request whose headers have been sent, with the first bytes of its body."""
     path, headers, start = BODIES[kind]
     all_ = dict(web.build_request("POST", path, headers=headers).headers)
@@ -76,13 +75,13 @@ def answer(connection):
     return response.status, json.loads(response.read()).get("code")
 
 
-def has_spoken(connection, seconds):
+def has_responded(connection, seconds):
     return bool(select.select([connection], [], [], seconds)[0])
 
 
 def test_a_declared_excess_is_refused_before_it_is_sent(web):
     for kind in BODIES:
-        with begun(web, kind, 200 * MIB) as connection:
+        with start_upload(web, kind, 200 * MIB) as connection:
             assert answer(connection) == (413, "too_large"), kind
 
 
@@ -105,11 +104,11 @@ def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, desk,
 
 
 def test_a_body_that_stalls_or_trickles_is_refused(web, monkeypatch):
-    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(limits, "GRACE_SECONDS", 1)
 
     def refusal(kind, drip):
-        with begun(web, kind, 50_000) as connection:
-            while not has_spoken(connection, 0.3):
+        with start_upload(web, kind, 50_000) as connection:
+            while not has_responded(connection, 0.3):
                 connection.sendall(drip)
             return answer(connection)
 
@@ -119,19 +118,23 @@ def test_a_body_that_stalls_or_trickles_is_refused(web, monkeypatch):
 
 
 def test_neither_a_steady_sender_nor_a_long_wait_is_taken_for_a_stall(web, monkeypatch):
-    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 2)
+    monkeypatch.setattr(limits, "GRACE_SECONDS", 2)
     piece = b"total 9.00\n" * 1000
-    with ThreadPoolExecutor(1) as pool, begun(web, "raw", 1 + 25 * len(piece)) as connection:
+    with ThreadPoolExecutor(1) as pool, start_upload(web, "raw", 1 + 25 * len(piece)) as connection:
         waiting = pool.submit(web.post, f"{UPLOAD}&wait=2.5", content=TEXT)
         for _ in range(25):
-            assert not has_spoken(connection, 0.1)
+            assert not has_responded(connection, 0.1)
             connection.sendall(piece)
         assert answer(connection) == (202, None) and waiting.result().status_code == 202
 
 
 def test_a_connection_that_never_finishes_a_request_is_closed(web, monkeypatch):
-    monkeypatch.setattr(limits, "PATIENCE_SECONDS", 1)
-    with connect(web) as silent, connect(web) as heading, begun(web, "raw", 200 * MIB) as refused:
+    monkeypatch.setattr(limits, "GRACE_SECONDS", 1)
+    with (
+        connect(web) as silent,
+        connect(web) as heading,
+        start_upload(web, "raw", 200 * MIB) as refused,
+    ):
         heading.sendall(b"GET /healthz HTTP/1.1\r\nHost: ")
         assert answer(refused) == (413, "too_large")
         refused.sendall(b"a")
@@ -144,15 +147,15 @@ def test_an_upload_that_a_shutdown_cuts_off_is_told_to_come_back(desk, monkeypat
     headers = {"Authorization": f"Bearer {key}", "Expect": "100-continue"}
     with ExitStack() as stack:
         with listening(desk) as url, httpx2.Client(base_url=url, headers=headers) as web:
-            connection = stack.enter_context(begun(web, "raw", 50_000))
-            assert has_spoken(connection, PATIENCE_SECONDS)
+            connection = stack.enter_context(start_upload(web, "raw", 50_000))
+            assert has_responded(connection, PATIENCE_SECONDS)
         assert answer(connection) == (503, "not_ready")
 
 
 def test_uploads_past_the_room_for_them_are_told_to_come_back(web, monkeypatch):
     monkeypatch.setattr(limits, "MAX_SPOOLED_BYTES", 1000)
     most = b"a" * 600
-    with begun(web, "raw", 2000) as one, begun(web, "raw", 2000) as other:
+    with start_upload(web, "raw", 2000) as one, start_upload(web, "raw", 2000) as other:
         one.sendall(most)
         other.sendall(most)
         # Either may come second. Once it is refused, the first is known to hold the room.

@@ -1,0 +1,37 @@
+"""The query parameters that select documents."""
+
+from typing import Annotated
+
+from fastapi import Depends, Query
+
+from app.http.access import SEE_WITHDRAWN, AnyRole
+from app.state.search import Filter, StateFilter, parse_pairs
+from onrecord.errors import Code, RefusalError
+from projections.conclusion import Status
+
+AsOf = Annotated[
+    str | None, Query(description="A position, a time, or a day (meaning its end), in UTC.")
+]
+
+
+async def _filter(
+    caller: AnyRole,
+    reference: Annotated[str | None, Query(description="As it was given on sending.")] = None,
+    status: Annotated[Status | None, Query(description="Of a conclusion.")] = None,
+    extractor: Annotated[str | None, Query(description="NAME or NAME@VERSION.")] = None,
+    since: Annotated[
+        str | None, Query(description="Received at or after this time or day.")
+    ] = None,
+    until: Annotated[str | None, Query(description="Received at or before it.")] = None,
+    value: Annotated[list[str] | None, Query(description="FIELD=VALUE; may be repeated.")] = None,
+    state: Annotated[StateFilter, Query(description="Of the document.")] = "active",
+) -> Filter:
+    if state in ("withdrawn", "any") and caller.role not in SEE_WITHDRAWN:
+        raise RefusalError(Code.FORBIDDEN, "Only auditors and admins see withdrawn documents.")
+    values = parse_pairs(value or [], "total=33.90")
+    return Filter(
+        reference, status, extractor, since, until, values, state, caller.role in SEE_WITHDRAWN
+    )
+
+
+SearchFilter = Annotated[Filter, Depends(_filter)]

@@ -1,0 +1,1 @@
+from tests.app.api.conftest import client  # noqa: F401

@@ -1,0 +1,38 @@
+from tests.app.api.conftest import Client, figures
+from tests.e2e.conftest import eventually
+
+
+def test_metrics_count_requests_by_route_and_take_no_label_from_a_caller(client):
+    location = client.upload().headers["Location"]
+    client.get(location), client.get("/v1/documents/doc_zz"), client.get("/v1/documents/doc_zzz")
+    client.get("/zz"), client.request("ZZ", "/healthz")
+
+    found, route = figures(client), "/v1/documents/{document_id}"
+    assert found["onrecord_http_requests_total", "GET", route, "200"] == 1
+    assert found["onrecord_http_requests_total", "GET", route, "404"] == 2
+    assert found["onrecord_http_request_duration_seconds_count", "GET", route] == 3
+    assert found["onrecord_http_requests_total", "GET", "other", "404"] == 1
+    assert not any("zz" in str(key[1:]).lower() or "doc_" in str(key) for key in found)
+
+
+def test_metrics_show_the_work_of_other_processes(any_desk):
+    desk = any_desk
+    with Client(desk, with_engine=False) as client:
+        first, second, _ = desk.send(), desk.send(), desk.send()
+        before = figures(client)
+        desk.run(first), desk.run(second, answer="{")
+        eventually(lambda: figures(client)["onrecord_outcomes_total", "failed"] == 1)
+        desk.service.signer.checkpoint()
+        eventually(lambda: figures(client)["onrecord_projection_lag_events"] == 0)
+        after = figures(client)
+    desk.send()
+    stopped = figures(client)
+
+    assert (before["onrecord_queue_depth"], after["onrecord_queue_depth"]) == (3, 1)
+    assert after["onrecord_queue_age_seconds"] > 0
+    assert after["onrecord_outcomes_total", "accepted"] == 1
+    assert after["onrecord_checkpoint_lag_events"] == after["onrecord_checkpoint_lag_seconds"] == 0
+    for work in ("checkpoint", "projection"):
+        assert stopped[f"onrecord_{work}_lag_events"] == 3
+        assert stopped[f"onrecord_{work}_lag_seconds"] > 0
+    assert stopped["onrecord_ledger_events"] == desk.ledger.size()
