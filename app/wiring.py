@@ -61,7 +61,7 @@ class Engines:
 
     def _find(self, info: EngineInfo) -> Engine:
         model = info.model
-        same_engine = replace(self._options, engine=info.engine)
+        same_engine = replace(self._options, engine=info.engine, numerics=info.numerics_version)
         if info.engine == "exact":
             same_engine = replace(same_engine, device="cpu")
         candidates = [replace(same_engine, model=model.name, commit=model.commit)]
@@ -74,7 +74,8 @@ class Engines:
             except InferenceError as error:
                 problems.append(error.detail)
                 continue
-            if found.info.engine == info.engine and same_model(found.info.model, model):
+            code = found.info.engine, found.info.numerics_version
+            if code == (info.engine, info.numerics_version) and same_model(found.info.model, model):
                 return found
         cause = problems[0] if problems else f"The files of {model.name} are not the recorded ones."
         advice = "If the model is elsewhere now, point ONRECORD_MODEL at it."

@@ -1,6 +1,7 @@
 """Opens an engine by name. Importing this module loads no numerical library."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 
 from inference.engine import Capacity, Engine
@@ -24,6 +25,8 @@ DEFAULT_CACHE_MB = 650
 @dataclass(frozen=True)
 class EngineOptions:
     engine: str = "exact"
+    numerics: int | None = None
+    """The numerics version. By default the engine's newest; a replay asks for the recorded one."""
     model: str = DEFAULT_MODEL
     """A hub name or a folder."""
     commit: str | None = None
@@ -46,57 +49,87 @@ class EngineOptions:
 
 def open_engine(options: EngineOptions) -> Engine:
     """Raises InferenceError. The caller closes the engine."""
-    commit = options.commit or PINNED_COMMITS.get(options.model)
+    if options.engine not in IMPLEMENTATIONS:
+        raise InferenceError(
+            Code.UNKNOWN_ENGINE,
+            f"there is no engine named {options.engine!r}. "
+            "Use 'exact', 'vllm', 'torch' or 'openai'.",
+        )
+    versions = IMPLEMENTATIONS[options.engine]
+    numerics = max(versions) if options.numerics is None else options.numerics
+    require_numerics(options.engine, numerics)
     threads = usable_cores() if options.threads is None else options.threads
-    capacity = Capacity(threads=threads, max_batch=options.max_batch)
-    if options.engine == "exact":
-        if options.device != "cpu":
-            raise InferenceError(
-                Code.BAD_OPTIONS,
-                f"the exact engine runs only on the CPU. For {options.device}, use torch.",
-            )
-        from inference.exact.opening import open_exact
+    pinned = replace(options, commit=options.commit or PINNED_COMMITS.get(options.model))
+    return versions[numerics](pinned, Capacity(threads=threads, max_batch=options.max_batch))
 
-        return open_exact(options.model, commit, capacity, options.cache_mb)
-    if options.engine in ("torch", "torch-batched"):
-        if not (find_spec("torch") and find_spec("transformers")):
-            raise InferenceError(
-                Code.UNKNOWN_ENGINE,
-                "the torch engine is not installed. Run: pip install '.[torch]'",
-            )
-        from inference.torch.opening import open_torch
 
-        batched = options.engine == "torch-batched"
-        return open_torch(
-            options.model,
-            commit,
-            capacity,
-            options.device,
-            batched=batched,
-            precision=options.precision,
+def require_numerics(engine: str, version: int) -> None:
+    """Raises InferenceError unless this release implements that engine's numerics version."""
+    if version not in IMPLEMENTATIONS.get(engine, ()):
+        raise InferenceError(
+            Code.UNKNOWN_ENGINE,
+            f"this release has no {engine} engine with numerics {version}. Upgrade onrecord.",
         )
-    if options.engine == "vllm":
-        from inference.vllm.opening import open_vllm
 
-        return open_vllm(
-            options.model,
-            commit,
-            capacity,
-            options.cache_mb,
-            options.device,
-            allow_unguaranteed=options.allow_unguaranteed,
+
+def _open_exact(options: EngineOptions, capacity: Capacity) -> Engine:
+    if options.device != "cpu":
+        raise InferenceError(
+            Code.BAD_OPTIONS,
+            f"the exact engine runs only on the CPU. For {options.device}, use torch.",
         )
-    if options.engine == "openai":
-        if not options.url:
-            raise InferenceError(
-                Code.BAD_OPTIONS,
-                "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1.",
-            )
-        from inference.openai.opening import open_openai
+    from inference.exact.opening import open_exact
 
-        chosen = options.model != DEFAULT_MODEL
-        return open_openai(options.url, options.key, options.model, capacity, chosen=chosen)
-    raise InferenceError(
-        Code.UNKNOWN_ENGINE,
-        f"there is no engine named {options.engine!r}. Use 'exact', 'vllm', 'torch' or 'openai'.",
+    return open_exact(options.model, options.commit, capacity, options.cache_mb)
+
+
+def _open_torch(options: EngineOptions, capacity: Capacity) -> Engine:
+    if not (find_spec("torch") and find_spec("transformers")):
+        raise InferenceError(
+            Code.UNKNOWN_ENGINE, "the torch engine is not installed. Run: pip install '.[torch]'"
+        )
+    from inference.torch.opening import open_torch
+
+    return open_torch(
+        options.model,
+        options.commit,
+        capacity,
+        options.device,
+        batched=options.engine == "torch-batched",
+        precision=options.precision,
     )
+
+
+def _open_vllm(options: EngineOptions, capacity: Capacity) -> Engine:
+    from inference.vllm.opening import open_vllm
+
+    return open_vllm(
+        options.model,
+        options.commit,
+        capacity,
+        options.cache_mb,
+        options.device,
+        allow_unguaranteed=options.allow_unguaranteed,
+    )
+
+
+def _open_openai(options: EngineOptions, capacity: Capacity) -> Engine:
+    if not options.url:
+        raise InferenceError(
+            Code.BAD_OPTIONS,
+            "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1.",
+        )
+    from inference.openai.opening import open_openai
+
+    chosen = options.model != DEFAULT_MODEL
+    return open_openai(options.url, options.key, options.model, capacity, chosen=chosen)
+
+
+IMPLEMENTATIONS: dict[str, dict[int, Callable[[EngineOptions, Capacity], Engine]]] = {
+    "exact": {1: _open_exact},
+    "torch": {1: _open_torch},
+    "torch-batched": {1: _open_torch},
+    "vllm": {1: _open_vllm},
+    "openai": {0: _open_openai},  # The arithmetic is the server's.
+}
+"""By engine name and numerics version. No entry is ever removed: stored answers replay on it."""
