@@ -15,7 +15,7 @@ MAX_LABELS_BYTES = 2**30
 
 
 @dataclass(frozen=True)
-class LabelledDocument:
+class Sample:
     id: str
     text: str
     gold: Gold
@@ -24,7 +24,7 @@ class LabelledDocument:
         return read_submission(self.text.encode(), file_name=self.id, charset="utf-8")
 
 
-def read_labels(path: Path, field_names: tuple[str, ...]) -> list[LabelledDocument]:
+def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Sample]:
     data = read_file(path, Code.INVALID_REQUEST, MAX_LABELS_BYTES)
     # Only \n ends a line: JSON strings may hold the other line separators unescaped.
     lines = enumerate(decode(data).text.split("\n"), 1)
@@ -39,14 +39,14 @@ def read_labels(path: Path, field_names: tuple[str, ...]) -> list[LabelledDocume
     return found
 
 
-def _parse(line: str, where: str, number: int) -> LabelledDocument:
+def _parse(line: str, where: str, number: int) -> Sample:
     try:
         entry = json.loads(replace_surrogates(json.dumps(json.loads(line), ensure_ascii=False)))
     except (ValueError, RecursionError) as error:
         raise RefusalError(Code.INVALID_REQUEST, f"{where} is not JSON: {error}.") from None
     match entry:
         case {"text": str(text), "gold": dict(gold)}:
-            return LabelledDocument(str(entry.get("id", number)), text, gold)
+            return Sample(str(entry.get("id", number)), text, gold)
     raise RefusalError(
         Code.INVALID_REQUEST, f'{where} must be like {{"id": "1", "text": "...", "gold": {{...}}}}.'
     )

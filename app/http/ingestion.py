@@ -8,11 +8,7 @@ from app.http.uploads import Upload, receive_upload
 from app.queue.protocol import Job
 from app.records.catalog import engines
 from app.records.catalog.principals import Caller
-from app.records.documents.ingest import (
-    ExtractionOptions,
-    ingest,
-    require_queue_room,
-)
+from app.records.documents.ingest import ExtractionOptions, ingest, require_queue_room
 from app.records.documents.submission import read_submission
 from app.state.catalog import find_model
 from ledger.format.events import ENGINES

@@ -26,7 +26,7 @@ def installed(tmp_path, monkeypatch):
     return Installation(tmp_path, SMALL_MODEL)
 
 
-def live_through(installed):
+def run_lifecycle(installed):
     """Takes a receipt from extraction to erasure, and gives its fields and its extraction."""
     [conclusion] = installed.json("extract", RECEIPT, "--extractor", "receipt", "--locale", "en_GB")
     document_id, fields = conclusion["document_id"], conclusion["fields"]
@@ -45,7 +45,7 @@ def test_in_this_process_it_runs_on_a_cpu_only_if_allowed_and_then_promises_noth
     installed.env["ONRECORD_ENGINE"] = "vllm"
     assert "ONRECORD_ALLOW_UNGUARANTEED" in installed.run("probe", status=2).stderr
     installed.env["ONRECORD_ALLOW_UNGUARANTEED"] = "true"
-    fields, extraction = live_through(installed)
+    fields, extraction = run_lifecycle(installed)
     assert (fields["date"]["value"], fields["total"]["value"]) == ("2026-04-03", "14.50")
     assert extraction["calls"][0]["guarantee"] == "none"
     assert extraction["engine"]["backend"].startswith("cpu, float32, CPU_ATTN attention, not batch")
@@ -64,7 +64,7 @@ def test_as_a_server_it_enforces_the_grammar(installed, tiny):
             eventually(lambda: server.poll() or is_ready(f"http://127.0.0.1:{port}/health"))
             installed.env |= {"ONRECORD_ENGINE": "openai", "ONRECORD_MODEL": str(tiny)}
             installed.env["ONRECORD_ENGINE_URL"] = f"http://127.0.0.1:{port}/v1"
-            _, extraction = live_through(installed)
+            _, extraction = run_lifecycle(installed)
         finally:
             server.terminate()
     assert extraction["engine"]["backend"] == "vllm, grammar enforced, top 20 logprobs"

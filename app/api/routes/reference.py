@@ -2,7 +2,7 @@
 
 from importlib.resources import files
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 
 PAGE = """<!doctype html>
@@ -36,14 +36,7 @@ async def reference_script() -> Response:
 
 
 @router.get("/swagger-ui.css")
-async def swagger_style() -> Response:
-    return _packaged("swagger-ui.css")
-
-
 @router.get("/swagger-ui-bundle.js")
-async def swagger_script() -> Response:
-    return _packaged("swagger-ui-bundle.js")
-
-
-def _packaged(name: str) -> Response:
+async def swagger_file(request: Request) -> Response:
+    name = request.scope["route"].path.rpartition("/")[2]
     return FileResponse(str(files("fastapi_offline") / "static" / name))

@@ -13,7 +13,7 @@ from typer import Argument, Exit, Option
 from app.cli import options as o
 from app.cli.commands.extract import Item, run_all
 from app.cli.files import atomic_write
-from app.cli.labels import LabelledDocument, read_labels
+from app.cli.labels import Sample, read_labels
 from app.cli.render.output import (
     count,
     out,
@@ -97,9 +97,7 @@ def _definition(name_or_file: str) -> Extractor:
     return max(named, key=lambda x: (not x.retired, not x.candidate, x.version)).definition
 
 
-def _precedents(
-    path: Path, extractor: Extractor, documents: list[LabelledDocument]
-) -> list[LabelledDocument]:
+def _precedents(path: Path, extractor: Extractor, documents: list[Sample]) -> list[Sample]:
     if not extractor.precedents:
         raise RefusalError(
             Code.INVALID_REQUEST,
@@ -116,9 +114,7 @@ def _precedents(
     return kept
 
 
-def _load(
-    service: Service, examples: list[LabelledDocument], options: ExtractionOptions, actor: str
-) -> None:
+def _load(service: Service, examples: list[Sample], options: ExtractionOptions, actor: str) -> None:
     with progress() as bar:
         for example in bar.track(examples, description="Loading precedents"):
             job = ingest(service.ledger, example.submit(), options, actor=actor)
@@ -126,17 +122,13 @@ def _load(
 
 
 def _extract(
-    service: Service,
-    documents: list[LabelledDocument],
-    options: ExtractionOptions,
-    actor: str,
-    as_json: bool,
+    service: Service, documents: list[Sample], options: ExtractionOptions, actor: str, as_json: bool
 ) -> list[scoring.Item]:
     """A document that is refused or fails has no fields, and so counts as wrong."""
     ledger = service.ledger
     items: list[scoring.Item] = []
 
-    def request(document: LabelledDocument) -> Job:
+    def request(document: Sample) -> Job:
         return ingest(ledger, document.submit(), options, actor=actor, worker=service.ready())
 
     def collect(item: Item, outcome: Job | RefusalError) -> None:

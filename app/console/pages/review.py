@@ -146,13 +146,10 @@ def _render_form(
     refusal: RefusalError | None = None,
     seen: int | None = None,
 ) -> Response:
-    status = HTTPStatus.OK
-    if refusal:
-        status = refusal.code.status
     return page(
         request,
         "review.html",
-        status,
+        refusal.code.status if refusal else HTTPStatus.OK,
         view=view,
         draft=draft,
         queue=queue,

@@ -50,7 +50,7 @@ def listening(desk, with_engine=False):
             thread.join()
 
 
-def figures(client):
+def scrape_metrics(client):
     """The metrics, each by its name, or by its name and its labels' values."""
     families = text_string_to_metric_families(client.get("/metrics").raise_for_status().text)
     return {

@@ -84,7 +84,7 @@ def test_a_field_lights_its_evidence_even_after_characters_that_take_two_units(p
     expect(page.get_by_text("total is 9.00, because")).to_be_visible()
 
 
-def test_the_workings_show_the_stored_output_its_near_ties_and_the_prompt(page, desk):
+def test_the_model_calls_show_the_stored_output_its_near_ties_and_the_prompt(page, desk):
     document_id = desk.extract(answer=None)
     (call,) = desk.explain(document_id).extractions[0].calls
     ties = [step for step in call.steps if step.runner_up and step.margin < 1]

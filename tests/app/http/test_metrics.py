@@ -1,4 +1,4 @@
-from tests.app.api.conftest import Client, figures
+from tests.app.api.conftest import Client, scrape_metrics
 from tests.e2e.conftest import eventually
 
 
@@ -7,7 +7,7 @@ def test_metrics_count_requests_by_route_and_take_no_label_from_a_caller(client)
     client.get(location), client.get("/v1/documents/doc_zz"), client.get("/v1/documents/doc_zzz")
     client.get("/zz"), client.request("ZZ", "/healthz")
 
-    found, route = figures(client), "/v1/documents/{document_id}"
+    found, route = scrape_metrics(client), "/v1/documents/{document_id}"
     assert found["onrecord_http_requests_total", "GET", route, "200"] == 1
     assert found["onrecord_http_requests_total", "GET", route, "404"] == 2
     assert found["onrecord_http_request_duration_seconds_count", "GET", route] == 3
@@ -19,14 +19,14 @@ def test_metrics_show_the_work_of_other_processes(any_desk):
     desk = any_desk
     with Client(desk, with_engine=False) as client:
         first, second, _ = desk.send(), desk.send(), desk.send()
-        before = figures(client)
+        before = scrape_metrics(client)
         desk.run(first), desk.run(second, answer="{")
-        eventually(lambda: figures(client)["onrecord_outcomes_total", "failed"] == 1)
+        eventually(lambda: scrape_metrics(client)["onrecord_outcomes_total", "failed"] == 1)
         desk.service.signer.checkpoint()
-        eventually(lambda: figures(client)["onrecord_projection_lag_events"] == 0)
-        after = figures(client)
+        eventually(lambda: scrape_metrics(client)["onrecord_projection_lag_events"] == 0)
+        after = scrape_metrics(client)
     desk.send()
-    stopped = figures(client)
+    stopped = scrape_metrics(client)
 
     assert (before["onrecord_queue_depth"], after["onrecord_queue_depth"]) == (3, 1)
     assert after["onrecord_queue_age_seconds"] > 0

@@ -14,7 +14,7 @@ from app.records.documents import retention, review
 from app.settings import Settings
 from app.webhooks import cursors, sender
 from app.webhooks.destinations import read_destinations
-from tests.app.api.conftest import Client, figures
+from tests.app.api.conftest import Client, scrape_metrics
 from tests.desk import ANSWER, refused
 from tests.e2e.conftest import eventually
 
@@ -174,7 +174,7 @@ def test_a_dead_destination_holds_up_no_other_and_hears_all_after_a_restart(desk
         live.wait_for(ids[1])
         dead.wait_for(ids[0])
         undelivered = desk.head - desk.conclusion(ids[0]).revision + 1
-        assert figures(client)["onrecord_webhook_lag_events", "dead"] >= undelivered
+        assert scrape_metrics(client)["onrecord_webhook_lag_events", "dead"] >= undelivered
         assert "hush" not in client.get("/metrics").text + str(cursors.positions(desk.ledger))
     ids.append(desk.extract())
 
@@ -182,7 +182,7 @@ def test_a_dead_destination_holds_up_no_other_and_hears_all_after_a_restart(desk
     with serving(desk, f"dead={moved.url}", live.url) as client:
         moved.wait_for(ids[2])
         live.wait_for(ids[2])
-        eventually(lambda: figures(client)["onrecord_webhook_lag_events", "dead"] == 0)
+        eventually(lambda: scrape_metrics(client)["onrecord_webhook_lag_events", "dead"] == 0)
     assert moved.documents() == ids and list(dict.fromkeys(live.documents())) == ids
 
 
