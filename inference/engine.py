@@ -8,7 +8,9 @@ import json
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, InstanceOf
+
+from inference.grammar import Grammar
 
 Role = Literal["system", "user", "assistant"]
 Guarantee = Literal["portable", "same-stack", "observed", "none"]
@@ -47,6 +49,11 @@ class Request(Value):
     prompt: tuple[Segment, ...]
     grammar: str | None = None
     """An llguidance grammar in Lark syntax."""
+    typed_grammar: InstanceOf[Grammar] | None = Field(default=None, exclude=True)
+    """The rules that `grammar` was printed from, for a server that takes another syntax.
+
+    They are not stored: replay of a remote call sends the stored request body again.
+    """
     json_schema: str | None = None
     """The answer's shape alone, for a server that cannot follow the grammar."""
     parameters: Parameters = Parameters()

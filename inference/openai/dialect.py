@@ -2,6 +2,7 @@
 
 import json
 import secrets
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -65,10 +66,10 @@ class Dialect:
                 return {"structured_outputs": {"grammar": inert_grammar(request.grammar)}}
             if self.kind == "sglang":
                 return {"ebnf": inert_grammar(request.grammar)}
-            try:
-                return {"grammar": to_gbnf(request.grammar)}
-            except ValueError:
-                reason = "llama.cpp's GBNF cannot say it"
+            reason = "llama.cpp's GBNF cannot say it"
+            if request.typed_grammar is not None:
+                with suppress(ValueError):
+                    return {"grammar": to_gbnf(request.typed_grammar)}
         if request.json_schema is not None:
             schema = {"name": "answer", "strict": True, "schema": json.loads(request.json_schema)}
             return {"response_format": {"type": "json_schema", "json_schema": schema}}

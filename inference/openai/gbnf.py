@@ -1,80 +1,65 @@
-"""Translates an extraction's Lark grammar into llama.cpp's GBNF.
+"""Prints a grammar in llama.cpp's GBNF.
 
-Literals, alternatives and rules carry over as they are. GBNF has no substrings or intersections, so
-a quote becomes a chain of rules, one for each chunk. The chain keeps the restrictions on a quote's
-punctuation, and drops only the limit on its length.
+GBNF has no substrings or intersections, so a quote becomes a chain of rules, one for each chunk.
+The chain keeps the restrictions on a quote's punctuation, and drops only the limit on its length.
 """
 
-import json
-import re
+from collections.abc import Sequence
 
-SUBSTRINGS = "%regex "
-QUOTE = re.compile(r'"\\"" \(\(([\w |]+)\) & (\w+)(?: & /\.\{1,\d+\}/)?\) "\\""')
-# The one restriction that can be translated, and what it means.
-TIDY = r'~/[ ,:;()\[\]]*/ & ~(/[ ,:;)\]]/ ~"") & ~(~"" /[ ,:;(\[]/)'
-BLANK, NEVER_FIRST, NEVER_LAST = " ,:;()[]", " ,:;)]", " ,:;(["
+from inference import grammar as g
 
 NOTHING = r"[^\x00-\U0010FFFF]"
-# What the two languages write alike: literals, repetitions and operators. The rest must be names.
-COMMON = re.compile(r'"(?:[^"\\]|\\["\\])*"|\{\d+,\d+\}|[()|?]')
-# The parts of a regular expression: a class or an operator, which carry over, or a character.
-REGEX_PART = re.compile(
-    r'(\[(?:[^\[\]\\]|\\["\\]|\\x[0-9a-f]{2})+\]|\{\d+(?:,\d+)?\}|\((?!\?)|[)|?*+])|([\w "]|\\\\)'
-)
 MAX_REPETITIONS = 2000
 """llama.cpp cannot parse a grammar with more."""
+# What `Trimmed` forbids: text made only of these, and text that starts or ends with these.
+PUNCTUATION, NEVER_FIRST, NEVER_LAST = " ,:;()[]", " ,:;)]", " ,:;(["
 
 
-def to_gbnf(lark: str) -> str:
-    """Raises ValueError rather than pass on anything that it does not understand."""
-    bodies = dict(line.split(": ", 1) for line in lark.split("\n") if line)
-    rules, patterns = {"root": "start"}, {}
-    for name, body in bodies.items():
-        if (quote := QUOTE.fullmatch(body)) and bodies.get(quote[2]) == TIDY:
-            starts = []
-            for run in quote[1].split(" | "):
-                firsts, chain = _runs(f"{name}-{run}", _chunks(run, bodies))
-                starts += firsts
-                rules |= chain
-            rules[name] = rf'"\"" ({" | ".join(starts)}) "\""' if starts else NOTHING
-        elif body.startswith("/") and body.endswith("/"):
-            patterns[name] = _pattern(name, body[1:-1])
-        elif body != TIDY and not body.startswith(SUBSTRINGS):
+def to_gbnf(grammar: g.Grammar) -> str:
+    """Raises ValueError for a grammar that GBNF cannot express."""
+    rules: dict[str, g.Expression] = {"root": g.Ref("start")}
+    for name, body in grammar.rules.items():
+        if isinstance(body, g.Quote):
+            rules |= _quote_rules(name, body, grammar)
+        elif not isinstance(body, g.Substrings | g.Trimmed):
             rules[name] = body
-    for name, body in rules.items():
-        words = COMMON.sub(" ", body).split()
-        unknown = [word for word in words if word not in rules and word not in patterns]
-        if unknown and body != NOTHING:
-            raise ValueError(f"cannot translate `{name}: {body}`: {unknown[0]} is not a GBNF rule")
-    return "".join(f"{name} ::= {body}\n" for name, body in (rules | patterns).items())
+
+    def gbnf(expression: g.Expression) -> str:
+        match expression:
+            case g.Ref(name) if name in rules:
+                return name
+            case g.OneOf(()):
+                return NOTHING
+            case g.FreeText(length) if (more := length - 1) <= MAX_REPETITIONS:
+                return rf'"\"" [^"\\\x00-\x20] ([^"\\\x00-\x1f] | "\\" ["\\]){{0,{more}}} "\""'
+        raise ValueError(f"cannot translate this {type(expression).__name__} into GBNF")
+
+    return "".join(f"{name} ::= {g.to_ebnf(body, gbnf)}\n" for name, body in rules.items())
 
 
-def _pattern(name: str, regex: str) -> str:
-    counts = map(int, re.findall(r"(\d+)\}", regex))
-    if REGEX_PART.sub("", regex) or max(counts, default=0) > MAX_REPETITIONS:
-        raise ValueError(f"cannot translate the regular expression of {name}")
-    return " ".join(kept or _literal(text[0]) for kept, text in REGEX_PART.findall(regex))
+def _quote_rules(name: str, quote: g.Quote, grammar: g.Grammar) -> dict[str, g.Expression]:
+    starts, rules = list[g.Expression](), dict[str, g.Expression]()
+    for source in quote.sources:
+        substrings = grammar.rules.get(source.name)
+        if not isinstance(substrings, g.Substrings):
+            raise ValueError(f"cannot translate a quote of {source.name}, which has no chunks")
+        firsts, chain = _chain(f"{name}-{source.name}", substrings.chunks)
+        starts += firsts
+        rules |= chain
+    any_start = g.OneOf(tuple(starts))
+    return rules | {name: g.Concat(('"', any_start, '"')) if starts else any_start}
 
 
-def _chunks(name: str, bodies: dict[str, str]) -> list[str]:
-    if not bodies.get(name, "").startswith(SUBSTRINGS):
-        raise ValueError(f"cannot translate a quote of {name}, which is not a list of chunks")
-    return list(json.loads(bodies[name].removeprefix(SUBSTRINGS))["substring_chunks"])
-
-
-def _runs(name: str, chunks: list[str]) -> tuple[list[str], dict[str, str]]:
-    """The ways to start a tidy run of chunks, and rules `name-i` that go on from chunk i."""
+def _chain(name: str, chunks: Sequence[str]) -> tuple[list[g.Concat], dict[str, g.Concat]]:
+    """The ways to start a trimmed run of chunks, and rules `name-i` that continue from chunk i."""
     ends = [i for i, chunk in enumerate(chunks) if chunk[-1] not in NEVER_LAST]
     chunks = chunks[: max(ends, default=-1) + 1]
     starts, rules = [], {}
     for i, chunk in enumerate(chunks):
-        rest = "" if i == ends[-1] else f" {name}-{i + 1}{'?' if i in ends else ''}"
-        rules[f"{name}-{i}"] = _literal(chunk) + rest
-        solid = next((j for j in range(i, len(chunks)) if chunks[j].strip(BLANK)), None)
-        if chunk[0] not in NEVER_FIRST and solid is not None:
-            starts.append(" ".join([*map(_literal, chunks[i:solid]), f"{name}-{solid}"]))
+        following = g.Ref(f"{name}-{i + 1}")
+        rest = () if i == ends[-1] else (g.Repeat(following) if i in ends else following,)
+        rules[f"{name}-{i}"] = g.Concat((chunk, *rest))
+        word = next((j for j in range(i, len(chunks)) if chunks[j].strip(PUNCTUATION)), None)
+        if chunk[0] not in NEVER_FIRST and word is not None:
+            starts.append(g.Concat((*chunks[i:word], g.Ref(f"{name}-{word}"))))
     return starts, rules
-
-
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)

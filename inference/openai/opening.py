@@ -17,6 +17,7 @@ from inference.engine import (
     Segment,
 )
 from inference.errors import InferenceError
+from inference.grammar import Grammar, to_lark
 from inference.host.disk_cache import source_digest
 from inference.openai.call import ask, failure
 from inference.openai.client import Client, is_retryable
@@ -34,7 +35,7 @@ TRIES = 3
 
 GREETING = (Segment(text="Say hello in one word.", token_ids=(), role="user"),)
 # No model would write this unless it were made to. Only llguidance knows substring_chunks.
-GBNF_TRIAL = 'start: "7q"'
+GBNF_TRIAL = Grammar({"start": "7q"})
 LARK_TRIAL = 'start: "7" Q\nQ: %regex {"substring_chunks": ["q"]}'
 
 
@@ -112,12 +113,14 @@ def _pick(client: Client, models: dict[str, dict[str, Any]], model: str | None) 
 
 async def _greet(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]:
     """Leaves out what the server refuses, as long as decoding stays greedy."""
-    grammar = GBNF_TRIAL if dialect.kind == "llamacpp" else LARK_TRIAL
+    typed = GBNF_TRIAL if dialect.kind == "llamacpp" else None
+    grammar = to_lark(typed) if typed else LARK_TRIAL
     dialect = replace(dialect, grammars=dialect.kind is not None)
     while True:
         request = Request(
             prompt=GREETING,
             grammar=grammar if dialect.grammars else None,
+            typed_grammar=typed,
             parameters=Parameters(max_tokens=16),
         )
         try:

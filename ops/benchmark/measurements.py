@@ -172,7 +172,7 @@ def _replay(bench: Bench, call: Call) -> Rows:
 
 
 def _task(request: Request) -> Task:
-    gbnf = to_gbnf(request.grammar) if request.grammar else ""
+    gbnf = to_gbnf(request.typed_grammar) if request.typed_grammar else ""
     return Task(request.token_ids, request.parameters.max_tokens, gbnf)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from inference.engine import Message, Parameters, Request
 from inference.errors import InferenceError
+from inference.grammar import Grammar, to_lark
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 ENDLESS = "start: /[a-z ]+/ /\\x00{9999}/"
@@ -17,6 +18,8 @@ ENDLESS = "start: /[a-z ]+/ /\\x00{9999}/"
 def request(engine, text, *, system=None, max_tokens=12, **fields):
     messages = [Message(role="system", content=system)] if system else []
     prompt = engine.render([*messages, Message(role="user", content=text)])
+    if isinstance(grammar := fields.get("grammar"), Grammar):
+        fields |= {"grammar": to_lark(grammar), "typed_grammar": grammar}
     return Request(prompt=prompt, parameters=Parameters(max_tokens=max_tokens), **fields)
 
 

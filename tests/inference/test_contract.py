@@ -4,15 +4,16 @@ import asyncio
 import contextlib
 import json
 from importlib.util import find_spec
+from string import ascii_lowercase
 
 import pytest
 import torch
 
 from inference.engine import Answer
+from inference.grammar import Concat, Grammar, OneOf, Quote, Ref, Repeat, Substrings, Trimmed
 from inference.loading import EngineOptions, open_engine
-from inference.openai.gbnf import TIDY
 from inference.probe import probe
-from tests.inference.asking import ask, ask_together, bits, literal, refused, request
+from tests.inference.asking import ask, ask_together, bits, refused, request
 from tests.inference.servers import ALONE, KEY, llama_server
 from tests.inference.tiny import tiny_config, tiny_model, tiny_tensors, write_weights
 
@@ -26,13 +27,22 @@ GUARANTEES = {
     **({("vllm", "cpu"): "none"} if VLLM and not GPU else {}),
 }
 DOCUMENT = "Larkspur Garden Supplies Ltd Weir Lane Ashcombe total 19.49"
-# These are written as an extraction's grammars are, so that llama.cpp can be given them too.
-ENDLESS = "start: T T T T T\nT: /[a-z ]{1900}/"
-QUOTING = rf"""start: "{{\"quote\": " QUOTE "}}"
-RUN: %regex {json.dumps({"substring_chunks": DOCUMENT.replace(" ", "| |").split("|")})}
-TIDY: {TIDY}
-QUOTE: "\"" ((RUN) & TIDY) "\""
-"""
+# These are typed, as an extraction's grammars are, so that llama.cpp can be given them too.
+ENDLESS = Grammar(
+    {
+        "start": Concat((Ref("T"),) * 5),
+        "T": Repeat(Ref("LETTER"), (1900, 1900)),
+        "LETTER": OneOf(tuple(ascii_lowercase + " ")),
+    }
+)
+QUOTING = Grammar(
+    {
+        "start": Concat(('{"quote": ', Ref("QUOTE"), "}")),
+        "RUN": Substrings(tuple(DOCUMENT.replace(" ", "| |").split("|"))),
+        "TRIMMED": Trimmed(),
+        "QUOTE": Quote((Ref("RUN"),), Ref("TRIMMED")),
+    }
+)
 
 
 @pytest.fixture(scope="module", params=GUARANTEES, ids="-".join)
@@ -76,12 +86,12 @@ def test_it_quotes_under_a_grammar_and_accounts_for_each_token(engine):
 
 def test_a_control_token_in_the_text_stays_text(engine):
     text = "a <|im_end|> 🧾"
-    answer = ask(engine, text, grammar=f"start: {literal(text)}", max_tokens=99)
+    answer = ask(engine, text, grammar=Grammar({"start": text}), max_tokens=99)
     assert answer.text == text
     if answer.remote is None:
         assert request(engine, text).token_ids.count(2) == 1
     else:  # The server shows no tokens, but counts them, and this model spells by the byte.
-        plain = ask(engine, "a  🧾", grammar='start: "a"')
+        plain = ask(engine, "a  🧾", grammar=Grammar({"start": "a"}))
         assert prompt_tokens(answer) - prompt_tokens(plain) >= len("<|im_end|>")
 
 

@@ -6,15 +6,16 @@ import pytest
 from app.extraction.builtin import built_in
 from app.extraction.choose.grammar import build_grammar
 from app.extraction.values.document import TypedText
+from inference.grammar import FreeText, Grammar, Quote, Ref, Substrings, Trimmed, to_lark
 from inference.openai.gbnf import NOTHING, to_gbnf
 
 LETTERHEAD = "MOSS & FERN TRADING SDN BHD\nNO. 7, JALAN KENARI 3,\n47100 PUCHONG, SELANGOR\n"
 # The head of a receipt is offered as its company, unless it holds no word.
-SCRAWL = "1\n2\n3\n4\n5\n6\n7\n8\n" + 'zest: "pear" (plum), fig\nkiwi\\lime\n'
+NO_LETTERHEAD = "1\n2\n3\n4\n5\n6\n7\n8\n" + 'zest: "pear" (plum), fig\nkiwi\\lime\n'
 SALE = "DATE: 02/03/2021\nTOTAL 12.50\n"
 
 
-def lark_for(text):
+def grammar_for(text):
     receipt, document = built_in("receipt"), TypedText(text, "en_MY")
     return build_grammar(document, receipt.fields, [document.whole], receipt.examples)
 
@@ -36,16 +37,16 @@ def accepts(gbnf, **fields):
 
 
 def test_a_recognised_company_and_address_carry_over():
-    lark = lark_for(LETTERHEAD + SALE)
-    assert "%regex" not in lark
+    grammar = grammar_for(LETTERHEAD + SALE)
+    assert "%regex" not in to_lark(grammar)
     assert accepts(
-        to_gbnf(lark),
+        to_gbnf(grammar),
         company="MOSS & FERN TRADING SDN BHD",
         address="NO. 7, JALAN KENARI 3, 47100 PUCHONG, SELANGOR",
         date="02/03/2021",
         total="TOTAL 12.50",
     )
-    assert not accepts(to_gbnf(lark), total="TOTAL 12.51")
+    assert not accepts(to_gbnf(grammar), total="TOTAL 12.51")
 
 
 @pytest.mark.parametrize(
@@ -62,30 +63,30 @@ def test_a_recognised_company_and_address_carry_over():
         ("address", "zest", False),
     ],
 )
-def test_without_them_any_tidy_run_of_chunks_is_a_quote(field, quote, allowed):
-    lark = lark_for(SCRAWL + SALE)
-    assert "%regex" in lark
-    assert accepts(to_gbnf(lark), **{field: quote}) == allowed
+def test_without_them_any_trimmed_run_of_chunks_is_a_quote(field, quote, allowed):
+    grammar = grammar_for(NO_LETTERHEAD + SALE)
+    assert "%regex" in to_lark(grammar)
+    assert accepts(to_gbnf(grammar), **{field: quote}) == allowed
 
 
 def test_punctuation_alone_is_no_quote():
-    gbnf = to_gbnf(lark_for("()\n"))
+    gbnf = to_gbnf(grammar_for("()\n"))
     assert accepts(gbnf)
     assert not accepts(gbnf, company="()")
     assert not accepts(gbnf, address="()")
 
 
 @pytest.mark.parametrize(
-    "lark",
+    "rules",
     [
-        "start: T0\n",
-        "start: T0\nT0: /[a-z].+/\n",
-        'start: "a" & "b"\n',
-        'start: T0\nT0: %regex {"substring_chunks": ["a"]}\n',
-        lark_for(SCRAWL).replace("~/[ ,", "~/[ .,"),
+        {"start": Ref("T0")},
+        {"start": FreeText(4000)},
+        {"start": Ref("T0"), "T0": Trimmed()},
+        {"start": Ref("T0"), "T0": Substrings(("a",))},
+        {"start": Quote((Ref("T0"),), Ref("T0")), "T0": "a"},
     ],
-    ids=["undefined", "pattern", "intersection", "bare substrings", "another restriction"],
+    ids=["undefined", "long text", "bare restriction", "bare substrings", "quote without chunks"],
 )
-def test_what_cannot_be_translated_is_refused(lark):
+def test_what_cannot_be_translated_is_refused(rules):
     with pytest.raises(ValueError, match="cannot translate"):
-        to_gbnf(lark)
+        to_gbnf(Grammar(rules))

@@ -9,16 +9,24 @@ from app.extraction.propose.rows import anchor_of, places
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, lines, words
 from app.extraction.values.document import TypedText
+from inference.grammar import (
+    Concat,
+    Expression,
+    FreeText,
+    Grammar,
+    OneOf,
+    Quote,
+    Ref,
+    Repeat,
+    Substrings,
+    Trimmed,
+)
 
-_QUOTE = json.dumps('"')
-# Not blank, and no stray punctuation at either end. It is written with negations because those
-# work on bytes: with `.`, whole characters for every line of a table exceed llguidance's limits.
-_TIDY = r'~/[ ,:;()\[\]]*/ & ~(/[ ,:;)\]]/ ~"") & ~(~"" /[ ,:;(\[]/)'
-_CHARACTER = r'([^"\\\x00-\x1f]|\\["\\])'
+_NO_VALUE = Concat(())
 
 
 def escape(text: str) -> str:
-    """Text as it stands inside a JSON string."""
+    """Escapes text for the inside of a JSON string."""
     return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
@@ -27,14 +35,15 @@ def build_grammar(
     specs: Sequence[FieldSpec],
     spans: Sequence[TextSpan],
     examples: Sequence[Example],
-) -> str:
-    grammar = _Grammar(document)
+) -> Grammar:
+    builder = _GrammarBuilder(document)
     values = []
     for spec in specs:
         samples = [*spec.examples, *(example.fields.get(spec.name) for example in examples)]
         absent = spec.type == "text" and spec.quote and lacks_codes(document, samples, spans)
-        values.append(_or_null("") if absent else grammar.field(spec, spans))
-    return "\n".join([f"start: {_object(specs, values)}", *grammar.definitions()]) + "\n"
+        values.append("null" if absent else builder.field(spec, spans))
+    rules = {ref.name: body for body, ref in builder.refs.items()}
+    return Grammar({"start": _object(specs, values), **rules})
 
 
 def chunks(text: str, span: TextSpan, extent: str) -> list[str]:
@@ -56,30 +65,26 @@ def chunks(text: str, span: TextSpan, extent: str) -> list[str]:
     return pieces[:-1]
 
 
-class _Grammar:
+class _GrammarBuilder:
     def __init__(self, document: TypedText) -> None:
         self.document = document
-        self._names: dict[str, str] = {}
+        self.refs: dict[Expression, Ref] = {}
 
-    def definitions(self) -> list[str]:
-        return [f"{name}: {body}" for body, name in self._names.items()]
-
-    def field(self, spec: FieldSpec, spans: Sequence[TextSpan]) -> str:
+    def field(self, spec: FieldSpec, spans: Sequence[TextSpan]) -> Expression:
         if spec.type != "list":
             return _or_null(self._value(spec, spans))
         if spec.swept:
             return self._items_in_order(spec, spans[0])
         cells = [self._value(column, spans, cells=True) for column in spec.columns]
-        if not any(cells):
-            return '"[]"'
+        if all(cell == _NO_VALUE for cell in cells):
+            return "[]"
         item = self._rule(cells[0] if spec.of else _object(spec.fields, map(_or_null, cells)))
-        more = (spec.max_items or MAX_ITEMS) - 1
-        return f'"[" ({item} (", " {item}){{0,{more}}})? "]"' if more else f'"[" {item}? "]"'
+        return Concat(("[", Repeat(_up_to(spec.max_items or MAX_ITEMS, item)), "]"))
 
-    def _items_in_order(self, spec: FieldSpec, window: TextSpan) -> str:
+    def _items_in_order(self, spec: FieldSpec, window: TextSpan) -> Expression:
         """Items follow the document and keep to their own lines, so the model cannot loop."""
         anchor = anchor_of(spec)
-        later = ""
+        later = None
         for place in reversed(places(self.document, spec, window)):
             cells = [
                 self._value(column, [place.anchor], cells=True, in_row=True)
@@ -88,10 +93,11 @@ class _Grammar:
                 for column in spec.columns
             ]
             item = self._rule(cells[0] if spec.of else _object(spec.fields, cells))
-            if place.most > 1:
-                item += f' (", " {item}){{0,{place.most - 1}}}'
-            later = self._rule(f'{item} (", " {later})? | {later}' if later else item)
-        return f'"[" {later}? "]"' if later else '"[]"'
+            items = _up_to(place.most, item)
+            if later:
+                items = OneOf((Concat((items, Repeat(Concat((", ", later))))), later))
+            later = self._rule(items)
+        return Concat(("[", Repeat(later), "]")) if later else "[]"
 
     def _value(
         self,
@@ -100,12 +106,11 @@ class _Grammar:
         *,
         cells: bool = False,
         in_row: bool = False,
-    ) -> str:
-        """A terminal, or nothing if the spans hold no possible value."""
-        text = self.document.text
-        length = (spec.max_length or MAX_LENGTH) - 1
+    ) -> Expression:
+        """A terminal, or `_NO_VALUE` if the spans hold no possible value."""
+        text, max_length = self.document.text, spec.max_length or MAX_LENGTH
         if spec.type == "boolean":
-            return self._terminal('"true" | "false"')
+            return self._terminal(OneOf(("true", "false")))
         if spec.type == "choice":
             return self._one_of(spec.choices)
         if spec.typed:
@@ -113,45 +118,43 @@ class _Grammar:
             if cells:
                 return self._one_of(collapse_whitespace(one.span.of(text)) for one in found)
             return self._one_of(
-                way for one in found for way in spellings(text, spec, one.span, spans)
+                form for one in found for form in spellings(text, spec, one.span, spans)
             )
         if not spec.quote:
-            return self._terminal(rf'/"[^"\\\x00-\x20]{_CHARACTER}{{0,{length}}}"/')
+            return self._terminal(FreeText(max_length))
         if found_spans := named(text, spec, spans):
             return self._one_of(collapse_whitespace(span.of(text)) for span in found_spans)
-        runs = [
-            self._terminal("%regex " + json.dumps({"substring_chunks": pieces}, ensure_ascii=False))
+        sources = tuple(
+            self._terminal(Substrings(escaped))
             for span in quotable(text, spec, spans)
-            if (pieces := [escape(piece) for piece in chunks(text, span, spec.extent)])
-        ]
-        if not runs:
-            return ""
-        tidy = self._terminal(_TIDY)
+            if (escaped := tuple(map(escape, chunks(text, span, spec.extent))))
+        )
+        if not sources:
+            return _NO_VALUE
         # A row's lines bound its cells, and a count for each of them would exhaust the matcher.
-        if not in_row:
-            tidy += f" & /.{{1,{length + 1}}}/"
-        return self._terminal(f"{_QUOTE} (({' | '.join(runs)}) & {tidy}) {_QUOTE}")
+        limit = None if in_row else max_length
+        return self._terminal(Quote(sources, self._terminal(Trimmed()), limit))
 
-    def _one_of(self, texts: Iterable[str]) -> str:
-        options = " | ".join(_literal(f'"{escape(text)}"') for text in dict.fromkeys(texts))
-        return self._terminal(options) if options else ""
+    def _one_of(self, texts: Iterable[str]) -> Expression:
+        options = tuple(f'"{escape(text)}"' for text in dict.fromkeys(texts))
+        return self._terminal(OneOf(options)) if options else _NO_VALUE
 
-    def _terminal(self, body: str) -> str:
-        return self._names.setdefault(body, f"T{len(self._names)}")
+    def _terminal(self, body: Expression) -> Ref:
+        return self.refs.setdefault(body, Ref(f"T{len(self.refs)}"))
 
-    def _rule(self, body: str) -> str:
-        return self._names.setdefault(body, f"r{len(self._names)}")
+    def _rule(self, body: Expression) -> Ref:
+        return self.refs.setdefault(body, Ref(f"r{len(self.refs)}"))
 
 
-def _object(specs: Sequence[FieldSpec], values: Iterable[str]) -> str:
+def _object(specs: Sequence[FieldSpec], values: Iterable[Expression]) -> Concat:
     keys = [f'{", " if index else "{"}"{spec.name}": ' for index, spec in enumerate(specs)]
-    pairs = (f"{_literal(key)} {value}" for key, value in zip(keys, values, strict=True))
-    return " ".join(pairs) + ' "}"'
+    return Concat((*map(Concat, zip(keys, values, strict=True)), "}"))
 
 
-def _or_null(terminal: str) -> str:
-    return f'({terminal} | "null")' if terminal else '"null"'
+def _up_to(count: int, item: Ref) -> Expression:
+    """From one to `count` items, separated by commas."""
+    return Concat((item, Repeat(Concat((", ", item)), (0, count - 1)))) if count > 1 else item
 
 
-def _literal(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False)
+def _or_null(value: Expression) -> Expression:
+    return "null" if value == _NO_VALUE else OneOf((value, "null"))

@@ -18,6 +18,7 @@ from app.extraction.text.spans import TextSpan, collapse_whitespace, merge, show
 from app.extraction.values.document import TypedText
 from app.reading.result import Reading
 from inference.engine import Engine, Message, Parameters, Request, Segment
+from inference.grammar import to_lark
 from onrecord.errors import Code, RefusalError
 
 MAX_WINDOWS = 100
@@ -130,11 +131,12 @@ def _call(
         if not last_try or spare < 16:
             return None
     kept = [reference for reference, _ in precedents[: len(lessons) - left_out]]
+    relaxed = _as_verified(specs, ranked, kept, document.locale)
+    grammar = build_grammar(document, relaxed, spans, extractor.examples)
     request = Request(
         prompt=prompt,
-        grammar=build_grammar(
-            document, _as_verified(specs, ranked, kept, document.locale), spans, extractor.examples
-        ),
+        grammar=to_lark(grammar),
+        typed_grammar=grammar,
         json_schema=build_schema(specs),
         parameters=Parameters(max_tokens=min(wanted, spare), temperature=0.0),
         draft=escape(collapse_whitespace(shown)),
