@@ -1,4 +1,4 @@
-"""Procrastinate's schema as it stood at release 3.10, whichever release is installed."""
+"""Procrastinate's schema as of release 3.10, whichever release is installed."""
 
 import hashlib
 import re

@@ -146,11 +146,19 @@ class OnrecordError(Exception):
 
 
 class RefusalError(OnrecordError):
-    """The service will not take this input, or not in the present state."""
+    """The service refuses this input, or refuses it in the present state."""
 
 
 class LedgerError(OnrecordError):
     """The ledger refused an operation, could not reach its storage, or found it damaged."""
+
+
+class LedgerTooNewError(LedgerError):
+    """A newer onrecord has stored something that this one cannot interpret."""
+
+    def __init__(self, what: str) -> None:
+        detail = f"{what}, which this onrecord does not know. Upgrade it."
+        super().__init__(Code.LEDGER_TOO_NEW, detail)
 
 
 class ConflictError(LedgerError):
@@ -161,9 +169,9 @@ class ConflictError(LedgerError):
 
 
 class VerificationError(LedgerError):
-    """The record is not as it was written."""
+    """The ledger has been altered since it was written."""
 
     def __init__(self, position: int | None, detail: str) -> None:
         super().__init__(Code.VERIFICATION_FAILED, detail)
         self.position = position
-        """Of the first bad event. None where no single event is to blame, as for a signature."""
+        """The first bad event, or None if no single event is to blame, as for a signature."""

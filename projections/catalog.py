@@ -1,11 +1,11 @@
-"""The folds of extractors, engines and principals: so few events that they need no tables."""
+"""Folds of extractors, engines and principals. Their events are too few to need tables."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ledger.format import events as e
 from ledger.format.envelope import Envelope
-from projections.fact import Fact, to_fact
+from projections.fact import Fact, to_fact, unknown_event
 
 
 @dataclass(slots=True)
@@ -40,6 +40,8 @@ def fold_extractors(envelopes: Sequence[Envelope]) -> dict[str, ExtractorVersion
                 versions[version.id] = version
             case e.ExtractorRetired():
                 versions[version_id(event.name, event.version)].retired = to_fact(event, envelope)
+            case _:
+                raise unknown_event(envelope)
     return versions
 
 
@@ -55,7 +57,7 @@ class KnownEngine:
 
     @property
     def proven(self) -> bool:
-        """A fault may show only now and then, so no later pass outweighs a failed probe."""
+        """Whether it was probed and never failed. Faults can be intermittent, so one is enough."""
         return bool(self.probes) and all(probe.event.passed for probe in self.probes)
 
 
@@ -70,6 +72,8 @@ def fold_engines(envelopes: Sequence[Envelope]) -> dict[str, KnownEngine]:
                 engines[event.engine_id].probes.append(to_fact(event, envelope))
             case e.ModelRetired():
                 retirements[event.weights] = to_fact(event, envelope)
+            case _:
+                raise unknown_event(envelope)
     for engine in engines.values():
         engine.retired = retirements.get(engine.registered.event.weights)
     return engines
@@ -89,9 +93,11 @@ def fold_principals(envelopes: Sequence[Envelope]) -> dict[str, Principal]:
                 principals[event.principal_id] = Principal(to_fact(event, envelope))
             case e.PrincipalRevoked():
                 principals[event.principal_id].revoked = to_fact(event, envelope)
+            case _:
+                raise unknown_event(envelope)
     return principals
 
 
 def expected_version(subject: str, envelopes: Sequence[Envelope]) -> dict[str, int]:
-    """The condition for an append that rests on these events being all of the subject's."""
+    """The `unchanged` argument for an append that was decided on these events."""
     return {subject: envelopes[-1].position if envelopes else -1}

@@ -1,4 +1,4 @@
-"""The fold from a document's events to its state. It reads envelopes and nothing else."""
+"""Folds a document's events into its state. It reads envelopes only, never parts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from ledger.format.envelope import Envelope
 from ledger.format.parts import PartRef
 from projections.conclusion import Conclusion
 from projections.extraction import Extraction
-from projections.fact import Fact, to_fact
+from projections.fact import Fact, to_fact, unknown_event
 
 State = Literal["active", "withdrawn", "erased"]
 
@@ -31,12 +31,12 @@ class Document:
 
     @property
     def conclusions(self) -> list[Conclusion]:
-        """An extractor that has only candidates has concluded nothing."""
+        """Leaves out extractors that have only candidate extractions."""
         return [conclusion for conclusion in self.by_extractor.values() if conclusion.history]
 
     @property
     def as_seen(self) -> dict[str, int]:
-        """The condition for an append that rests on this state."""
+        """The `unchanged` argument for an append that was decided on this state."""
         return {self.id: self.envelopes[-1].position}
 
 
@@ -60,8 +60,7 @@ def _apply(document: Document, envelope: Envelope) -> None:
             conclusion = Conclusion(event.extractor)
             document.by_extractor.setdefault(event.extractor, conclusion).requested(extraction)
         case e.ExtractionEvent():
-            extraction = document.extractions[event.extraction_id]
-            _advance(extraction, document.by_extractor[extraction.request.extractor], envelope)
+            _apply_to_extraction(document, event.extraction_id, envelope)
         case e.FieldsCorrected():
             document.by_extractor[event.extractor].corrected(to_fact(event, envelope))
         case e.ConclusionApproved():
@@ -78,9 +77,13 @@ def _apply(document: Document, envelope: Envelope) -> None:
             document.state = "active"
         case e.DocumentErased():
             document.state = "erased"
+        case _:
+            raise unknown_event(envelope)
 
 
-def _advance(extraction: Extraction, conclusion: Conclusion, envelope: Envelope) -> None:
+def _apply_to_extraction(document: Document, extraction_id: str, envelope: Envelope) -> None:
+    extraction = document.extractions[extraction_id]
+    conclusion = document.by_extractor[extraction.request.extractor]
     match event := envelope.event:
         case e.ExtractionInterrupted():
             extraction.num_interruptions += 1
@@ -99,3 +102,5 @@ def _advance(extraction: Extraction, conclusion: Conclusion, envelope: Envelope)
             conclusion.reparsed(extraction, reparsed)
         case e.ExtractionPromoted():
             conclusion.promoted(extraction, to_fact(event, envelope))
+        case _:
+            raise unknown_event(envelope)

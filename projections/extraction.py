@@ -1,16 +1,9 @@
-"""One extraction, as its stream tells it."""
+"""The state of one extraction, folded from its stream."""
 
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ledger.format.events import (
-    ExtractionConcluded,
-    ExtractionFailed,
-    ExtractionReparsed,
-    ExtractionRequested,
-    FindingsRef,
-    ModelAnswered,
-)
+from ledger.format import events as e
 from projections.catalog import version_id
 from projections.fact import Fact
 
@@ -19,16 +12,16 @@ ExtractionStatus = Literal["pending", "concluded", "failed"]
 
 @dataclass(slots=True)
 class Extraction:
-    requested: Fact[ExtractionRequested]
-    calls: list[Fact[ModelAnswered]] = field(default_factory=list)
-    parses: list[Fact[ExtractionConcluded | ExtractionReparsed]] = field(default_factory=list)
-    failure: Fact[ExtractionFailed] | None = None
+    requested: Fact[e.ExtractionRequested]
+    calls: list[Fact[e.ModelAnswered]] = field(default_factory=list)
+    parses: list[Fact[e.ExtractionConcluded | e.ExtractionReparsed]] = field(default_factory=list)
+    failure: Fact[e.ExtractionFailed] | None = None
     attempt: str | None = None
-    """The attempt that the outcome rests on. Calls of any other are superseded."""
+    """The attempt that produced the outcome. Calls of other attempts are superseded."""
     num_interruptions: int = 0
 
     @property
-    def request(self) -> ExtractionRequested:
+    def request(self) -> e.ExtractionRequested:
         return self.requested.event
 
     @property
@@ -44,16 +37,16 @@ class Extraction:
         return "concluded" if self.parses else "failed" if self.failure else "pending"
 
     @property
-    def findings(self) -> FindingsRef | None:
+    def findings(self) -> e.FindingsRef | None:
         """The latest parse of the model's own output."""
         return self.parses[-1].event.findings if self.parses else None
 
-    def calls_of(self, attempt: str | None) -> list[Fact[ModelAnswered]]:
+    def calls_of(self, attempt: str | None) -> list[Fact[e.ModelAnswered]]:
         calls = [call for call in self.calls if call.event.attempt == attempt]
         return sorted(calls, key=lambda call: call.event.call)
 
     @property
-    def deciding_calls(self) -> list[Fact[ModelAnswered]]:
+    def deciding_calls(self) -> list[Fact[e.ModelAnswered]]:
         return self.calls_of(self.attempt)
 
     @property

@@ -13,9 +13,9 @@ from projections.keys import term_key
 from projections.tables import precedent_terms, precedents
 
 # Only a word's most recent documents are read, so a search costs the same at any size. A word
-# that has more is common, and says little about which document is nearest.
+# with more postings is common, and says little about which document is nearest.
 MAX_POSTINGS = 128
-# The best by that partial reading are then scored on all their words.
+# This many leaders by those partial scores are then scored on all their words.
 SHORTLIST = 32
 K1, B = 1.2, 0.3
 

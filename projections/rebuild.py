@@ -1,4 +1,4 @@
-"""Makes every row again from the events, or only compares.
+"""Rebuilds the projection tables from the events, or checks them against the events.
 
 A document's rows depend on its own events alone, so a rebuild walks the documents in order of id
 and replaces a range of them at a time, each in a short transaction. The tables are whole at every
@@ -25,12 +25,12 @@ from projections.tables import PROJECTED, progress
 from projections.writes import insert_rows
 
 BATCH_SUBJECTS = 500
-# A wrecked table should not make a report as long as itself.
-MAX_DRIFT_NAMED = 1000
+# Keeps the report short when a whole table is wrong.
+MAX_DRIFT_REPORTED = 1000
 
 
 class Drift(Value):
-    """A stored row that is not what the events give."""
+    """A stored row that differs from what the events give."""
 
     table: str
     key: dict[str, JsonValue]
@@ -46,11 +46,11 @@ class Rebuilt(Value):
     documents: int
     num_drifted: int
     drifted: tuple[Drift, ...]
-    """The first of the rows that differed; a rebuild has mended them, a check has not."""
+    """The first rows that differed. A rebuild has repaired them, and a check has not."""
 
 
 @dataclass(frozen=True)
-class _Range:
+class _Batch:
     """The subjects after `start`, up to `end`. The last range has no end."""
 
     start: str
@@ -66,26 +66,26 @@ class _Range:
 def rebuild(
     ledger: Ledger, *, check: bool = False, on_progress: Callable[[int], None] = lambda _: None
 ) -> Rebuilt:
-    """`on_progress` is told how many more documents are done."""
+    """`on_progress` is called with the number of documents in each finished batch."""
     # Empty tables have nothing to compare with, so they are filled in the same pass as the digest.
     empty = projected_position(ledger) < 0 and not check
     position = ledger.size() - 1 if empty else catch_up(ledger)
     digests = {table: hashlib.sha256() for table in PROJECTED}
-    newer = _Newer(ledger, position)
+    changed = _ChangedSubjects(ledger, position)
     drifted: list[Drift] = []
     num_drifted = num_documents = 0
-    for span, rows in _projected(ledger, position):
+    for batch, rows in _project_all(ledger, position):
         for table, found in rows.items():
             digests[table].update(b"".join([to_json(row) + b"\n" for row in found]))
-        drift = [] if empty else _compare(ledger, span, rows, newer)
+        drift = [] if empty else _compare(ledger, batch, rows, changed)
         num_drifted += len(drift)
-        drifted += drift[: MAX_DRIFT_NAMED - len(drifted)]
+        drifted += drift[: MAX_DRIFT_REPORTED - len(drifted)]
         if empty or (drift and not check):
-            _replace(ledger, span, rows, newer)
+            _replace(ledger, batch, rows, changed)
         num_documents += len(rows[PROJECTED[0]])
         on_progress(len(rows[PROJECTED[0]]))
     if empty:
-        # If a runner has set out meanwhile, it may have put older rows over ours, and must go on.
+        # If `catch_up` started meanwhile, it may have written older rows, and must continue.
         with write_transaction(ledger.database) as connection:
             advance(connection, -1, position)
     catch_up(ledger)
@@ -100,29 +100,29 @@ def rebuild(
     )
 
 
-def _projected(ledger: Ledger, position: int) -> Iterator[tuple[_Range, Rows]]:
+def _project_all(ledger: Ledger, position: int) -> Iterator[tuple[_Batch, Rows]]:
     work = partial(_project, position=position)
-    with map_in_workers(ledger, work, _ranges(ledger)) as done:
-        for span, found in done:
-            yield span, dict(zip(PROJECTED, found or work(ledger, span), strict=True))
+    with map_in_workers(ledger, work, _batches(ledger)) as done:
+        for batch, found in done:
+            yield batch, dict(zip(PROJECTED, found or work(ledger, batch), strict=True))
 
 
-def _project(ledger: Ledger, span: _Range, position: int) -> list[list[Row]]:
-    """A list for each table: a table is not itself any more once it has crossed processes."""
-    rows = project(ledger, span.subjects, position, strict=True)
+def _project(ledger: Ledger, batch: _Batch, position: int) -> list[list[Row]]:
+    """Returns a list for each table, since a pickled `Table` is no longer a valid key."""
+    rows = project(ledger, batch.subjects, position, strict=True)
     return [rows[table] for table in PROJECTED]
 
 
-def _ranges(ledger: Ledger) -> Iterator[_Range]:
+def _batches(ledger: Ledger) -> Iterator[_Batch]:
     start = ""
     while len(subjects := ledger.subjects(start, BATCH_SUBJECTS)) == BATCH_SUBJECTS:
-        yield _Range(start, subjects[-1], subjects)
+        yield _Batch(start, subjects[-1], subjects)
         start = subjects[-1]
-    yield _Range(start, None, subjects)
+    yield _Batch(start, None, subjects)
 
 
-class _Newer:
-    """The subjects with events after a position. The runner makes their rows afresh anyway."""
+class _ChangedSubjects:
+    """Tracks the subjects with events after a position, whose rows `catch_up` will replace."""
 
     def __init__(self, ledger: Ledger, position: int) -> None:
         self._ledger = ledger
@@ -136,16 +136,16 @@ class _Newer:
         return self._subjects
 
 
-def _compare(ledger: Ledger, span: _Range, rows: Rows, newer: _Newer) -> list[Drift]:
+def _compare(ledger: Ledger, batch: _Batch, rows: Rows, changed: _ChangedSubjects) -> list[Drift]:
     with read_transaction(ledger.database) as connection:
         stored = {
             table: [
-                tuple(row) for row in connection.execute(select(table).where(span.covers(table)))
+                tuple(row) for row in connection.execute(select(table).where(batch.covers(table)))
             ]
             for table in PROJECTED
         }
-    # Asked after the rows were read, so that it covers every change that they could show.
-    skipped = newer.subjects()
+    # Queried after the rows were read, so that it covers every change that they could show.
+    skipped = changed.subjects()
     return [
         drift
         for table in PROJECTED
@@ -158,32 +158,32 @@ def _differences(table: Table, expected: list[Row], stored: list[Row]) -> Iterat
     names, width = table.columns.keys(), len(table.primary_key)
     unmatched = {row[:width]: row for row in stored}
 
-    def named(row: Row) -> dict[str, JsonValue]:
+    def key_of(row: Row) -> dict[str, JsonValue]:
         return dict(zip(names, row[:width], strict=False))
 
     for row in expected:
         found = unmatched.pop(row[:width], None)
         if found is None:
-            yield Drift(table=table.name, key=named(row), kind="missing")
+            yield Drift(table=table.name, key=key_of(row), kind="missing")
         elif found != row:
             columns = tuple(name for name, a, b in zip(names, row, found, strict=True) if a != b)
-            yield Drift(table=table.name, key=named(row), kind="changed", columns=columns)
+            yield Drift(table=table.name, key=key_of(row), kind="changed", columns=columns)
     for row in unmatched.values():
-        yield Drift(table=table.name, key=named(row), kind="unexpected")
+        yield Drift(table=table.name, key=key_of(row), kind="unexpected")
 
 
-def _replace(ledger: Ledger, span: _Range, rows: Rows, newer: _Newer) -> None:
+def _replace(ledger: Ledger, batch: _Batch, rows: Rows, changed: _ChangedSubjects) -> None:
     with write_transaction(ledger.database) as connection:
-        # With the runner locked out, no row can become newer than ours between asking and writing.
+        # Locks out `catch_up`, so that no row becomes newer than ours before we write.
         connection.execute(select(progress).with_for_update())
         skipped = {
             subject
-            for subject in newer.subjects()
-            if subject > span.start and (span.end is None or subject <= span.end)
+            for subject in changed.subjects()
+            if subject > batch.start and (batch.end is None or subject <= batch.end)
         }
         for table in PROJECTED:
             kept = table.c.document_id.in_(skipped)
-            connection.execute(delete(table).where(span.covers(table), ~kept))
+            connection.execute(delete(table).where(batch.covers(table), ~kept))
         insert_rows(
             connection,
             {table: [row for row in rows[table] if row[0] not in skipped] for table in PROJECTED},

@@ -1,4 +1,4 @@
-"""A document's rows: a pure function of its events and the parts that they name."""
+"""Computes a document's table rows from its events and their parts."""
 
 from collections.abc import Collection, Iterator
 
@@ -79,7 +79,7 @@ def _search_rows(document: Document, contents: Contents) -> Iterator[tuple[Table
 
 
 def lookup_keys(document: Document, contents: Contents) -> set[str]:
-    """Everything that the document can be searched by."""
+    """All search keys of the document."""
     found = set()
     if label := contents.get(document.received.event.label, DocumentLabel):
         found.add(keys.content_key(label.sha256))

@@ -1,4 +1,4 @@
-"""Keeps the tables level with the ledger. It runs after appends, so it can never block one."""
+"""Brings the projection tables up to date. It runs after appends, never inside one."""
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
@@ -25,8 +25,8 @@ def catch_up(ledger: Ledger) -> int:
         subjects = ledger.subjects_between(done, through)
         rows = project(ledger, subjects, through, strict=False)
         with write_transaction(ledger.database) as connection:
-            # Folding happens outside the transaction, so another process may have got there
-            # first. Its rows may be newer than ours, and even follow an erasure: ours then go.
+            # Folding happens outside the transaction, so another process may have finished
+            # first. Its rows may be newer, and even follow an erasure, so ours are then dropped.
             if advance(connection, done, through):
                 for table in PROJECTED if through < 0 else ():
                     connection.execute(delete(table))
@@ -39,7 +39,7 @@ def catch_up(ledger: Ledger) -> int:
 
 
 def advance(connection: Connection, done: int, through: int) -> bool:
-    """Whether the tables still stood at `done`, and so now stand at `through`."""
+    """Moves the projected position from `done` to `through`. False if it has moved already."""
     return bool(connection.execute(_ADVANCE, {"done": done, "position": through}).rowcount)
 
 

@@ -1,4 +1,4 @@
-"""The tables that find documents. They can always be made again, so they have no migrations."""
+"""The projection tables, used for search. They can be rebuilt, so they have no migrations."""
 
 from sqlalchemy import (
     BigInteger,
@@ -18,9 +18,9 @@ from sqlalchemy.schema import SchemaItem
 
 from ledger.database.connections import read_transaction, write_transaction
 from ledger.database.tables import Id
-from onrecord.errors import Code, LedgerError
+from onrecord.errors import LedgerTooNewError
 
-# Raise this with any change to the tables or their rows; they are then made afresh on opening.
+# Raise this with any change to the tables or their rows; they are then recreated on opening.
 VERSION = 4
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
@@ -35,13 +35,13 @@ progress = Table(
 )
 
 
-def _by_document(name: str, *rest: SchemaItem) -> Table:
+def _document_table(name: str, *rest: SchemaItem) -> Table:
     """With a rowid, SQLite would store the primary key a second time, in an index."""
     key = Column("document_id", Id, primary_key=True)
     return Table(name, metadata, key, *rest, sqlite_with_rowid=False)
 
 
-documents = _by_document(
+documents = _document_table(
     "documents",
     Column("position", BigInteger, nullable=False),
     Column("changed", BigInteger, nullable=False),
@@ -52,7 +52,7 @@ documents = _by_document(
     Index("documents_by_state", "state", "position"),
 )
 
-conclusions = _by_document(
+conclusions = _document_table(
     "conclusions",
     Column("extractor", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
@@ -63,7 +63,7 @@ conclusions = _by_document(
     Index("conclusions_by_extractor", "extractor", "position"),
 )
 
-revisions = _by_document(
+revisions = _document_table(
     "revisions",
     Column("position", BigInteger, primary_key=True),
     Column("extractor", Id, nullable=False),
@@ -73,7 +73,7 @@ revisions = _by_document(
     Column("findings", Id),
 )
 
-extractions = _by_document(
+extractions = _document_table(
     "extractions",
     Column("extraction_id", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
@@ -84,7 +84,7 @@ extractions = _by_document(
     Index("extractions_by_status", "status", "position"),
 )
 
-decisions = _by_document(
+decisions = _document_table(
     "decisions",
     Column("decision_id", Id, primary_key=True),
     Column("extractor", Id, nullable=False),
@@ -93,21 +93,21 @@ decisions = _by_document(
 
 # The last three tables are derived from parts, so an erased document has no rows in them.
 
-lookups = _by_document(
+lookups = _document_table(
     "lookups",
     Column("key", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
     Index("lookups_by_key", "key", "position"),
 )
 
-precedents = _by_document(
+precedents = _document_table(
     "precedents",
     Column("extractor", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
     Index("precedents_by_extractor", "extractor", "position"),
 )
 
-precedent_terms = _by_document(
+precedent_terms = _document_table(
     "precedent_terms",
     Column("key", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
@@ -130,22 +130,20 @@ PROJECTED = (
 def install(database: Engine) -> None:
     """Creates the tables, empty, if any is missing or they are of an older version."""
     with read_transaction(database) as connection:
-        if _installed(connection):
+        if _is_installed(connection):
             return
     with write_transaction(database) as connection:
         if connection.dialect.name == "postgresql":
             connection.execute(select(func.pg_advisory_xact_lock(INSTALL_LOCK)))
-        if not _installed(connection):
+        if not _is_installed(connection):
             metadata.drop_all(connection)
             metadata.create_all(connection)
             connection.execute(insert(progress).values(version=VERSION, position=-1))
 
 
-def _installed(connection: Connection) -> bool:
+def _is_installed(connection: Connection) -> bool:
     present = set(inspect(connection).get_table_names())
     version = connection.scalar(select(progress.c.version)) if progress.name in present else None
     if version is not None and version > VERSION:
-        raise LedgerError(
-            Code.LEDGER_TOO_NEW, "A newer onrecord has used this ledger. Upgrade this one."
-        )
+        raise LedgerTooNewError(f"A newer onrecord has written projections of version {version}")
     return version == VERSION and present >= set(metadata.tables)

@@ -1,4 +1,4 @@
-"""Writing rows to all the tables. On PostgreSQL each step is one statement, and one round trip."""
+"""Deletes and inserts projection rows. On PostgreSQL each is one statement for all tables."""
 
 from collections.abc import Iterable
 

@@ -3,7 +3,6 @@
 import select
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -13,20 +12,21 @@ from weakref import WeakKeyDictionary
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidatePoolError
+from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
 from onrecord.errors import Code, LedgerError
 
-# For each connection. It holds the pages that one batch of a rebuild changes.
+# The page cache of each connection. It holds the pages that one batch of a rebuild changes.
 SQLITE_CACHE_KIB = 16_384
-# The log is copied into the file at this length. The longer, the more changes share a page's copy.
+# The WAL is checkpointed at this length. A longer one copies a much-changed page less often.
 SQLITE_LOG_PAGES = 8192
-# Long enough to sit out another process's scrub of a large file.
+# Long enough to wait for another process's scrub of a large file.
 BUSY_SECONDS = 120
 CONNECT_SECONDS = 10
 # A host that freezes or loses power inside a transaction holds its locks no longer than this.
 IDLE_TRANSACTION_SECONDS = 30
 
-_SQLITE_PREFIX = "sqlite:///"
+SQLITE_PREFIX = "sqlite:///"
 _POSTGRESQL_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # Keepalives stop a firewall from forgetting an idle connection, and find one whose server is gone.
 _LIBPQ_DEFAULTS = {
@@ -38,7 +38,7 @@ _URL_FORMS = "Use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
 
 _BUSY = Code.DATABASE_BUSY, "another writer has held it for too long. Try again."
 _FULL = Code.DISK_FULL, "its disk is full. Free some space and try again."
-_FAULTS: dict[int | str, tuple[Code, str]] = {
+_DRIVER_ERRORS: dict[int | str, tuple[Code, str]] = {
     sqlite3.SQLITE_BUSY: _BUSY,
     sqlite3.SQLITE_FULL: _FULL,
     sqlite3.SQLITE_CORRUPT: (Code.DAMAGED, "the file is damaged. Restore it from a backup."),
@@ -53,12 +53,12 @@ _FAULTS: dict[int | str, tuple[Code, str]] = {
 }
 
 # SQLite makes a waiting writer poll, up to 100 ms apart. Threads queue here and wake at once.
-_writers: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
+_writer_locks: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
 
 
 def connect(url: str) -> Engine:
     """Open a database and check that it answers. A missing SQLite file is created."""
-    engine = _sqlite(url) if url.startswith(_SQLITE_PREFIX) else _postgresql(url)
+    engine = _sqlite(url) if url.startswith(SQLITE_PREFIX) else _postgresql(url)
     with connected(engine):
         return engine
 
@@ -79,7 +79,7 @@ def read_transaction(engine: Engine) -> Iterator[Connection]:
 @contextmanager
 def write_transaction(engine: Engine) -> Iterator[Connection]:
     """A transaction that commits on exit, and rolls back on an exception. It does not nest."""
-    with _turn_to_write(engine), connected(engine) as connection, connection.begin():
+    with _writer_lock(engine), connected(engine) as connection, connection.begin():
         if is_sqlite(engine):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
         yield connection
@@ -87,7 +87,7 @@ def write_transaction(engine: Engine) -> Iterator[Connection]:
 
 @contextmanager
 def autocommit_connection(engine: Engine) -> Iterator[Connection]:
-    """For maintenance that no transaction may enclose. Its settings die with the connection."""
+    """For statements such as VACUUM. The connection is discarded, with any settings made on it."""
     with connected(engine) as connection:
         try:
             yield connection.execution_options(isolation_level="AUTOCOMMIT")
@@ -100,9 +100,9 @@ def is_sqlite(database: Engine | Connection) -> bool:
 
 
 def url_of(engine: Engine) -> str:
-    """With which `connect` opens the same database. It holds the password."""
+    """The URL, password included, with which `connect` opens the same database."""
     if is_sqlite(engine):
-        return f"{_SQLITE_PREFIX}{engine.url.database}"
+        return f"{SQLITE_PREFIX}{engine.url.database}"
     return engine.url.render_as_string(hide_password=False)
 
 
@@ -116,7 +116,7 @@ def describe(engine: Engine) -> str:
 
 def _sqlite(url: str) -> Engine:
     # The path is taken as written: a folder's name may hold "?" or "%".
-    name = url.removeprefix(_SQLITE_PREFIX)
+    name = url.removeprefix(SQLITE_PREFIX)
     if name in ("", ":memory:") or "\0" in name:
         raise LedgerError(Code.BAD_DATABASE_URL, f"The database URL names no file. {_URL_FORMS}")
     path = Path(name).absolute()
@@ -137,7 +137,7 @@ def _sqlite(url: str) -> Engine:
         # A connection drops its cached pages when another has written, so keep to the same one.
         pool_use_lifo=True,
     )
-    _writers[engine] = threading.Lock()
+    _writer_locks[engine] = threading.Lock()
     return engine
 
 
@@ -160,17 +160,15 @@ def _open_sqlite(path: Path) -> sqlite3.Connection:
     return connection
 
 
+# When processes open a new file together, this pragma fails without waiting for the busy timeout.
+@retry(
+    retry=retry_if_exception(lambda error: _error_code(error) == sqlite3.SQLITE_BUSY),
+    stop=stop_after_delay(BUSY_SECONDS),
+    wait=wait_fixed(0.01),
+    reraise=True,
+)
 def _enter_wal_mode(connection: sqlite3.Connection) -> None:
-    # When processes open a new file together, this pragma fails without the busy timeout.
-    deadline = time.monotonic() + BUSY_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode = WAL").close()
-            return
-        except sqlite3.OperationalError as error:
-            if _fault_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
+    connection.execute("PRAGMA journal_mode = WAL").close()
 
 
 def _postgresql(url: str) -> Engine:
@@ -198,12 +196,12 @@ def _postgresql(url: str) -> Engine:
         pool_timeout=BUSY_SECONDS,
     )
     event.listen(engine, "connect", _limit_idle_transactions)
-    event.listen(engine, "checkout", _refuse_if_hung_up)
+    event.listen(engine, "checkout", _reject_if_closed)
     return engine
 
 
-def _refuse_if_hung_up(connection: Any, *_: object) -> None:
-    """Costs no round trip, as a ping would: an idle server speaks only to say goodbye."""
+def _reject_if_closed(connection: Any, *_: object) -> None:
+    """Detects a closed connection without a ping: an idle one is readable only once closed."""
     if not connection.closed:
         (poller := select.poll()).register(connection.fileno(), select.POLLIN)
         if not poller.poll(0):
@@ -217,12 +215,12 @@ def _limit_idle_transactions(connection: Any, _: object) -> None:
 
 
 @contextmanager
-def _turn_to_write(engine: Engine) -> Iterator[None]:
-    if (lock := _writers.get(engine)) is None:
+def _writer_lock(engine: Engine) -> Iterator[None]:
+    if (lock := _writer_locks.get(engine)) is None:
         yield
         return
     if not lock.acquire(timeout=BUSY_SECONDS):
-        raise _cannot_use(engine, *_BUSY)
+        raise _database_error(engine, *_BUSY)
     try:
         yield
     finally:
@@ -231,25 +229,25 @@ def _turn_to_write(engine: Engine) -> Iterator[None]:
 
 @contextmanager
 def connected(engine: Engine) -> Iterator[Connection]:
-    """Faults of the database become LedgerErrors. Errors in a statement pass as they are."""
+    """A connection whose outages raise LedgerError. Errors in a statement pass unchanged."""
     connection = None
     try:
         with engine.connect() as connection:
             yield connection
     except DBAPIError as error:
-        if fault := _FAULTS.get(_fault_code(error.orig)):
-            raise _cannot_use(engine, *fault) from None
+        if known := _DRIVER_ERRORS.get(_error_code(error.orig)):
+            raise _database_error(engine, *known) from None
         if connection is None or error.connection_invalidated:
             cause = str(error.orig).partition("\n")[0].rstrip(".")
             advice = "Check the path." if is_sqlite(engine) else "Check the URL and the server."
-            raise _cannot_use(engine, Code.DATABASE_UNAVAILABLE, f"{cause}. {advice}") from None
+            raise _database_error(engine, Code.DATABASE_UNAVAILABLE, f"{cause}. {advice}") from None
         raise
 
 
-def _fault_code(error: BaseException | None) -> int | str:
+def _error_code(error: BaseException | None) -> int | str:
     """PostgreSQL's SQLSTATE, or SQLite's primary result code."""
     return getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
-def _cannot_use(engine: Engine, code: Code, why: str) -> LedgerError:
+def _database_error(engine: Engine, code: Code, why: str) -> LedgerError:
     return LedgerError(code, f"Cannot use the database {describe(engine)}: {why}")

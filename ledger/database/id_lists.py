@@ -1,4 +1,4 @@
-"""Ids as query parameters: any number of them in one statement that never changes."""
+"""Passes a list of ids as one JSON parameter, so that a statement is compiled only once."""
 
 from collections.abc import Iterable
 from json.encoder import encode_basestring as _quote
@@ -20,7 +20,7 @@ def is_id(text: str) -> bool:
 
 
 def pack_ids(ids: Iterable[str]) -> str:
-    """The value of a parameter made by `each`. What is no id matches nothing, and is left out."""
+    """The parameter value for `each`. Invalid ids could match nothing, and are dropped."""
     return to_json(list(filter(is_id, ids))).decode()
 
 
@@ -29,8 +29,8 @@ def each(parameter: str) -> ColumnElement[str]:
     return _Elements(bindparam(parameter, type_=Text)).table_valued(column("value", Text)).c.value
 
 
-def packed_pairs(pairs: Iterable[tuple[str, str]]) -> str:
-    """The value of a parameter made by `each_pair`: a JSON object, in which a key may repeat."""
+def pack_pairs(pairs: Iterable[tuple[str, str]]) -> str:
+    """The parameter value for `each_pair`: a JSON object, in which a key may repeat."""
     members = [f"{_quote(a)}:{_quote(b)}" for a, b in pairs if is_id(a) and is_id(b)]
     return "{" + ",".join(members) + "}"
 

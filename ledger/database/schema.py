@@ -1,4 +1,4 @@
-"""Bringing a database to the schema that this program expects."""
+"""Checks the database's schema revision, and runs the migrations."""
 
 import threading
 
@@ -7,7 +7,7 @@ from sqlalchemy.exc import ProgrammingError
 
 from ledger.database.connections import describe, is_sqlite, read_transaction, write_transaction
 from ledger.database.tables import metadata
-from onrecord.errors import Code, LedgerError
+from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 # Listed here so that an up-to-date ledger opens without importing Alembic.
 REVISIONS = ("0001",)
@@ -20,7 +20,7 @@ _alembic_lock = threading.Lock()
 
 
 def require_current(engine: Engine) -> None:
-    """SQLite migrates itself. PostgreSQL is shared, so its operator picks the moment."""
+    """Migrates SQLite automatically. PostgreSQL is shared, so its operator must run `migrate`."""
     with read_transaction(engine) as connection:
         if _is_current(connection):
             return
@@ -56,8 +56,7 @@ def _is_current(connection: Connection) -> bool:
         return False
     revision = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
     if revision not in REVISIONS:
-        detail = f"The ledger {name} has schema {revision}, newer than this onrecord. Upgrade it."
-        raise LedgerError(Code.LEDGER_TOO_NEW, detail)
+        raise LedgerTooNewError(f"The ledger {name} has the newer schema {revision}")
     return bool(revision == REVISIONS[-1])
 
 

@@ -1,7 +1,7 @@
-"""Statements that go straight to the driver.
+"""Precompiled statements, executed directly on the database driver.
 
 SQLAlchemy spends more time on each execution than SQLite does on a small query. So the statements
-of every append and every read are compiled once, and their values and rows pass as they are.
+of every append and every read are compiled once, and their values and rows are not converted.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Statement:
         self._has_rows = isinstance(statement, SelectBase)
 
     def fetch(self, engine: Engine, **values: object) -> list[Any]:
-        """Outside any transaction: one statement sees one snapshot by itself."""
+        """Runs one query outside a transaction. A single statement sees a single snapshot."""
         with connected(engine) as connection:
             if is_sqlite(engine):
                 return self.run(connection, values)
@@ -40,30 +40,30 @@ class Statement:
                     driver.autocommit = False
 
     def run(self, connection: Connection, values: Mapping[str, object]) -> list[Any]:
-        """Its rows, as tuples."""
-        sql, names, constants = self._for(connection.dialect)
+        """Executes the statement, and returns its rows as tuples."""
+        sql, names, constants = self._compile(connection.dialect)
         given = {**constants, **values} if constants else values
         try:
             cursor = _cursor(connection).execute(sql, [given[name] for name in names])
             return cursor.fetchall() if self._has_rows else []
         except connection.dialect.loaded_dbapi.Error as error:
-            raise _wrapped(connection, sql, error) from None
+            raise _wrap_error(connection, sql, error) from None
 
     def run_many(self, connection: Connection, rows: Sequence[Sequence[object]]) -> None:
-        """Once for each row, which has the values in the order of the statement."""
-        sql = self._for(connection.dialect).sql
+        """Executes the statement for each row, whose values are in parameter order."""
+        sql = self._compile(connection.dialect).sql
         try:
             _cursor(connection).executemany(sql, rows)
         except connection.dialect.loaded_dbapi.Error as error:
-            raise _wrapped(connection, sql, error) from None
+            raise _wrap_error(connection, sql, error) from None
 
-    def _for(self, dialect: Dialect) -> _Compiled:
+    def _compile(self, dialect: Dialect) -> _Compiled:
         if dialect.name not in self._compiled:
             # Values by position are bound faster than values by name.
             kind: Any = type(dialect)
-            in_order = dialect if dialect.positional else kind(paramstyle="format")
+            positional = dialect if dialect.positional else kind(paramstyle="format")
             compiled: Any = self._variants.get(dialect.name, self._statement).compile(
-                dialect=in_order
+                dialect=positional
             )
             constants = {name: each for name, each in compiled.params.items() if each is not None}
             self._compiled[dialect.name] = _Compiled(str(compiled), compiled.positiontup, constants)
@@ -75,8 +75,8 @@ def _cursor(connection: Connection) -> Any:
     return driver.cursor() if is_sqlite(connection) else driver.cursor(binary=True)
 
 
-def _wrapped(connection: Connection, sql: str, error: Any) -> Exception:
-    """As SQLAlchemy would raise it."""
+def _wrap_error(connection: Connection, sql: str, error: Any) -> Exception:
+    """Wraps a driver's error as SQLAlchemy would."""
     dialect, driver = connection.dialect, connection.connection.dbapi_connection
     if lost := dialect.is_disconnect(error, driver, None):
         connection.invalidate()

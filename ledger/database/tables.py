@@ -36,7 +36,7 @@ events = Table(
     Index("events_by_stream", "stream", "stream_version", unique=True),
 )
 
-# Erasures have a partial index, which serves a query only if the query spells its condition out.
+# Erasures have a partial index, which a query uses only if its condition is a literal.
 is_erasure: ColumnElement[bool] = events.c.type == literal_column("'DocumentErased'")
 is_outcome: ColumnElement[bool] = events.c.type.in_(
     [literal_column("'ExtractionConcluded'"), literal_column("'ExtractionFailed'")]
@@ -50,7 +50,7 @@ parts = Table(
     Column("position", BigInteger, nullable=False),
     Column("salt", LargeBinary, nullable=False),
     Column("content", LargeBinary, nullable=False),
-    # A commitment is random. Behind its owner, a new one lands beside the other new ones.
+    # The owner comes first, so that new rows share index pages although commitments are random.
     PrimaryKeyConstraint("owner", "commitment"),
     Index("parts_by_position", "position"),
 )
@@ -91,7 +91,7 @@ idempotency = Table(
     Column("created_id", Id, nullable=False),
 )
 
-# How far through the events each webhook destination has been told.
+# The last position delivered to each webhook destination, and the lease of its sender.
 cursors = Table(
     "cursors",
     metadata,

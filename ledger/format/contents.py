@@ -1,4 +1,4 @@
-"""What is inside a part: a document's file as it came, or a value as deflated JSON."""
+"""Part contents: a document's original file, or a value as zlib-compressed JSON."""
 
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -14,7 +14,7 @@ V = TypeVar("V", bound=BaseModel)
 
 
 class DocumentLabel(Value):
-    """What the sender said about a document, and what its bytes say."""
+    """The sender's name, reference and metadata for a document, and its size and hash."""
 
     file_name: str | None
     reference: str | None
@@ -42,7 +42,7 @@ def unpack(part: Part, kind: type[V]) -> V:
 
 
 class Contents:
-    """Reads parts as values, fetching each once. An erased or withheld part reads as None."""
+    """Loads and caches parts as values. An erased or withheld part reads as None."""
 
     def __init__(self, fetch: Callable[[Iterable[PartRef]], Mapping[PartRef, Part]]) -> None:
         self._fetch = fetch

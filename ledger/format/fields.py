@@ -18,7 +18,7 @@ class Evidence(Value):
 
 
 class ClosestChoice(Value):
-    """The step at which the model came nearest to writing another value."""
+    """The decoding step at which the model came closest to writing another value."""
 
     call: int
     step: int
@@ -26,7 +26,7 @@ class ClosestChoice(Value):
     runner_up: str
     margin: float
     harmless: bool = False
-    """True when no runner-up pointed to another value. This is then the narrowest step of all."""
+    """True if no runner-up led to another value. The step is then the one of least margin."""
 
 
 class Field(Value):
@@ -39,7 +39,7 @@ class Field(Value):
     confidence: float | None = None
     review: bool = False
     evidence: tuple[Evidence, ...] = ()
-    """Where the quote stands, the likeliest occurrence first."""
+    """The quote's occurrences in the text, the likeliest first."""
     candidates: tuple[str, ...] = ()
     """The possible values of an ambiguous quote."""
     currency: str | None = None
@@ -51,7 +51,7 @@ class Reason(Value):
 
     code: str
     field: str | None = None
-    """The top-level field that it concerns. Correcting that field settles it."""
+    """The top-level field concerned. Correcting that field clears the reason."""
     detail: str
 
 
@@ -62,7 +62,7 @@ class CheckResult(Value):
 
 
 class Findings(Value):
-    """What a parser made of an extraction's raw output."""
+    """The fields, checks and review reasons parsed from an extraction's raw output."""
 
     fields: dict[str, Field]
     checks: tuple[CheckResult, ...] = ()

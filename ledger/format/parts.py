@@ -1,4 +1,4 @@
-"""Parts: erasable content, held outside the envelopes that commit to it."""
+"""Parts: erasable content, stored outside the envelopes that hold its salted hash."""
 
 import hashlib
 import secrets
@@ -11,19 +11,15 @@ SALT_BYTES = 32
 
 
 class PartRef(Value):
-    """How an envelope names a part. The salt makes the commitment a random id as well."""
+    """An envelope's reference to a part. Being salted, the commitment is also a random id."""
 
     commitment: str
     owner: str
 
     @property
     def key(self) -> tuple[str, str]:
-        """As in the table of parts."""
+        """The primary key in the `parts` table."""
         return self.owner, self.commitment
-
-    def __hash__(self) -> int:
-        # Pydantic's own takes several times as long, and references are keys everywhere.
-        return hash(self.commitment)
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Part:
 
 
 def commitment_to(salt: object, content: object) -> str | None:
-    """None for columns that hold no part at all."""
+    """The commitment of a stored row, or None if its columns are malformed."""
     # The hash alone would allow bytes to move between the salt and the content.
     if isinstance(salt, bytes) and len(salt) == SALT_BYTES and isinstance(content, bytes):
         return _digest(salt, content)

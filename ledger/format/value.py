@@ -1,4 +1,4 @@
-"""The base of everything that the ledger stores."""
+"""The immutable base class of everything that the ledger stores."""
 
 from pydantic import BaseModel, ConfigDict
 

@@ -1,4 +1,4 @@
-"""A backup's file: a tar of a manifest, the SQLite database and the signer's files.
+"""The backup file format: a tar of a manifest, the SQLite database and the signer's files.
 
 The manifest comes first. It gives the format's version, then each file's SHA-256 as `sha256sum`
 prints it. Unpacked by any `tar`, a backup is a home folder.
@@ -13,8 +13,8 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from ledger.signing.keystore import CHECKPOINT, KEY, NEXT_KEY, private, sync_folder
-from onrecord.errors import Code, LedgerError
+from ledger.signing.keystore import CHECKPOINT, KEY, NEXT_KEY, open_private, sync_folder
+from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 VERSION = 1
 MANIFEST = "manifest.txt"
@@ -28,7 +28,7 @@ _MAX_MANIFEST_BYTES = 4096
 _CHUNK_BYTES = 2**20
 
 
-def require_vacant(path: Path) -> None:
+def require_new_file(path: Path) -> None:
     if not os.access(path.parent, os.W_OK | os.X_OK):
         detail = f"{path} cannot be written: its folder is missing or closed to this user."
         raise LedgerError(Code.UNWRITABLE, detail)
@@ -39,20 +39,20 @@ def require_vacant(path: Path) -> None:
 
 
 def pack(folder: Path, path: Path) -> None:
-    """The file is private, and appears whole and on disk or not at all."""
+    """Writes the archive atomically and durably, readable only by its owner."""
     try:
-        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as drafts:
-            draft = Path(drafts, "draft")
-            with open(draft, "wb", opener=private) as file:
+        with tempfile.TemporaryDirectory(prefix=f".{path.name}.", dir=path.parent) as staging:
+            temporary = Path(staging, "temporary")
+            with open(temporary, "wb", opener=open_private) as file:
                 _write(folder, file)
                 file.flush()
                 os.fsync(file.fileno())
             try:
                 # Unlike a rename, a link fails if the name has been taken meanwhile.
-                os.link(draft, path)
-            except OSError:  # Or else this file system has no links.
-                require_vacant(path)
-                draft.rename(path)
+                os.link(temporary, path)
+            except OSError:  # Or the file system has no hard links.
+                require_new_file(path)
+                temporary.rename(path)
         sync_folder(path.parent)
     except OSError as error:
         raise LedgerError(Code.UNWRITABLE, f"{path} cannot be written: {error.strerror}.") from None
@@ -85,37 +85,35 @@ def unpack(path: Path, folder: Path) -> None:
         file = path.open("rb")
     except OSError as error:
         raise LedgerError(Code.UNREADABLE, f"{path}: {error.strerror}.") from None
-    due = None
+    digests = None
     try:
         with file, tarfile.open(fileobj=file, mode="r|", bufsize=_CHUNK_BYTES) as archive:
-            due = _read_manifest(path, archive)
+            digests = _read_manifest(path, archive)
             (folder / KEYS).mkdir(mode=0o700)
             while member := archive.next():
-                if member.name not in due or (content := _content(archive, member)) is None:
+                if member.name not in digests or (content := _content(archive, member)) is None:
                     raise invalid_backup(path, f"Its manifest does not name {member.name!r:.80}.")
-                if _save(content, folder / member.name) != due.pop(member.name):
+                if _save(content, folder / member.name) != digests.pop(member.name):
                     raise invalid_backup(path, f"Its {member.name} does not match its checksum.")
     except tarfile.TarError:
-        raise _foreign(path) if due is None else invalid_backup(path, "It is cut short.") from None
+        cause = _not_a_backup(path) if digests is None else invalid_backup(path, "It is cut short.")
+        raise cause from None
     except OSError as error:
         detail = f"{path} cannot be unpacked in {folder.parent}: {error.strerror}."
         raise LedgerError(Code.UNWRITABLE, detail) from None
-    if due:
-        raise invalid_backup(path, f"It is cut short, before {next(iter(due))}.")
+    if digests:
+        raise invalid_backup(path, f"It is cut short, before {next(iter(digests))}.")
 
 
 def _read_manifest(path: Path, archive: tarfile.TarFile) -> dict[str, str]:
     member = archive.next()
     if not member or member.name != MANIFEST or (content := _content(archive, member)) is None:
-        raise _foreign(path)
+        raise _not_a_backup(path)
     title, _, rest = content.read(_MAX_MANIFEST_BYTES).decode(errors="replace").partition("\n")
     if not (version := re.fullmatch(rf"{_TITLE}([1-9][0-9]{{0,8}})", title)):
-        raise _foreign(path)
+        raise _not_a_backup(path)
     if int(version[1]) > VERSION:
-        detail = (
-            f"{path} is a backup of version {version[1]}, newer than this onrecord. Upgrade it."
-        )
-        raise LedgerError(Code.LEDGER_TOO_NEW, detail)
+        raise LedgerTooNewError(f"{path} is a backup of version {version[1]}")
     digests = {line[66:]: line[:64] for line in rest.splitlines()}
     # No name from the file becomes a path unless it is one of ours.
     if not set(_REQUIRED) <= digests.keys() <= set(_FILES):
@@ -129,7 +127,7 @@ def _content(archive: tarfile.TarFile, member: tarfile.TarInfo) -> IO[bytes] | N
 
 def _save(content: IO[bytes], path: Path) -> str:
     digest = hashlib.sha256()
-    with open(path, "wb", opener=private) as file:
+    with open(path, "wb", opener=open_private) as file:
         while chunk := content.read(_CHUNK_BYTES):
             digest.update(chunk)
             file.write(chunk)
@@ -142,7 +140,7 @@ def invalid_backup(path: Path, why: str) -> LedgerError:
     )
 
 
-def _foreign(path: Path) -> LedgerError:
+def _not_a_backup(path: Path) -> LedgerError:
     detail = f"{path} does not begin like a file that `onrecord backup` wrote."
     return LedgerError(
         Code.INVALID_BACKUP, f"{detail} If it is compressed or encrypted, undo that first."

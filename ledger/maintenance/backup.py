@@ -1,4 +1,4 @@
-"""Backing up an SQLite ledger with its signer, and restoring it into either database."""
+"""Backs up an SQLite ledger with its keys, and restores it into SQLite or PostgreSQL."""
 
 import base64
 import tempfile
@@ -9,6 +9,7 @@ from pathlib import Path
 from sqlalchemy import Connection, Engine, text
 
 from ledger.database.connections import (
+    SQLITE_PREFIX,
     autocommit_connection,
     connect,
     describe,
@@ -29,12 +30,11 @@ from onrecord.errors import Code, LedgerError, VerificationError
 from onrecord.proofs.notes import read_checkpoint
 
 # In the order of writing. Without its checkpoint, a key would sign a ledger that is still empty.
-_SIGNER = (CHECKPOINT, NEXT_KEY, KEY)
-_SQLITE = "sqlite:///"
+_KEY_FILES = (CHECKPOINT, NEXT_KEY, KEY)
 
 
 class Snapshot(Value):
-    """A ledger as a backup holds it, verified."""
+    """A summary of the verified ledger in a backup."""
 
     events: int
     parts: int
@@ -45,33 +45,33 @@ class Snapshot(Value):
 
 
 def back_up(ledger: Ledger, keys: Path, path: Path) -> Snapshot:
-    """Appends go on meanwhile. The file is written only if its copy of the ledger verifies."""
+    """Writes a backup without blocking appends, and only if the copy verifies."""
     if not is_sqlite(ledger.database):
         raise LedgerError(
             Code.NOT_EMBEDDED,
             f"{describe(ledger.database)} is PostgreSQL. Back it up by copying {keys}, and then "
             "running pg_dump.",
         )
-    archive.require_vacant(path)
+    archive.require_new_file(path)
     # A ledger that contradicts its last checkpoint must not pass for a good backup.
     CheckpointSigner(ledger, keys).checkpoint()
     with _staging(keys.parent) as folder:
         _copy(ledger, Keystore(keys), folder)
-        with _opened(folder) as copy:
-            snapshot = _signed_and_verified(copy, folder / archive.KEYS)
+        with _open_copy(folder) as copy:
+            snapshot = _sign_and_verify(copy, folder / archive.KEYS)
         archive.pack(folder, path)
     return snapshot
 
 
 def _copy(ledger: Ledger, keys: Keystore, folder: Path) -> None:
-    """The checkpoint is read first, so the copy is never behind it.
+    """Copies the keys and then the database, so that the copy is never behind its checkpoint.
 
-    The keys are not locked meanwhile, which would stop a server's signing. So a rotation may come
-    between them and the copy, and both are then taken again.
+    Locking the keys throughout would stop a server's signing. If a rotation comes in between,
+    both are copied again.
     """
     while True:
         with keys.locked():
-            signer = _read_signer(keys)
+            signer = _read_key_files(keys)
         (folder / archive.DATABASE).unlink(missing_ok=True)
         # This reads one snapshot, and leaves out the free pages where erased bytes linger.
         with autocommit_connection(ledger.database) as connection:
@@ -81,7 +81,7 @@ def _copy(ledger: Ledger, keys: Keystore, folder: Path) -> None:
                 break
     copied = Keystore(folder / archive.KEYS)
     with copied.locked():
-        _write_signer(copied, signer)
+        _write_key_files(copied, signer)
 
 
 def restore(
@@ -92,13 +92,13 @@ def restore(
     A key that signed events which the backup lacks would go on to sign others in their place.
     So a checkpoint beyond the backup is refused, unless `new_signer` leaves the key behind.
     """
-    if not url.startswith(_SQLITE) or Path(url.removeprefix(_SQLITE)).exists():
+    if not url.startswith(SQLITE_PREFIX) or Path(url.removeprefix(SQLITE_PREFIX)).exists():
         with _connected(url) as database, read_transaction(database) as target:
             require_empty(target)
     own = Keystore(keys)
-    with _unpacked(path, keys.parent) as (copy, signer), ExitStack() as stack:
+    with _unpack_and_verify(path, keys.parent) as (copy, signer), ExitStack() as stack:
         for signed in checkpoints:
-            _require_agreement(copy, signed, may_be_behind=new_signer)
+            _require_consistent(copy, signed, may_be_behind=new_signer)
         if new_signer:
             signer = {}
         with own.locked():
@@ -106,30 +106,30 @@ def restore(
             database = stack.enter_context(_connected(url))
             migrate(database)
             with read_transaction(copy.database) as source, write_transaction(database) as target:
-                _require_office_free(target, signer)
+                _require_no_registered_signer(target, signer)
                 transfer(source, target)
                 # Before the commit. An empty ledger under this checkpoint takes no events, and can
                 # be restored again, whereas a full one with no key would quietly get a new one.
-                _write_signer(own, signer)
-        return _signed_and_verified(Ledger(database), keys)
+                _write_key_files(own, signer)
+        return _sign_and_verify(Ledger(database), keys)
 
 
 @contextmanager
-def _unpacked(path: Path, home: Path) -> Iterator[tuple[Ledger, dict[str, str]]]:
+def _unpack_and_verify(path: Path, home: Path) -> Iterator[tuple[Ledger, dict[str, str]]]:
     with _staging(home) as folder, ExitStack() as stack:
         archive.unpack(path, folder)
         try:
-            copy = stack.enter_context(_opened(folder))
-            _verified(copy, CheckpointSigner(copy, folder / archive.KEYS))
+            copy = stack.enter_context(_open_copy(folder))
+            _verify(copy, CheckpointSigner(copy, folder / archive.KEYS))
         except LedgerError as error:
             cause = error.detail.replace(str(folder), str(path))
             if error.code in (Code.LEDGER_TOO_NEW, Code.DISK_FULL):
                 raise LedgerError(error.code, cause) from None
             raise archive.invalid_backup(path, cause) from None
-        yield copy, _read_signer(Keystore(folder / archive.KEYS))
+        yield copy, _read_key_files(Keystore(folder / archive.KEYS))
 
 
-def _require_agreement(copy: Ledger, signed: str, *, may_be_behind: bool = False) -> None:
+def _require_consistent(copy: Ledger, signed: str, *, may_be_behind: bool = False) -> None:
     checkpoint, size = read_checkpoint(signed)[1], copy.size()
     if checkpoint.size <= size and Tree(copy).root(checkpoint.size) != checkpoint.root:
         raise VerificationError(
@@ -148,9 +148,9 @@ def _require_agreement(copy: Ledger, signed: str, *, may_be_behind: bool = False
 
 def _require_no_other_signer(copy: Ledger, own: Keystore, signer: Mapping[str, str]) -> None:
     """The backup's own signer may be there already, as when a ledger moves within its home."""
-    present = _read_signer(own)
+    present = _read_key_files(own)
     if signer and CHECKPOINT in present and _origin(present) == _origin(signer):
-        _require_agreement(copy, present.pop(CHECKPOINT))
+        _require_consistent(copy, present.pop(CHECKPOINT))
     if not present.items() <= signer.items():
         raise LedgerError(
             Code.ALREADY_EXISTS,
@@ -159,8 +159,8 @@ def _require_no_other_signer(copy: Ledger, own: Keystore, signer: Mapping[str, s
         )
 
 
-def _require_office_free(target: Connection, signer: Mapping[str, str]) -> None:
-    """A server that ran on an empty PostgreSQL ledger has put its own key's name there."""
+def _require_no_registered_signer(target: Connection, signer: Mapping[str, str]) -> None:
+    """Refuses an empty PostgreSQL ledger in which a server has already registered another key."""
     name = None if is_sqlite(target) else target.scalar(text("SELECT name FROM signer"))
     if name and not (signer and name == _origin(signer)):
         raise LedgerError(
@@ -174,22 +174,22 @@ def _origin(signer: Mapping[str, str]) -> str:
     return read_checkpoint(signer[CHECKPOINT])[1].origin
 
 
-def _read_signer(keys: Keystore) -> dict[str, str]:
-    return {name: held for name in _SIGNER if (held := keys.read(name)) is not None}
+def _read_key_files(keys: Keystore) -> dict[str, str]:
+    return {name: content for name in _KEY_FILES if (content := keys.read(name)) is not None}
 
 
-def _write_signer(keys: Keystore, signer: Mapping[str, str]) -> None:
-    for name, held in signer.items():
-        keys.write(name, held)
+def _write_key_files(keys: Keystore, signer: Mapping[str, str]) -> None:
+    for name, content in signer.items():
+        keys.write(name, content)
 
 
-def _signed_and_verified(ledger: Ledger, keys: Path) -> Snapshot:
+def _sign_and_verify(ledger: Ledger, keys: Path) -> Snapshot:
     signer = CheckpointSigner(ledger, keys)
     signer.checkpoint()
-    return _verified(ledger, signer)
+    return _verify(ledger, signer)
 
 
-def _verified(ledger: Ledger, signer: CheckpointSigner) -> Snapshot:
+def _verify(ledger: Ledger, signer: CheckpointSigner) -> Snapshot:
     key = signer.verifier_key()
     found = verify(ledger, checkpoints=[signer.last() or ""], key=key)
     return Snapshot(
@@ -214,9 +214,9 @@ def _staging(home: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _opened(folder: Path) -> Iterator[Ledger]:
-    """Closing it folds the write-ahead log into the file."""
-    with _connected(f"{_SQLITE}{folder / archive.DATABASE}") as database:
+def _open_copy(folder: Path) -> Iterator[Ledger]:
+    """Opens the copy in a folder. Closing it checkpoints the WAL into the database file."""
+    with _connected(f"{SQLITE_PREFIX}{folder / archive.DATABASE}") as database:
         require_current(database)
         yield Ledger(database)
 

@@ -1,19 +1,19 @@
-"""Removing deleted bytes from the database's files. A DELETE only marks them as free."""
+"""Removes deleted bytes from the database's files. A DELETE only marks them as free."""
 
 import re
-import time
 from collections.abc import Callable
 
 from sqlalchemy import Connection, Engine, text
 from sqlalchemy.exc import DBAPIError
+from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from ledger.database.connections import autocommit_connection, describe, is_sqlite
 from onrecord.errors import Code, LedgerError
 
-PATIENCE_SECONDS = 30.0
+TIMEOUT_SECONDS = 30.0
 
-# While the scrub waits for a lock, appends wait behind it. So it asks briefly and often.
-_ATTEMPT_MS = 250
+# While the scrub waits for a lock, appends wait behind it. So each wait is short.
+_LOCK_TIMEOUT_MS = 250
 _PAUSE_SECONDS = 0.05
 
 _LOCK_NOT_AVAILABLE = "55P03"
@@ -44,20 +44,20 @@ _RETYPE_SAMPLED_COLUMNS = text("""
 """)
 
 
-def scrub(engine: Engine, *, patience: float = PATIENCE_SECONDS) -> None:
+def scrub(engine: Engine, *, timeout: float = TIMEOUT_SECONDS) -> None:
     """Rewrite every table without its deleted rows. Appends wait meanwhile.
 
-    A reader that began before the deletion still needs the old bytes. If one outlasts `patience`
+    A reader that began before the deletion still needs the old bytes. If one outlasts `timeout`
     seconds, this raises LedgerError `scrub_busy`, and can simply be run again.
     """
     with autocommit_connection(engine) as connection:
         if is_sqlite(engine):
-            _scrub_sqlite(connection, patience)
+            _scrub_sqlite(connection, timeout)
         else:
-            _scrub_postgresql(connection, patience)
+            _scrub_postgresql(connection, timeout)
 
 
-def _scrub_sqlite(connection: Connection, patience: float) -> None:
+def _scrub_sqlite(connection: Connection, timeout: float) -> None:
     run = connection.exec_driver_sql
     for name, sql in run("SELECT name, sql FROM sqlite_master WHERE type = 'table'").all():
         if re.search(r"\bUSING\s+fts5\b", sql, re.IGNORECASE):
@@ -70,37 +70,37 @@ def _scrub_sqlite(connection: Connection, patience: float) -> None:
             run("DELETE FROM sqlite_stat4")
     run("VACUUM")
     # The old pages are still in the file, and older ones in the log, until a full checkpoint.
-    run(f"PRAGMA busy_timeout = {_ATTEMPT_MS}")
-    _persist(connection, patience, lambda: not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0])
+    run(f"PRAGMA busy_timeout = {_LOCK_TIMEOUT_MS}")
+    _retry(connection, timeout, lambda: not run("PRAGMA wal_checkpoint(TRUNCATE)").one()[0])
 
 
-def _scrub_postgresql(connection: Connection, patience: float) -> None:
+def _scrub_postgresql(connection: Connection, timeout: float) -> None:
     tables = connection.execute(_TABLES).all()
     # VACUUM skips what it may not touch, with nothing but a warning.
     if not connection.scalar(_OWNS_DATABASE) or not all(owned for _, owned in tables):
         detail = f"Only the owner of {describe(connection.engine)} and its tables can scrub it."
         raise LedgerError(Code.SCRUB_REFUSED, f"{detail} Connect as that role.")
-    connection.exec_driver_sql(f"SET lock_timeout = {_ATTEMPT_MS}")
+    connection.exec_driver_sql(f"SET lock_timeout = {_LOCK_TIMEOUT_MS}")
 
     def run(statement: str) -> None:
-        _persist(connection, patience, lambda: _unless_locked(connection, statement))
+        _retry(connection, timeout, lambda: _try_execute(connection, statement))
 
-    def outwait_snapshots() -> None:
+    def wait_for_older_snapshots() -> None:
         # VACUUM FULL copies every deleted row that some open snapshot could still see.
         now = {"now": connection.scalar(text("SELECT CAST(pg_current_xact_id() AS text)"))}
-        _persist(connection, patience, lambda: bool(connection.scalar(_NO_OLDER_SNAPSHOT, now)))
+        _retry(connection, timeout, lambda: bool(connection.scalar(_NO_OLDER_SNAPSHOT, now)))
 
-    outwait_snapshots()
+    wait_for_older_snapshots()
     for table, _ in tables:
         run(f"VACUUM (FULL, ANALYZE) {table}")
         # ANALYZE leaves the old samples of a table that is now empty. Retyping drops them.
         for statement in connection.scalars(_RETYPE_SAMPLED_COLUMNS, {"name": table}).all():
             run(statement)
-    outwait_snapshots()
+    wait_for_older_snapshots()
     run("VACUUM FULL pg_catalog.pg_statistic")
 
 
-def _unless_locked(connection: Connection, statement: str) -> bool:
+def _try_execute(connection: Connection, statement: str) -> bool:
     try:
         connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
     except DBAPIError as error:
@@ -110,13 +110,13 @@ def _unless_locked(connection: Connection, statement: str) -> bool:
     return True
 
 
-def _persist(connection: Connection, patience: float, attempt: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + patience
-    while not attempt():
-        if time.monotonic() >= deadline:
-            raise LedgerError(
-                Code.SCRUB_BUSY,
-                f"Deleted bytes remain in {describe(connection.engine)}, because a transaction "
-                "is still open on it. Scrub again when that has ended.",
-            )
-        time.sleep(_PAUSE_SECONDS)
+def _retry(connection: Connection, timeout: float, attempt: Callable[[], bool]) -> None:
+    stop, wait = stop_after_delay(timeout), wait_fixed(_PAUSE_SECONDS)
+    try:
+        Retrying(retry=retry_if_not_result(bool), stop=stop, wait=wait)(attempt)
+    except RetryError:
+        raise LedgerError(
+            Code.SCRUB_BUSY,
+            f"Deleted bytes remain in {describe(connection.engine)}, because a transaction "
+            "is still open on it. Scrub again when that has ended.",
+        ) from None

@@ -1,4 +1,4 @@
-"""Copying one ledger's rows into an empty one, byte for byte, with the triggers in force."""
+"""Copies a ledger's rows into an empty database, byte for byte, with the triggers enabled."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -11,7 +11,7 @@ from ledger.store.head import lock_head, read_head
 from onrecord.errors import Code, LedgerError
 
 # Jobs stay behind: workers find pending work in the ledger.
-COPIED = (events, parts, tree, api_keys, idempotency, cursors)
+COPIED_TABLES = (events, parts, tree, api_keys, idempotency, cursors)
 
 # A batch ends at either limit, so memory holds little more than the largest part.
 _BATCH_ROWS = 2000
@@ -28,7 +28,7 @@ def require_empty(target: Connection) -> None:
 
 
 def transfer(source: Connection, target: Connection) -> None:
-    """The source is SQLite, whose results stream. The target is in a `writing` transaction."""
+    """The source must be SQLite, whose results stream, and the target in a write transaction."""
     lock_head(target)
     require_empty(target)
     if not is_sqlite(target):
@@ -36,12 +36,12 @@ def transfer(source: Connection, target: Connection) -> None:
         target.exec_driver_sql("SET LOCAL enable_seqscan = off")
     # A server that ran on the empty ledger has left cursors at its start.
     target.execute(cursors.delete())
-    for table in COPIED:
+    for table in COPIED_TABLES:
         for batch in _batches(source, table):
             target.execute(table.insert(), batch)
     target.execute(head.update(), read_head(source)._asdict())
     if not is_sqlite(target):
-        target.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in COPIED)}")
+        target.exec_driver_sql(f"ANALYZE {', '.join(table.name for table in COPIED_TABLES)}")
 
 
 def _batches(source: Connection, table: Table) -> Iterator[list[dict[str, Any]]]:

@@ -1,4 +1,4 @@
-"""The signer's folder: small private files, changed atomically under one lock."""
+"""The folder of the signing key and last checkpoint. Writes are atomic, under one file lock."""
 
 import fcntl
 import os
@@ -22,18 +22,18 @@ class Keystore:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Excludes other threads and processes. The kernel releases it when its holder dies."""
-        with self._reporting():
+        with self._os_errors():
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = private(self.folder / _LOCK, os.O_RDWR | os.O_CREAT)
+            lock = open_private(self.folder / _LOCK, os.O_RDWR | os.O_CREAT)
         try:
-            with self._reporting():
+            with self._os_errors():
                 fcntl.flock(lock, fcntl.LOCK_EX)
             yield
         finally:
             os.close(lock)
 
     def read(self, name: str) -> str | None:
-        with self._reporting():
+        with self._os_errors():
             try:
                 return (self.folder / name).read_bytes().decode(errors="replace")
             except FileNotFoundError:
@@ -47,15 +47,18 @@ class Keystore:
             raise self.damaged(name, error) from None
 
     def write(self, name: str, text: str) -> None:
-        draft = f"{name}.tmp"
-        with self._reporting(), open(self.folder / draft, "wb", opener=private) as file:
+        temp = f"{name}.tmp"
+        with (
+            self._os_errors(),
+            open(self.folder / temp, "wb", opener=open_private) as file,
+        ):
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
-        self.move(draft, name)
+        self.move(temp, name)
 
     def move(self, source: str, target: str) -> None:
-        with self._reporting():
+        with self._os_errors():
             (self.folder / source).replace(self.folder / target)
             sync_folder(self.folder)
 
@@ -64,7 +67,7 @@ class Keystore:
         return LedgerError(Code.DAMAGED, detail)
 
     @contextmanager
-    def _reporting(self) -> Iterator[None]:
+    def _os_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:
@@ -72,7 +75,7 @@ class Keystore:
             raise LedgerError(Code.KEYS_UNAVAILABLE, detail) from None
 
 
-def private(path: str | Path, flags: int) -> int:
+def open_private(path: str | Path, flags: int) -> int:
     return os.open(path, flags, 0o600)
 
 

@@ -1,4 +1,4 @@
-"""The signer signs checkpoints, and never one that contradicts its last."""
+"""Signs checkpoints, and refuses any that would contradict the last one signed."""
 
 import secrets
 from pathlib import Path
@@ -9,7 +9,7 @@ from ledger.format.events import SIGNERS, SigningKeyRotated
 from ledger.signing.keystore import CHECKPOINT, KEY, NEXT_KEY, Keystore
 from ledger.store.head import Head, read_head
 from ledger.store.ledger import Ledger
-from ledger.store.tree import REGROW, Tree
+from ledger.store.tree import REPAIR_HINT, Tree
 from onrecord.errors import Code, LedgerError
 from onrecord.proofs import merkle
 from onrecord.proofs.merkle import Frontier
@@ -38,7 +38,7 @@ class CheckpointSigner:
         return key.verifier.to_text() if key else None
 
     def verifier_key(self) -> str:
-        """The key in office. The first use of a folder creates one."""
+        """The current verifier key. The first use of a folder creates one."""
         with self._files.locked():
             key, _ = self._keys()
             return key.verifier.to_text()
@@ -67,8 +67,8 @@ class CheckpointSigner:
     def rotate(self, actor: str) -> str:
         """Retire the signing key. Returns the new verifier key.
 
-        The new key is on disk before the event that names it, and takes office only after.
-        Whatever a crash leaves undone in between, `_keys` finishes.
+        The new key is on disk before the event that names it, and is used only after it.
+        `_keys` completes a rotation that a crash interrupted.
         """
         with self._files.locked():
             seen = max((e.position for e in self._ledger.about(SIGNERS)), default=-1)
@@ -79,7 +79,7 @@ class CheckpointSigner:
             if not new or new.name != old.name or new.verifier in (old.verifier, *keyring.retired):
                 new = SigningKey.new(old.name)
             self._files.write(NEXT_KEY, f"{new.to_text()}\n")
-            event = hand_over(old, new, last.size)
+            event = rotation_event(old, new, last.size)
             self._ledger.append([event], actor=actor, unchanged={SIGNERS: seen})
             self._checkpoint()
             return event.new_key
@@ -112,8 +112,8 @@ class CheckpointSigner:
         return signed
 
     def _root(self, last: Checkpoint, head: Head) -> bytes:
-        """The present root, grown from the signed one. Nothing stored is taken on trust."""
-        frontier, previous = self._resume(last, head)
+        """Recomputes the root from the last signed one, trusting no stored tree node."""
+        frontier, previous = self._signed_frontier(last, head)
         while frontier.size < head.size:
             batch = self._ledger.read(frontier.size - 1, min(_BATCH, head.size - frontier.size))
             if not batch:
@@ -127,18 +127,20 @@ class CheckpointSigner:
         if previous != head.hash:
             raise _broken("its last event does not match its head row")
         if self._tree.root(head.size) != frontier.root():
-            raise LedgerError(Code.DAMAGED, f"The stored tree does not match the events. {REGROW}")
+            raise LedgerError(
+                Code.DAMAGED, f"The stored tree does not match the events. {REPAIR_HINT}"
+            )
         return frontier.root()
 
-    def _resume(self, last: Checkpoint, head: Head) -> tuple[Frontier, str]:
-        """The tree as it was last signed, and the hash of its last envelope."""
+    def _signed_frontier(self, last: Checkpoint, head: Head) -> tuple[Frontier, str]:
+        """The frontier at the last checkpoint, and the hash of its last envelope."""
         if last.size == 0:
             return Frontier(), NO_PREVIOUS
         envelopes = self._ledger.read(last.size - 2, 1)
         if head.size < last.size or not envelopes:
             raise self._contradiction(last, "it has fewer")
         # The last envelope is hashed afresh. Its `previous` chains it to all before, so a
-        # rewrite that mends the chain shows here, even if the stored nodes were left alone.
+        # rewrite that repairs the chain shows here, even if the stored nodes were left alone.
         frontier = self._tree.frontier(last.size - 1)
         leaf = merkle.leaf_hash(envelopes[0].raw)
         frontier.add(leaf)
@@ -189,7 +191,7 @@ def _broken(why: str) -> LedgerError:
     return LedgerError(Code.DAMAGED, f"The ledger is not signed, as {why}. Run `onrecord verify`.")
 
 
-def hand_over(old: SigningKey, new: SigningKey, size: int) -> SigningKeyRotated:
+def rotation_event(old: SigningKey, new: SigningKey, size: int) -> SigningKeyRotated:
     """Makes the event of a key rotation. `size` is that of the old key's last checkpoint."""
     return SigningKeyRotated(
         old_key=old.verifier.to_text(),

@@ -1,4 +1,4 @@
-"""One caller's request to append, checked as far as it can be before any lock is taken."""
+"""A request to append events, validated as far as possible before any lock is taken."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
@@ -14,7 +14,7 @@ from onrecord.errors import Code, LedgerError
 MAX_PART_BYTES = 500_000_000
 
 
-class Append:
+class AppendRequest:
     def __init__(
         self,
         events: Sequence[Event],
@@ -32,14 +32,15 @@ class Append:
         self._check_parts()
 
     def _check_events(self) -> None:
-        for event, subject, stream, refs, _ in self.drafts:
+        for event, refs in self.drafts:
             name = type(event).__name__
             if EVENT_TYPES.get(name) is not type(event):
-                raise LedgerError(Code.BAD_EVENT, f"{name} is no event type: it could not be read.")
+                detail = f"{name} is no event type. Register it with `@event_type`."
+                raise LedgerError(Code.BAD_EVENT, detail)
             # PostgreSQL could store the envelope, but no projection could ever take its text.
             if any(isinstance(value, str) and "\0" in value for value in vars(event).values()):
                 raise LedgerError(Code.BAD_EVENT, f"Cannot store {name}: it holds a NUL character.")
-            for text in {self.actor, subject, stream, *(ref.owner for ref in refs)}:
+            for text in {self.actor, event.subject, event.stream, *(ref.owner for ref in refs)}:
                 if not is_id(text):
                     raise LedgerError(
                         Code.BAD_EVENT,

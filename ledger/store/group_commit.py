@@ -6,7 +6,7 @@ from sqlalchemy import Engine
 
 from ledger.database.connections import write_transaction
 from ledger.format.envelope import Envelope
-from ledger.store.append import Append
+from ledger.store.append import AppendRequest
 from ledger.store.writer import write
 from onrecord.errors import Code, LedgerError
 
@@ -19,11 +19,11 @@ class GroupCommit:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._changed = threading.Condition()
-        self._waiting: list[Append] = []
-        self._outcomes: dict[Append, Outcome] = {}
+        self._waiting: list[AppendRequest] = []
+        self._outcomes: dict[AppendRequest, Outcome] = {}
         self._committing = False
 
-    def submit(self, append: Append) -> list[Envelope]:
+    def submit(self, append: AppendRequest) -> list[Envelope]:
         if group := self._wait(append):
             self._commit(group)
         outcome = self._outcomes.pop(append)
@@ -31,8 +31,8 @@ class GroupCommit:
             raise outcome
         return outcome
 
-    def _wait(self, append: Append) -> list[Append]:
-        """Returns the group that this caller must commit, or none if another did it."""
+    def _wait(self, append: AppendRequest) -> list[AppendRequest]:
+        """Returns the group that this caller must commit, or [] if another caller committed it."""
         with self._changed:
             self._waiting.append(append)
             self._changed.wait_for(lambda: append in self._outcomes or not self._committing)
@@ -42,8 +42,8 @@ class GroupCommit:
             group, self._waiting = self._waiting, []
             return group
 
-    def _commit(self, group: list[Append]) -> None:
-        outcomes: dict[Append, Outcome]
+    def _commit(self, group: list[AppendRequest]) -> None:
+        outcomes: dict[AppendRequest, Outcome]
         try:
             with write_transaction(self._engine) as connection:
                 outcomes = dict(write(connection, group))

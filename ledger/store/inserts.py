@@ -1,4 +1,4 @@
-"""Putting sealed events and their parts into the tables, and moving the head past them."""
+"""Inserts envelopes and their parts, and advances the head row."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,14 +15,14 @@ from ledger.store.head import Head
 from onrecord.errors import Code, LedgerError
 
 # Beyond this, copying the contents into one message costs more than the round trips that it saves.
-MAX_BYTES_AT_ONCE = 1 << 20
+MAX_COMBINED_BYTES = 1 << 20
 
 _EVENTS = Statement(events.insert())
 _PARTS = Statement(parts.insert())
 _HEAD = Statement(head.update().values({name: bindparam(name) for name in Head._fields}))
 
-# Every other writer waits while these rows are on their way, so they make one round trip.
-_AT_ONCE = Statement(
+# On PostgreSQL the three writes share one round trip, since every other writer waits for them.
+_COMBINED_INSERT = Statement(
     text("""
     WITH new_events AS (
         INSERT INTO events (position, subject, stream, stream_version, type, time, envelope)
@@ -58,7 +58,7 @@ def insert(
         for e in envelopes
     ]
     try:
-        if is_sqlite(connection) or sum(len(p.content) for p in new_parts) > MAX_BYTES_AT_ONCE:
+        if is_sqlite(connection) or sum(len(p.content) for p in new_parts) > MAX_COMBINED_BYTES:
             _EVENTS.run_many(connection, rows)
             _PARTS.run_many(connection, new_parts)
             _HEAD.run(connection, end._asdict())
@@ -70,7 +70,7 @@ def insert(
                 "salts": [part.salt for part in new_parts],
                 "contents": [part.content for part in new_parts],
             }
-            _AT_ONCE.run(connection, columns | end._asdict())
+            _COMBINED_INSERT.run(connection, columns | end._asdict())
     except IntegrityError as error:
         cause = str(error.orig).partition("\n")[0]
         detail = f"The ledger disagrees with its head row ({cause}). Run `onrecord verify`."

@@ -9,16 +9,16 @@ from types import MappingProxyType
 from sqlalchemy import BigInteger, Connection, Engine, bindparam, select, true
 
 from ledger.database.connections import read_transaction
-from ledger.database.id_lists import each_pair, is_among, is_id, pack_ids, packed_pairs
+from ledger.database.id_lists import each_pair, is_among, is_id, pack_ids, pack_pairs
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, parts
 from ledger.format.envelope import Envelope
 from ledger.format.events import Event
 from ledger.format.parts import Part, PartRef, commitment_to
-from ledger.store.append import Append
+from ledger.store.append import AppendRequest
 from ledger.store.group_commit import GroupCommit
 from ledger.store.head import fetch_head, read_head
-from onrecord.errors import Code, LedgerError
+from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 _LAST_POSITION = 2**63 - 1
 
@@ -45,12 +45,12 @@ _SUBJECT_OF = Statement(
 )
 _TIME = Statement(select(events.c.time).where(events.c.position == bindparam("position")))
 _refs = each_pair("refs")
-_named = _parts.where(parts.c.owner == _refs.c.key, parts.c.commitment == _refs.c.value)
+_referenced = _parts.where(parts.c.owner == _refs.c.key, parts.c.commitment == _refs.c.value)
 # Given a plain join, PostgreSQL expects a hundred references, and may scan the table for one.
-_one = _named.limit(1).lateral()
-_PARTS = Statement(_named, postgresql=select(_one).select_from(_refs.join(_one, true())))
+_one = _referenced.limit(1).lateral()
+_PARTS = Statement(_referenced, postgresql=select(_one).select_from(_refs.join(_one, true())))
 _ERASED = Statement(select(events.c.subject).where(is_among(events.c.subject, "ids"), is_erasure))
-_ALIKE = _parts.where(
+_SAME_CONTENT = _parts.where(
     is_among(parts.c.owner, "owners"), parts.c.content.in_(bindparam("contents", expanding=True))
 )
 
@@ -71,7 +71,7 @@ class Ledger:
         unchanged: Mapping[str, int] = MappingProxyType({}),
         also: Callable[[Connection], None] | None = None,
     ) -> list[Envelope]:
-        """Append all of the events or none, and return once they are on disk.
+        """Appends all of the events or none, and returns once they are on disk.
 
         `unchanged` maps a subject to the position of the last event of it that the caller saw, or
         to -1. A later event raises ConflictError, as does a second outcome of an extraction.
@@ -82,14 +82,14 @@ class Ledger:
 
         Parts of an erased owner are left out, so that erasure wins over work in flight.
         """
-        return self._commits.submit(Append(events, actor, parts, unchanged, also))
+        return self._commits.submit(AppendRequest(events, actor, parts, unchanged, also))
 
     def size(self) -> int:
         return fetch_head(self.database).size
 
     def read(self, after: int = -1, limit: int = 1000) -> list[Envelope]:
-        rows = _READ.fetch(self.database, after=_clamped(after), limit=_clamped(max(limit, 0)))
-        return [_envelope(*row) for row in rows]
+        rows = _READ.fetch(self.database, after=_clamp(after), limit=_clamp(max(limit, 0)))
+        return [_parse_envelope(*row) for row in rows]
 
     def about(self, subject: str, *, through: int | None = None) -> list[Envelope]:
         return self.about_many([subject], through=through)[subject]
@@ -99,10 +99,10 @@ class Ledger:
     ) -> dict[str, list[Envelope]]:
         """Each subject's events in order, from one snapshot. An unknown subject has none."""
         found: dict[str, list[Envelope]] = {subject: [] for subject in subjects}
-        # Cut and sorted here: given a condition on position, a planner may scan by position.
+        # Filtered and sorted here: given a condition on position, a planner may scan by position.
         for position, raw in sorted(_ABOUT.fetch(self.database, subjects=pack_ids(found))):
             if through is None or position <= through:
-                envelope = _envelope(position, raw)
+                envelope = _parse_envelope(position, raw)
                 if envelope.subject not in found:
                     raise _damaged(f"Event {position} is filed under another subject.")
                 found[envelope.subject].append(envelope)
@@ -112,13 +112,11 @@ class Ledger:
         """Distinct subjects, in bytewise order."""
         if after and not is_id(after):
             raise LedgerError(Code.BAD_CURSOR, f"{after[:40]!r} is no subject to continue from.")
-        rows = _SUBJECTS.fetch(self.database, after=after, limit=_clamped(max(limit, 0)))
+        rows = _SUBJECTS.fetch(self.database, after=after, limit=_clamp(max(limit, 0)))
         return [subject for (subject,) in rows]
 
     def subjects_between(self, after: int, through: int) -> set[str]:
-        rows = _SUBJECTS_BETWEEN.fetch(
-            self.database, after=_clamped(after), through=_clamped(through)
-        )
+        rows = _SUBJECTS_BETWEEN.fetch(self.database, after=_clamp(after), through=_clamp(through))
         return {subject for (subject,) in rows}
 
     def subject_of(self, stream: str) -> str | None:
@@ -145,18 +143,18 @@ class Ledger:
         """Each part, checked against its commitment. Those of an erased owner are left out."""
         wanted = set(refs)
         found = self.intact_parts(wanted)
-        if lacking := wanted - found.keys():
-            owners = pack_ids({ref.owner for ref in lacking})
+        if missing := wanted - found.keys():
+            owners = pack_ids({ref.owner for ref in missing})
             erased = {owner for (owner,) in _ERASED.fetch(self.database, ids=owners)}
-            for ref in lacking:
+            for ref in missing:
                 if ref.owner not in erased:
                     raise _damaged(f"The part {ref.commitment} of {ref.owner} is lost or altered.")
         return found
 
     def intact_parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
-        """Leaves out what is lost or altered too, for work that one document must not hold up."""
+        """Like `parts`, but skips lost or altered ones, so that one document blocks no batch."""
         wanted = {ref.key: ref for ref in refs}
-        rows = _PARTS.fetch(self.database, refs=packed_pairs(wanted)) if wanted else []
+        rows = _PARTS.fetch(self.database, refs=pack_pairs(wanted)) if wanted else []
         return {
             wanted[owner, commitment]: Part(owner, salt, content)
             for commitment, owner, salt, content in rows
@@ -164,33 +162,33 @@ class Ledger:
         }
 
     def reusing(self, new: Sequence[Part]) -> list[Part]:
-        """Each part, or in its place a stored one with the same owner and content."""
+        """Replaces each part by a stored one with the same owner and content, if there is one."""
         owners, contents = pack_ids({part.owner for part in new}), [part.content for part in new]
         with read_transaction(self.database) as connection:
-            rows = connection.execute(_ALIKE, {"owners": owners, "contents": contents}).all()
-        stored = {(part.owner, part.content): part for part in starmap(_part, rows)}
+            rows = connection.execute(_SAME_CONTENT, {"owners": owners, "contents": contents}).all()
+        stored = {(part.owner, part.content): part for part in starmap(_checked_part, rows)}
         return [stored.get((part.owner, part.content), part) for part in new]
 
 
-def _envelope(position: int, raw: bytes) -> Envelope:
+def _parse_envelope(position: int, raw: bytes) -> Envelope:
     try:
         envelope = Envelope.from_bytes(raw)
+    except LedgerTooNewError:
+        raise
     except LedgerError as error:
-        if error.code != Code.DAMAGED:
-            raise
         raise _damaged(f"Event {position} is damaged. {error.detail}") from None
     if envelope.position != position:
         raise _damaged(f"Event {envelope.position} is filed at position {position}.")
     return envelope
 
 
-def _part(commitment: str, owner: object, salt: bytes, content: bytes) -> Part:
+def _checked_part(commitment: str, owner: object, salt: bytes, content: bytes) -> Part:
     if isinstance(owner, str) and commitment_to(salt, content) == commitment:
         return Part(owner, salt, content)
     raise _damaged(f"The part {commitment} does not match its commitment.")
 
 
-def _clamped(number: int) -> int:
+def _clamp(number: int) -> int:
     return max(-1, min(number, _LAST_POSITION))
 
 

@@ -1,4 +1,4 @@
-"""The ledger's Merkle tree. Appends never touch it: it grows when a root or proof is asked for."""
+"""The ledger's Merkle tree. It is extended lazily, for a root or a proof, never by an append."""
 
 from collections.abc import Sequence
 
@@ -18,10 +18,10 @@ from onrecord.proofs.merkle import Frontier, Node
 LOWEST_STORED_LEVEL = 4
 _BLOCK = 1 << LOWEST_STORED_LEVEL
 
-# Leaves hashed for each short write, so that catching up never holds off appends for long.
-_STEP = 256 * _BLOCK
+# Leaves hashed for each short write, so that catching up never blocks appends for long.
+_WRITE_BATCH = 256 * _BLOCK
 
-REGROW = "The tree is derived from the events: after `DELETE FROM tree` it grows again."
+REPAIR_HINT = "The tree is derived from the events: after `DELETE FROM tree` it grows again."
 
 _STORED_SIZE = Statement(select(func.coalesce(func.max(tree.c.size), 0)))
 _NODES = select(tree).where(tree.c.size.in_(bindparam("sizes", expanding=True)))
@@ -58,38 +58,38 @@ class Tree:
     def frontier(self, size: int) -> Frontier:
         return Frontier(size, self._proof([n.leaves for n in merkle.cover(range(size))], size))
 
-    def _proof(self, spans: Sequence[range], size: int) -> list[bytes]:
-        covers = [merkle.cover(span) for span in spans]
+    def _proof(self, subtrees: Sequence[range], size: int) -> list[bytes]:
+        covers = [merkle.cover(subtree) for subtree in subtrees]
         nodes = [node for cover in covers for node in cover]
         while True:
             with read_transaction(self._database) as connection:
-                events_held = read_head(connection).size
-                if not 0 <= size <= events_held:
-                    detail = f"The ledger has {events_held} events, and so no tree of {size}."
+                num_events = read_head(connection).size
+                if not 0 <= size <= num_events:
+                    detail = f"The ledger has {num_events} events, and so no tree of {size}."
                     raise LedgerError(Code.OUT_OF_RANGE, detail)
                 [(stored,)] = _STORED_SIZE.run(connection, {})
                 if not isinstance(stored, int) or stored % _BLOCK:
-                    raise LedgerError(Code.DAMAGED, f"The tree has a stray node. {REGROW}")
+                    raise LedgerError(Code.DAMAGED, f"The tree has a stray node. {REPAIR_HINT}")
                 if stored + _BLOCK > size:
                     hashes = _hashes(connection, nodes)
                     return [merkle.join([hashes[node] for node in cover]) for cover in covers]
-                new_nodes = _grow(connection, range(stored, min(size, stored + _STEP)))
+                new_nodes = _new_nodes(connection, range(stored, min(size, stored + _WRITE_BATCH)))
             with write_transaction(self._database) as connection:
                 connection.execute(_STORE, new_nodes)
 
 
 def stored_nodes(size: int, completed: list[bytes]) -> dict[Node, bytes]:
-    """Of the nodes that `Frontier.add` completed on reaching a size, those that the table keeps."""
+    """Selects, from the nodes that `Frontier.add` completed at this size, those to store."""
     levels = range(LOWEST_STORED_LEVEL, len(completed))
     return {Node(size, level): completed[level] for level in levels}
 
 
-def _grow(connection: Connection, span: range) -> list[dict[str, object]]:
-    edge = merkle.cover(range(span.start))
+def _new_nodes(connection: Connection, positions: range) -> list[dict[str, object]]:
+    edge = merkle.cover(range(positions.start))
     hashes = _hashes(connection, edge)
-    frontier = Frontier(span.start, (hashes[node] for node in edge))
+    frontier = Frontier(positions.start, (hashes[node] for node in edge))
     nodes: dict[Node, bytes] = {}
-    for size, leaf in enumerate(_leaves(connection, span), span.start + 1):
+    for size, leaf in enumerate(_leaves(connection, positions), positions.start + 1):
         nodes |= stored_nodes(size, frontier.add(leaf))
     return [{**node._asdict(), "hash": digest} for node, digest in nodes.items()]
 
@@ -104,19 +104,19 @@ def _hashes(connection: Connection, nodes: Sequence[Node]) -> dict[Node, bytes]:
     leaves: dict[int, bytes] = {}
     for block in {node.leaves.start // _BLOCK for node in low}:
         stop = max(node.size for node in low if node.leaves.start // _BLOCK == block)
-        span = range(block * _BLOCK, stop)
-        leaves.update(zip(span, _leaves(connection, span), strict=True))
+        positions = range(block * _BLOCK, stop)
+        leaves.update(zip(positions, _leaves(connection, positions), strict=True))
     hashes |= {node: merkle.root(leaves[position] for position in node.leaves) for node in low}
 
     if not all(isinstance(hashes.get(node), bytes) for node in nodes):
-        raise LedgerError(Code.DAMAGED, f"A node of the tree is missing. {REGROW}")
+        raise LedgerError(Code.DAMAGED, f"A node of the tree is missing. {REPAIR_HINT}")
     return hashes
 
 
-def _leaves(connection: Connection, span: range) -> list[bytes]:
-    rows = _ENVELOPES.run(connection, {"start": span.start, "stop": span.stop})
+def _leaves(connection: Connection, positions: range) -> list[bytes]:
+    rows = _ENVELOPES.run(connection, {"start": positions.start, "stop": positions.stop})
     leaves = [merkle.leaf_hash(raw) for (raw,) in rows if isinstance(raw, bytes)]
-    if len(leaves) != len(span):
-        detail = f"An event from {span.start} to {span[-1]} is lost. Run `onrecord verify`."
+    if len(leaves) != len(positions):
+        detail = f"An event from {positions[0]} to {positions[-1]} is lost. Run `onrecord verify`."
         raise LedgerError(Code.DAMAGED, detail)
     return leaves

@@ -1,28 +1,18 @@
-"""Writing a group of appends in one transaction, each of which stands or falls alone."""
+"""Writes a group of appends in one transaction. Each succeeds or fails on its own."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    CompoundSelect,
-    Connection,
-    Text,
-    cast,
-    func,
-    literal_column,
-    select,
-    union_all,
-)
+from sqlalchemy import ColumnElement, Connection, Text, func, literal_column, select, union_all
 
-from ledger.database.id_lists import each, each_pair, is_among, pack_ids, packed_pairs
+from ledger.database.id_lists import each, each_pair, is_among, pack_ids, pack_pairs
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, is_outcome, parts
 from ledger.format.envelope import Draft, Envelope, timestamp
 from ledger.format.events import DocumentErased, ExtractionConcluded, ExtractionFailed
-from ledger.store.append import Append
+from ledger.store.append import AppendRequest
 from ledger.store.head import Head, lock_head
 from ledger.store.inserts import PartRow, insert
 from onrecord.errors import Code, ConflictError, LedgerError
@@ -33,22 +23,22 @@ _OUTCOMES = (ExtractionConcluded, ExtractionFailed)
 _DELETE_PARTS = Statement(parts.delete().where(is_among(parts.c.owner, "owners")))
 
 
-def _lookups() -> CompoundSelect[Any]:
-    """(question, id, answer) for all that a group must know: one round trip, one seek an id."""
+def _lookups() -> Any:
+    """One query for all the state that a group is checked against, as (lookup, id, value) rows."""
 
-    def ask(question: str, answer: ColumnElement[Any], key: ColumnElement[str], *where: Any) -> Any:
-        ids = each(question)
-        found = select(cast(answer, Text)).where(key == ids, *where).scalar_subquery()
-        return select(literal_column(f"'{question}'"), ids, found)
+    def lookup(name: str, value: ColumnElement[Any], key: ColumnElement[str], *where: Any) -> Any:
+        ids = each(name)
+        found = select(value.cast(Text)).where(key == ids, *where).scalar_subquery()
+        return select(literal_column(f"'{name}'"), ids, found)
 
     refs = each_pair("refs")
     same = parts.c.owner == refs.c.key, parts.c.commitment == refs.c.value
     stored = select(parts.c.commitment).where(*same).scalar_subquery()
     return union_all(
-        ask("streams", func.max(events.c.stream_version), events.c.stream),
-        ask("subjects", func.max(events.c.position), events.c.subject),
-        ask("erased", func.max(events.c.subject), events.c.subject, is_erasure),
-        ask("finished", func.max(events.c.type), events.c.stream, is_outcome),
+        lookup("streams", func.max(events.c.stream_version), events.c.stream),
+        lookup("subjects", func.max(events.c.position), events.c.subject),
+        lookup("erased", func.max(events.c.subject), events.c.subject, is_erasure),
+        lookup("finished", func.max(events.c.type), events.c.stream, is_outcome),
         select(literal_column("'stored'"), refs.c.key, stored),
     )
 
@@ -57,8 +47,8 @@ _LOOKUPS = Statement(_lookups())
 
 
 def write(
-    connection: Connection, group: Sequence[Append]
-) -> Iterator[tuple[Append, list[Envelope] | Exception]]:
+    connection: Connection, group: Sequence[AppendRequest]
+) -> Iterator[tuple[AppendRequest, list[Envelope] | Exception]]:
     writer = _Writer(connection, group)
     for append in group:
         yield append, writer.add(append)
@@ -66,18 +56,18 @@ def write(
 
 
 class _Writer:
-    """Holds the head lock, and what the ledger looks like with the appends accepted so far."""
+    """Holds the head lock, and tracks the ledger's state as appends are accepted."""
 
-    def __init__(self, connection: Connection, group: Sequence[Append]) -> None:
+    def __init__(self, connection: Connection, group: Sequence[AppendRequest]) -> None:
         self._connection = connection
-        questions = _questions(group)
+        parameters = _lookup_parameters(group)
         self._head = lock_head(connection)
         self._time = max(timestamp(datetime.now(UTC)), self._head.time)
 
         known: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
-        for question, key, answer in _LOOKUPS.run(connection, questions):
-            if answer is not None:
-                known[question].append((key, answer))
+        for name, key, value in _LOOKUPS.run(connection, parameters):
+            if value is not None:
+                known[name].append((key, value))
         self._versions = {stream: int(last) for stream, last in known["streams"]}
         self._positions = {subject: int(last) for subject, last in known["subjects"]}
         self._erased = {owner for owner, _ in known["erased"]}
@@ -87,19 +77,19 @@ class _Writer:
         self._new_events: list[Envelope] = []
         self._new_parts: list[PartRow] = []
 
-    def add(self, append: Append) -> list[Envelope] | Exception:
+    def add(self, append: AppendRequest) -> list[Envelope] | Exception:
         try:
             self._check_conflicts(append)
             self._check_references(append)
-        except LedgerError as refusal:
-            return refusal
+        except LedgerError as error:
+            return error
         if append.also:
             self.flush()
             savepoint = self._connection.begin_nested()
             try:
                 append.also(self._connection)
             except Exception as error:
-                # Where the whole transaction is lost, as on a full disk, so is the group.
+                # If the whole transaction was lost, as on a full disk, the whole group fails.
                 if not self._in_transaction():
                     raise
                 savepoint.rollback()
@@ -121,18 +111,18 @@ class _Writer:
             return False
         return getattr(self._connection.connection.driver_connection, "in_transaction", True)
 
-    def _check_conflicts(self, append: Append) -> None:
+    def _check_conflicts(self, append: AppendRequest) -> None:
         for subject, seen in append.unchanged.items():
             if (last := self._positions.get(subject, -1)) > seen:
                 raise ConflictError(f"{subject} has changed since it was read (event {last}).")
         ending = set()
-        for event, _, stream, _, _ in append.drafts:
+        for event, _ in append.drafts:
             if type(event) in _OUTCOMES:
-                if stream in self._finished or stream in ending:
+                if (stream := event.stream) in self._finished or stream in ending:
                     raise ConflictError(f"The extraction {stream} already has an outcome.")
                 ending.add(stream)
 
-    def _check_references(self, append: Append) -> None:
+    def _check_references(self, append: AppendRequest) -> None:
         for draft in append.drafts:
             for ref in draft.parts:
                 is_known = ref.key in self._stored or ref.key in append.parts
@@ -143,17 +133,17 @@ class _Writer:
                         f"neither stored nor given: {ref.commitment}.",
                     )
 
-    def _accept(self, append: Append, draft: Draft) -> Envelope:
-        position, version = self._head.size, self._versions.get(draft.stream, -1) + 1
+    def _accept(self, append: AppendRequest, draft: Draft) -> Envelope:
+        position, version = self._head.size, self._versions.get(draft.event.stream, -1) + 1
         envelope = draft.seal(position, version, self._time, append.actor, self._head.hash)
         self._head = Head(position + 1, leaf_hash(envelope.raw).hex(), self._time)
         self._new_events.append(envelope)
-        self._versions[draft.stream] = version
-        self._positions[draft.subject] = position
+        self._versions[envelope.stream] = version
+        self._positions[envelope.subject] = position
         if type(draft.event) in _OUTCOMES:
-            self._finished.add(draft.stream)
+            self._finished.add(envelope.stream)
         elif type(draft.event) is DocumentErased:
-            self._erased.add(draft.subject)
+            self._erased.add(envelope.subject)
         for ref in draft.parts:
             if (part := append.parts.get(ref.key)) and ref.key not in self._stored:
                 self._stored.add(ref.key)
@@ -162,13 +152,13 @@ class _Writer:
         return envelope
 
 
-def _questions(group: Sequence[Append]) -> dict[str, str]:
+def _lookup_parameters(group: Sequence[AppendRequest]) -> dict[str, str]:
     drafts = [draft for append in group for draft in append.drafts]
     refs = {ref.key for draft in drafts for ref in draft.parts}
     return {
-        "streams": pack_ids({draft.stream for draft in drafts}),
+        "streams": pack_ids({event.stream for event, _ in drafts}),
         "subjects": pack_ids({subject for append in group for subject in append.unchanged}),
         "erased": pack_ids({owner for owner, _ in refs}),
-        "finished": pack_ids({draft.stream for draft in drafts if type(draft.event) in _OUTCOMES}),
-        "refs": packed_pairs(refs),
+        "finished": pack_ids({event.stream for event, _ in drafts if type(event) in _OUTCOMES}),
+        "refs": pack_pairs(refs),
     }

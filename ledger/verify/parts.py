@@ -1,11 +1,11 @@
-"""Sets a run of events against the parts table, for `verify`."""
+"""Checks the parts table against a range of events."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, case, func, select
 
-from ledger.database.id_lists import each, each_pair, is_among, pack_ids, packed_pairs
+from ledger.database.id_lists import each, each_pair, is_among, pack_ids, pack_pairs
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, parts
 from ledger.format.envelope import Envelope
@@ -27,7 +27,7 @@ _CONTENT = select(parts.c.content).where(
     parts.c.owner == bindparam("owner"), parts.c.commitment == bindparam("commitment")
 )
 _refs = each_pair("refs")
-_ELSEWHERE = select(
+_POSITIONS = select(
     _refs.c.key,
     _refs.c.value,
     select(parts.c.position)
@@ -37,46 +37,46 @@ _ELSEWHERE = select(
 )
 _ERASED = select(events.c.subject).where(is_among(events.c.subject, "owners"), is_erasure)
 _owner = each("owners")
-_STILL_OWNING = select(_owner).where(
+_OWNERS_WITH_PARTS = select(_owner).where(
     select(parts.c.owner).where(parts.c.owner == _owner).limit(1).scalar_subquery().is_not(None)
 )
 
 
-class PartTally(NamedTuple):
+class PartCounts(NamedTuple):
     intact: int = 0
     erased: int = 0
-    unplaced: Sequence[object] = ()
-    """Commitments of parts that are filed under no event at all."""
+    orphans: Sequence[object] = ()
+    """Commitments of parts whose position is that of no event."""
 
 
-class _Stored(NamedTuple):
+class _PartRow(NamedTuple):
     position: object
     intact: bool = True
 
 
 def verify_parts(
     connection: Connection, envelopes: Sequence[Envelope], within: Sequence[ColumnElement[bool]]
-) -> PartTally:
-    """Check the parts that these events name, and that `within` selects no other.
+) -> PartCounts:
+    """Checks the parts that these events refer to, and that `within` selects no others.
 
-    A part's content is hashed once, with the event that brought it. A later event that names it
-    needs only to find it filed earlier.
+    A part's content is hashed once, with the event that first stored it. For a later reference it
+    is enough that the part is stored at an earlier position.
     """
     named = [(envelope, envelope.parts) for envelope in envelopes]
-    stored = _brought(connection, within)
-    unclaimed = set(stored)
+    stored = _load_parts(connection, within)
+    unreferenced = set(stored)
 
-    others = {ref.key for _, refs in named for ref in refs} - unclaimed
-    rows = connection.execute(_ELSEWHERE, {"refs": packed_pairs(others)})
+    others = {ref.key for _, refs in named for ref in refs} - unreferenced
+    rows = connection.execute(_POSITIONS, {"refs": pack_pairs(others)})
     for owner, commitment, position in rows:
         if position is not None:
-            stored[owner, commitment] = _Stored(position)
-    bereft = {owner for owner, _ in others - stored.keys()}
-    erased = set(connection.scalars(_ERASED, {"owners": pack_ids(bereft)}))
+            stored[owner, commitment] = _PartRow(position)
+    owners_of_missing = {owner for owner, _ in others - stored.keys()}
+    erased = set(connection.scalars(_ERASED, {"owners": pack_ids(owners_of_missing)}))
     erasures = [e.subject for e in envelopes if type(e.event) is DocumentErased]
-    survivors = set(connection.scalars(_STILL_OWNING, {"owners": pack_ids(erasures)}))
+    not_fully_erased = set(connection.scalars(_OWNERS_WITH_PARTS, {"owners": pack_ids(erasures)}))
 
-    num_intact, num_erased = len(unclaimed), 0
+    num_intact, num_erased = len(unreferenced), 0
     for envelope, refs in named:
         for ref in refs:
             found = stored.get(key := ref.key)
@@ -87,23 +87,25 @@ def verify_parts(
             elif not found.intact:
                 raise _bad(envelope, ref.commitment, "does not match its commitment")
             elif found.position == envelope.position:
-                unclaimed.discard(key)
-            elif not _is_before(found.position, envelope) or key in unclaimed:
+                unreferenced.discard(key)
+            elif not _is_before(found.position, envelope) or key in unreferenced:
                 raise _bad(envelope, ref.commitment, "is filed under another event")
-        if envelope.subject in survivors and type(envelope.event) is DocumentErased:
+        if envelope.subject in not_fully_erased and type(envelope.event) is DocumentErased:
             detail = (
                 f"Event {envelope.position} erased {envelope.subject}, but a part of it remains."
             )
             raise VerificationError(envelope.position, detail)
-    if unclaimed:
-        strays = {stored[key].position: key[1] for key in unclaimed}
+    if unreferenced:
+        strays = {stored[key].position: key[1] for key in unreferenced}
         for envelope in envelopes:
             if envelope.position in strays:
                 raise _bad(envelope, strays[envelope.position], "is not one that it names")
-    return PartTally(num_intact, num_erased, [commitment for _, commitment in unclaimed])
+    return PartCounts(num_intact, num_erased, [commitment for _, commitment in unreferenced])
 
 
-def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> dict[Any, _Stored]:
+def _load_parts(
+    connection: Connection, within: Sequence[ColumnElement[bool]]
+) -> dict[Any, _PartRow]:
     stored = {}
     rows = Statement(_ROWS.where(*within)).run(connection, {})
     for commitment, owner, position, salt, content in rows:
@@ -111,7 +113,7 @@ def _brought(connection: Connection, within: Sequence[ColumnElement[bool]]) -> d
             content = connection.scalar(_CONTENT, {"owner": owner, "commitment": commitment})
         # A second row with the same key is possible once the constraint has been dropped.
         intact = (owner, commitment) not in stored and commitment_to(salt, content) == commitment
-        stored[owner, commitment] = _Stored(position, intact)
+        stored[owner, commitment] = _PartRow(position, intact)
     return stored
 
 

@@ -1,4 +1,4 @@
-"""The checks of `verify` that a run of events can pass by itself, in one snapshot."""
+"""Verifies one range of events by itself, in one snapshot."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,8 +14,8 @@ from ledger.format.envelope import NO_PREVIOUS, Envelope
 from ledger.format.events import SigningKeyRotated
 from ledger.store.head import Head, read_head
 from ledger.store.ledger import Ledger
-from ledger.verify.parts import PartTally, verify_parts
-from onrecord.errors import Code, LedgerError, VerificationError
+from ledger.verify.parts import PartCounts, verify_parts
+from onrecord.errors import Code, LedgerError, LedgerTooNewError, VerificationError
 from onrecord.proofs.merkle import Node, leaf_hash
 from onrecord.proofs.trust import Handover, trusted_keys
 
@@ -38,21 +38,21 @@ _ROWS = select(
 
 @dataclass
 class EventRange:
-    """Events that hold together, and follow from `before`."""
+    """A verified range of events, chained to the head `before`."""
 
     before: Head
     last: Head
     rotations: list[SigningKeyRotated]
-    """All that are known, those before the span included."""
+    """All key rotations seen so far, including those before this range."""
     is_end: bool = False
     leaves: list[bytes] = field(default_factory=list)
-    parts: PartTally = field(default_factory=PartTally)
+    parts: PartCounts = field(default_factory=PartCounts)
     nodes: dict[Node, object] = field(default_factory=dict)
-    """What the tree's table holds for these events, as yet unchecked."""
+    """The stored tree nodes for these events, not yet checked."""
     tree_size: object = None
 
     def within(self, column: ColumnElement[int], offset: int = 0) -> list[ColumnElement[bool]]:
-        """The ranges of all spans leave out no value, whatever has been written in the column."""
+        """Conditions for this range. The first and last are open-ended, so no row is missed."""
         lower = [column >= self.before.size + offset] if self.before.size else []
         return lower if self.is_end else [*lower, column < self.last.size + offset]
 
@@ -61,34 +61,34 @@ def verify_range(
     ledger: Ledger, before: Head, limit: int, rotations: Sequence[SigningKeyRotated]
 ) -> EventRange:
     """Checks up to `limit` events and their parts, and the head row if they are the last."""
-    span = EventRange(before, before, list(rotations))
+    checked = EventRange(before, before, list(rotations))
     query = _ROWS.where(events.c.position >= before.size) if before.size else _ROWS
     with read_transaction(ledger.database) as connection:
         rows = Statement(query.limit(limit + 1)).run(connection, {})
         envelopes: list[Envelope] = []
         try:
             for row in rows[:limit]:
-                envelopes.append(_add(connection, span, row))
+                envelopes.append(_verify_event(connection, checked, row))
             if len(rows) <= limit:
-                _check_head(connection, span.last)
-                span.is_end = True
+                _check_head(connection, checked.last)
+                checked.is_end = True
         except VerificationError as error:
             # A part of an earlier event may be bad as well, and the first is the one to name.
             try:
-                verify_parts(connection, envelopes, span.within(parts.c.position))
+                verify_parts(connection, envelopes, checked.within(parts.c.position))
             except VerificationError as earlier:
                 if earlier.position is not None and earlier.position < (error.position or 0):
                     raise earlier from None
             raise
-        span.parts = verify_parts(connection, envelopes, span.within(parts.c.position))
-        nodes = connection.execute(select(tree).where(*span.within(tree.c.size, 1)))
-        span.nodes = {Node(size, level): digest for size, level, digest in nodes}
-        span.tree_size = connection.scalar(select(func.max(tree.c.size)))
-    return span
+        checked.parts = verify_parts(connection, envelopes, checked.within(parts.c.position))
+        nodes = connection.execute(select(tree).where(*checked.within(tree.c.size, 1)))
+        checked.nodes = {Node(size, level): digest for size, level, digest in nodes}
+        checked.tree_size = connection.scalar(select(func.max(tree.c.size)))
+    return checked
 
 
-def verify_out_of_turn(ledger: Ledger, positions: range) -> EventRange:
-    """Takes the event before on trust, and knows of no earlier rotation."""
+def verify_detached(ledger: Ledger, positions: range) -> EventRange:
+    """Verifies a range in a worker, trusting the event before it. The caller checks the link."""
     before = START
     if positions.start:
         for envelope in ledger.read(positions.start - 2, 1):
@@ -98,41 +98,41 @@ def verify_out_of_turn(ledger: Ledger, positions: range) -> EventRange:
     return verify_range(ledger, before, len(positions), ())
 
 
-def _add(connection: Connection, span: EventRange, row: Sequence[Any]) -> Envelope:
+def _verify_event(connection: Connection, checked: EventRange, row: Sequence[Any]) -> Envelope:
     raw, num_predecessors, *columns = row
-    position = span.last.size
+    position = checked.last.size
     if columns[0] != position:
-        raise bad(position, f"it is missing, and position {columns[0]} comes in its place")
+        raise bad_event(position, f"it is missing, and position {columns[0]} comes in its place")
     envelope = _decode(connection, position, raw)
     for name, value in zip(_COLUMNS, columns, strict=True):
         if getattr(envelope, name) != value:
-            raise bad(position, f"its column `{name}` does not match its envelope")
-    if envelope.previous != span.last.hash:
-        # Either envelope may be the changed one. If this one is vouched for, it is the other.
-        if position and _is_vouched_for(connection, position, raw):
-            raise bad(position - 1, "its hash is not the one that the next event holds")
-        raise bad(position, "it does not hold the hash of the event before")
-    if envelope.time < span.last.time:
-        raise bad(position, "its time is earlier than that of the event before")
+            raise bad_event(position, f"its column `{name}` does not match its envelope")
+    if envelope.previous != checked.last.hash:
+        # If the next event holds this one's hash, it is the event before that was changed.
+        if position and _is_chained(connection, position, raw):
+            raise bad_event(position - 1, "its hash is not the one that the next event holds")
+        raise bad_event(position, "it does not hold the hash of the event before")
+    if envelope.time < checked.last.time:
+        raise bad_event(position, "its time is earlier than that of the event before")
     if envelope.stream_version and num_predecessors != 1:
-        raise bad(position, "its stream skips a version")
+        raise bad_event(position, "its stream skips a version")
     if type(envelope.event) is SigningKeyRotated:
-        _add_rotation(span.rotations, position, envelope.event)
-    span.leaves.append(leaf := leaf_hash(raw))
-    span.last = Head(position + 1, leaf.hex(), envelope.time)
+        _add_rotation(checked.rotations, position, envelope.event)
+    checked.leaves.append(leaf := leaf_hash(raw))
+    checked.last = Head(position + 1, leaf.hex(), envelope.time)
     return envelope
 
 
 def _decode(connection: Connection, position: int, raw: bytes) -> Envelope:
     try:
         return Envelope.from_bytes(raw)
-    except LedgerError as error:
+    except LedgerTooNewError:
         # One changed byte can make an envelope look like a newer program's.
-        if error.code != Code.LEDGER_TOO_NEW:
-            raise VerificationError(position, f"Event {position} is bad. {error}") from None
-        if not _is_vouched_for(connection, position, raw):
-            raise bad(position, "its envelope was changed") from None
+        if not _is_chained(connection, position, raw):
+            raise bad_event(position, "its envelope was changed") from None
         raise
+    except LedgerError as error:
+        raise VerificationError(position, f"Event {position} is bad. {error}") from None
 
 
 def _add_rotation(
@@ -153,15 +153,15 @@ def _check_head(connection: Connection, last: Head) -> None:
     except LedgerError as error:
         raise VerificationError(None, error.detail) from None
     if head.size > last.size:
-        raise bad(last.size, f"it is missing, and the head row counts {head.size} events")
+        raise bad_event(last.size, f"it is missing, and the head row counts {head.size} events")
     if head.size < last.size:
-        raise bad(head.size, f"it stands beyond the {head.size} events of the head row")
+        raise bad_event(head.size, f"it stands beyond the {head.size} events of the head row")
     if head != last:
-        raise bad(max(last.size - 1, 0), "it does not match the head row")
+        raise bad_event(max(last.size - 1, 0), "it does not match the head row")
 
 
-def _is_vouched_for(connection: Connection, position: int, raw: bytes) -> bool:
-    """Whether the next envelope, or else the head row, holds this one's hash."""
+def _is_chained(connection: Connection, position: int, raw: bytes) -> bool:
+    """Whether the next envelope, or else the head row, holds this envelope's hash."""
     following = connection.scalar(
         select(events.c.envelope).where(events.c.position == position + 1)
     )
@@ -173,5 +173,5 @@ def _is_vouched_for(connection: Connection, position: int, raw: bytes) -> bool:
     return False
 
 
-def bad(position: int, why: str) -> VerificationError:
+def bad_event(position: int, why: str) -> VerificationError:
     return VerificationError(position, f"Event {position} is bad: {why}.")

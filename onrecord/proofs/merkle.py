@@ -27,7 +27,7 @@ class Node(NamedTuple):
 
 
 class Frontier:
-    """All that a growing tree has to remember: one hash for each set bit of its size."""
+    """The right edge of a growing tree: one hash for each set bit of its size."""
 
     def __init__(self, size: int = 0, hashes: Iterable[bytes] = ()) -> None:
         self.size = size
@@ -73,7 +73,7 @@ def cover(span: range) -> list[Node]:
 
 
 def join(hashes: Sequence[bytes]) -> bytes:
-    """A subtree's hash from the hashes of its cover."""
+    """A subtree's hash, from the hashes of the perfect subtrees that `cover` lists."""
     if not hashes:
         return EMPTY_ROOT
     joined = hashes[-1]
@@ -86,7 +86,7 @@ def inclusion_path(position: int, size: int) -> list[range]:
     """The subtrees whose hashes are PATH(position, D[size]) of section 2.1.1."""
     path, span = [], range(size)
     while span.stop - span.start > 1:
-        left, right = _halves(span)
+        left, right = _split(span)
         span, sibling = (left, right) if position < left.stop else (right, left)
         path.append(sibling)
     return path[::-1]
@@ -96,7 +96,7 @@ def consistency_path(old_size: int, new_size: int) -> list[range]:
     """The subtrees whose hashes are PROOF(old_size, D[new_size]) of section 2.1.2."""
     path, span = [], range(new_size)
     while old_size and span.stop != old_size:
-        left, right = _halves(span)
+        left, right = _split(span)
         span, sibling = (left, right) if old_size <= left.stop else (right, left)
         path.append(sibling)
     # A span that starts at 0 is the whole old tree, whose root the verifier already has.
@@ -113,11 +113,11 @@ def verify_inclusion(
         raise ProofError(f"Position {position} is outside a tree of {size} events.")
     path = inclusion_path(position, size)
     _require_hashes([leaf, *proof], len(path) + 1)
-    reached = leaf
+    computed = leaf
     for span, sibling in zip(path, proof, strict=True):
         on_left = span.stop <= position
-        reached = node_hash(sibling, reached) if on_left else node_hash(reached, sibling)
-    if reached != root:
+        computed = node_hash(sibling, computed) if on_left else node_hash(computed, sibling)
+    if computed != root:
         raise ProofError(f"The proof does not lead from event {position} to the root.")
 
 
@@ -140,7 +140,7 @@ def verify_consistency(
         raise ProofError(f"The tree of {new_size} events does not begin with that of {old_size}.")
 
 
-def _halves(span: range) -> tuple[range, range]:
+def _split(span: range) -> tuple[range, range]:
     """Split at the largest power of two below the length."""
     middle = span.start + (1 << (span.stop - span.start - 1).bit_length() - 1)
     return range(span.start, middle), range(middle, span.stop)

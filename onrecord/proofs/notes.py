@@ -27,7 +27,7 @@ _FORBIDDEN = re.compile("[\x00-\x09\x0b-\x1f\ud800-\udfff]")
 
 
 class NoteError(LedgerError):
-    """Text that is not in the format that it should be."""
+    """A malformed note, key, checkpoint or receipt."""
 
     def __init__(self, detail: str) -> None:
         super().__init__(Code.INVALID_NOTE, detail)
@@ -60,7 +60,7 @@ class Signature:
 @dataclass(frozen=True)
 class Note:
     text: str
-    """Ends in a newline. It is not to be believed until `VerifierKey.verify` has passed."""
+    """Ends in a newline. Untrusted until `VerifierKey.verify` has passed."""
     signatures: tuple[Signature, ...]
 
     @classmethod
@@ -108,7 +108,7 @@ class VerifierKey:
         return f"{self.name}+{self.key_id.hex()}"
 
     def signatures_on(self, note: Note) -> list[Signature]:
-        """Those that claim to be this key's, right or wrong."""
+        """The note's signatures that carry this key's name and id, valid or not."""
         claim = self.name, self.key_id
         return [each for each in note.signatures if (each.name, each.key_id) == claim]
 

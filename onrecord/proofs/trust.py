@@ -1,4 +1,4 @@
-"""From one pinned key to every key that may vouch for a log. Pure: no database, no files."""
+"""Derives all of a log's trusted keys from one pinned key. Needs no database or files."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -33,16 +33,16 @@ class Rotation(Protocol):
 
 @dataclass(frozen=True)
 class Handover:
-    """Signed by both keys, so that trust in either one extends to the other."""
+    """A key rotation, signed by both keys so that trust in either extends to the other."""
 
     old: VerifierKey
     new: VerifierKey
     size: int
-    """Of the last checkpoint that the old key signed."""
+    """The size of the last checkpoint that the old key signed."""
 
     @classmethod
     def from_event(cls, event: Rotation) -> "Handover":
-        """Raises unless both keys signed it and it says what the event says."""
+        """Raises unless both keys signed the note and it names the same keys as the event."""
         note = Note.from_text(event.handover)
         match = re.fullmatch(rf"{HANDOVER_HEADER}\n(.+)\n(.+)\n([0-9]{{1,19}})\n", note.text)
         if not match or (match[1], match[2]) != (event.old_key, event.new_key):
@@ -63,10 +63,10 @@ def sign_handover(old: SigningKey, new: SigningKey, size: int) -> str:
 class Keyring:
     current: VerifierKey
     retired: Mapping[VerifierKey, int]
-    """Each earlier key, with the largest size of the log that it may speak of."""
+    """Each earlier key, with the largest log size that it may sign."""
 
     def checkpoint(self, signed: str) -> Checkpoint:
-        """Raises unless a key that was in office at the checkpoint's size signed it."""
+        """Raises unless the checkpoint is signed by a key that was valid at its size."""
         note, checkpoint = read_checkpoint(signed)
         self._verify(note, checkpoint.size)
         if checkpoint.origin != self.current.name:
@@ -84,8 +84,8 @@ class Keyring:
         return checkpoint
 
     def _verify(self, note: Note, size: int) -> None:
-        in_office = [self.current, *(key for key, last in self.retired.items() if size <= last)]
-        signers = [key for key in in_office if key.signatures_on(note)]
+        valid = [self.current, *(key for key, last in self.retired.items() if size <= last)]
+        signers = [key for key in valid if key.signatures_on(note)]
         for key in signers:
             key.verify(note)
         if signers:

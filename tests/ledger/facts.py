@@ -1,6 +1,7 @@
 """Short ways to put facts into a ledger, and to alter them behind its back."""
 
 import json
+from unittest.mock import patch
 
 from sqlalchemy import select, text
 
@@ -9,11 +10,14 @@ from ledger.database.connections import is_sqlite, read_transaction, write_trans
 from ledger.format.canonical import canonical_json
 from ledger.format.envelope import NO_PREVIOUS
 from ledger.format.events import (
+    EVENT_TYPES,
     DocumentErased,
+    DocumentEvent,
     DocumentReceived,
     ExtractionFailed,
     ModelAnswered,
     PrincipalRevoked,
+    event_type,
 )
 from ledger.format.parts import Part
 from onrecord.proofs.merkle import leaf_hash
@@ -66,6 +70,17 @@ def erase(ledger, document):
 def pad(ledger, count):
     events = [PrincipalRevoked(principal_id=f"p{number}") for number in range(count)]
     return ledger.append(events, actor=ACTOR)
+
+
+def append_unknown_event(ledger, document):
+    """Appends as a newer onrecord would, with an event type that this one lacks."""
+    with patch.dict(EVENT_TYPES):
+
+        @event_type
+        class DocumentShredded(DocumentEvent):
+            pass
+
+        ledger.append([DocumentShredded(document_id=document)], actor=ACTOR)
 
 
 def run(ledger, statement, **parameters):

@@ -60,14 +60,14 @@ def test_a_check_names_each_drifted_row_and_a_rebuild_mends_it(busy):
     assert rebuild(busy.ledger, check=True) == clean
 
 
-def test_helper_processes_make_the_same_rows(busy, monkeypatch):
+def test_worker_processes_make_the_same_rows(busy, monkeypatch):
     clean = rebuild(busy.ledger)
     tables.metadata.drop_all(busy.ledger.database)
     tables.install(busy.ledger.database)
     with monkeypatch.context() as patch:
         patch.setattr(parallel, "MIN_EVENTS", 0)
         patch.setattr(parallel, "num_cores", lambda: 2)
-        patch.setattr(rebuilding, "project", lambda *_, **__: pytest.fail("No helper did this."))
+        patch.setattr(rebuilding, "project", lambda *_, **__: pytest.fail("No worker did this."))
         assert rebuild(busy.ledger) == clean
     assert rebuild(busy.ledger, check=True) == clean
 

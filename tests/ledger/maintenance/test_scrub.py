@@ -87,7 +87,7 @@ def test_an_open_snapshot_makes_the_scrub_say_so(ledger, rival):
         connection.execute(text(first)).all()
         erase(ledger, "a")
         with pytest.raises(LedgerError) as caught:
-            scrub(ledger.database, patience=0.1)
+            scrub(ledger.database, timeout=0.1)
         assert caught.value.code == "scrub_busy"
     scrub(ledger.database)
     assert not traces(ledger)
@@ -109,6 +109,6 @@ def test_only_the_databases_owner_scrubs_postgresql(ledger, database_url, postgr
         connection.execute(text("SELECT 1"))
         erase(ledger, "a")
         with pytest.raises(LedgerError, match="still open"):
-            scrub(janitor, patience=0.1)
+            scrub(janitor, timeout=0.1)
     scrub(janitor)
     assert not traces(ledger)

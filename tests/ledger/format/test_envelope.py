@@ -76,7 +76,7 @@ def test_a_malformed_envelope_is_refused(raw):
 def test_an_older_event_is_upcast_and_keeps_its_bytes(monkeypatch):
     raw = altered(data={"who": "p"})
     monkeypatch.setattr(PrincipalRevoked, "type_version", 2)
-    monkeypatch.setattr(envelope_module, "_BY_ENDING", {})
+    monkeypatch.setattr(envelope_module, "_TYPE_BY_SUFFIX", {})
     upcasts = {("PrincipalRevoked", 1): lambda data: {"principal_id": data["who"]}}
     monkeypatch.setattr(envelope_module, "UPCASTS", upcasts)
     envelope = Envelope.from_bytes(raw)

@@ -327,7 +327,7 @@ def test_a_restore_that_fails_at_the_end_adds_nothing_and_can_be_repeated(
     assert restore(saved, database_url, new.keys).events == old.ledger.size()
 
 
-@pytest.mark.parametrize("after", ["transfer", "Keystore.write", "_write_signer", "restore"])
+@pytest.mark.parametrize("after", ["transfer", "Keystore.write", "_write_key_files", "restore"])
 def test_a_restore_that_is_killed_is_done_or_can_be_repeated(old, saved, new, after):
     killed = subprocess.run([sys.executable, "-c", KILLED, after, saved, new.url, new.keys])
     assert killed.returncode == -signal.SIGKILL

@@ -1,4 +1,4 @@
-"""The tree, checkpoints and key rotation."""
+"""Checkpoints and key rotation."""
 
 import shutil
 import stat
@@ -9,14 +9,12 @@ import pytest
 from ledger.format.events import SIGNERS
 from ledger.signing.keystore import Keystore
 from ledger.signing.signer import CheckpointSigner
-from ledger.store import tree as tree_module
-from ledger.store.tree import Tree
 from ledger.verify.verifier import verify
 from onrecord.errors import LedgerError
 from onrecord.proofs import merkle
 from onrecord.proofs.notes import Note, NoteError, SigningKey, read_checkpoint
 from onrecord.proofs.trust import trusted_keys
-from tests.ledger.facts import ACTOR, cut, drop_triggers, pad, rewrite, rows, run
+from tests.ledger.facts import ACTOR, cut, drop_triggers, pad, rewrite, run
 
 
 @pytest.fixture
@@ -37,29 +35,6 @@ def refusal(call, *arguments):
 
 def keyring(ledger, pinned):
     return trusted_keys(pinned, [envelope.event for envelope in ledger.about(SIGNERS)])
-
-
-def test_the_tree_proves_every_past_size(ledger, monkeypatch):
-    monkeypatch.setattr(tree_module, "_STEP", 32)
-    leaves = [merkle.leaf_hash(envelope.raw) for envelope in pad(ledger, 150)]
-    tree = Tree(ledger)
-    assert (tree.root(0), rows(ledger, "SELECT * FROM tree")) == (merkle.EMPTY_ROOT, [])
-    for size in [1, 15, 16, 17, 150, 128, 97]:
-        root = tree.root(size)
-        assert root == merkle.root(leaves[:size])
-        for position in {0, size // 3, size // 2, size - 1}:
-            proof = tree.inclusion(position, size)
-            merkle.verify_inclusion(leaves[position], position, size, proof, root)
-            old = position + 1
-            merkle.verify_consistency(old, size, tree.consistency(old, size), tree.root(old), root)
-    assert len(rows(ledger, "SELECT * FROM tree")) == 9 + 4 + 2 + 1
-
-
-def test_the_tree_refuses_sizes_that_the_ledger_never_had(ledger):
-    pad(ledger, 3)
-    tree = Tree(ledger)
-    for call in [(tree.root, 4), (tree.root, -1), (tree.inclusion, 3, 3), (tree.consistency, 3, 2)]:
-        assert refusal(*call) == "out_of_range"
 
 
 def test_asking_what_was_signed_creates_nothing(signer, folder):
@@ -95,7 +70,7 @@ def test_a_statement_cannot_pass_for_a_checkpoint(ledger, signer):
         signer.sign(read_checkpoint(signer.checkpoint())[0].text)
 
 
-def test_notaries_that_share_a_folder_agree(ledger, rival, folder):
+def test_signers_that_share_a_folder_agree(ledger, rival, folder):
     def work(number):
         store = (ledger, rival)[number % 2]
         signer = CheckpointSigner(store, folder)

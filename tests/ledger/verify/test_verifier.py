@@ -9,7 +9,7 @@ from sqlalchemy import select
 from ledger.database import tables
 from ledger.database.connections import is_sqlite, write_transaction
 from ledger.format.parts import Part
-from ledger.signing.signer import CheckpointSigner, hand_over
+from ledger.signing.signer import CheckpointSigner, rotation_event
 from ledger.store.tree import Tree
 from ledger.verify import ranges
 from ledger.verify import verifier as verify_module
@@ -45,7 +45,7 @@ STORAGE_CLASSES = [
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    monkeypatch.setattr(verify_module, "BATCH", 7)
+    monkeypatch.setattr(verify_module, "BATCH_EVENTS", 7)
 
 
 @pytest.fixture
@@ -271,7 +271,7 @@ def test_a_checkpoint_needs_the_signature_of_a_key_in_office(ledger, signer, tmp
         forged = Note.signed(text, key).to_text()
         assert first_bad(ledger, checkpoints=[forged], key=retired.verifier.to_text()) is None
 
-    ledger.append([hand_over(retired, SigningKey.new(retired.name), 20)], actor=ACTOR)
+    ledger.append([rotation_event(retired, SigningKey.new(retired.name), 20)], actor=ACTOR)
     assert first_bad(ledger) == 21
 
 

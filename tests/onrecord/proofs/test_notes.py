@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from ledger.signing.signer import hand_over
+from ledger.signing.signer import rotation_event
 from onrecord.errors import LedgerError
 from onrecord.proofs import merkle
 from onrecord.proofs.notes import (
@@ -19,7 +19,7 @@ from onrecord.proofs.notes import (
 from onrecord.proofs.trust import trusted_keys
 
 FIRST, SECOND, THIRD, STRANGER = (SigningKey("log", bytes([seed]) * 32) for seed in range(4))
-ROTATIONS = [hand_over(FIRST, SECOND, 10), hand_over(SECOND, THIRD, 20)]
+ROTATIONS = [rotation_event(FIRST, SECOND, 10), rotation_event(SECOND, THIRD, 20)]
 
 
 def signed(key, size=3):
@@ -118,10 +118,10 @@ def test_a_broken_line_of_handovers_gives_no_trust():
     for rotations in [
         ROTATIONS[1:],
         ROTATIONS[::-1],
-        [*ROTATIONS, hand_over(FIRST, STRANGER, 30)],
-        [*ROTATIONS, hand_over(THIRD, FIRST, 30)],
-        [signed_by(hand_over(FIRST, STRANGER, 5), STRANGER)],
-        [signed_by(hand_over(STRANGER, FIRST, 5), STRANGER)],
+        [*ROTATIONS, rotation_event(FIRST, STRANGER, 30)],
+        [*ROTATIONS, rotation_event(THIRD, FIRST, 30)],
+        [signed_by(rotation_event(FIRST, STRANGER, 5), STRANGER)],
+        [signed_by(rotation_event(STRANGER, FIRST, 5), STRANGER)],
         [ROTATIONS[0].model_copy(update={"new_key": vkey(STRANGER)})],
     ]:
         with pytest.raises(LedgerError):
@@ -129,7 +129,7 @@ def test_a_broken_line_of_handovers_gives_no_trust():
 
 
 def test_another_signers_handovers_are_ignored():
-    theirs = hand_over(SigningKey.new("other"), SigningKey.new("other"), 5)
+    theirs = rotation_event(SigningKey.new("other"), SigningKey.new("other"), 5)
     assert trusted_keys(vkey(FIRST), [theirs, *ROTATIONS]) == trusted_keys(vkey(FIRST), ROTATIONS)
 
 

@@ -1,0 +1,39 @@
+"""Events of principals and signing keys."""
+
+from typing import ClassVar, Literal
+
+from ledger.format.events.base import Event, event_type
+from ledger.format.parts import PartRef
+
+PRINCIPALS = "principals"
+SIGNERS = "signers"
+
+Role = Literal["writer", "reviewer", "auditor", "admin"]
+
+
+class PrincipalEvent(Event):
+    subject: ClassVar[str] = PRINCIPALS
+    principal_id: str
+
+
+@event_type
+class PrincipalAdded(PrincipalEvent):
+    """An API key was granted a role, or an operating system user first wrote from a shell."""
+
+    credential: Literal["key", "shell"]
+    role: Role
+    name: PartRef
+
+
+@event_type
+class PrincipalRevoked(PrincipalEvent):
+    pass
+
+
+@event_type
+class SigningKeyRotated(Event):
+    subject: ClassVar[str] = SIGNERS
+    old_key: str
+    new_key: str
+    handover: str
+    """A note that names both keys and is signed by both."""
