@@ -1,1 +1,1 @@
-"""From a file to the text that extraction works on. Knows no database."""
+"""Reads a file into the text that extraction works on. Uses no database."""

@@ -1,9 +1,9 @@
-"""The stated limits of reading, and the refusal for input past one of them."""
+"""Limits on the size of a file, and on the time and memory spent reading it."""
 
 from onrecord.errors import Code, RefusalError
 
 MAX_FILE_BYTES = 100 * 2**20
-"""Above the largest attachment that mail servers carry, and a long colour scan."""
+"""More than the largest e-mail attachment, and enough for a long colour scan."""
 
 MAX_TEXT_LENGTH = 2_000_000
 """Code points: about 700 pages of a contract."""
@@ -20,19 +20,19 @@ MAX_UNPACKED_BYTES = 256 * 2**20
 """The XML inside a DOCX or XLSX file. Word spends up to 100 bytes on a character of text."""
 
 MAX_ATTACHMENTS = 100
-"""In one e-mail, those of the messages attached to it included."""
+"""In one e-mail, including those of attached messages."""
 
 MAX_SECONDS = 120.0
-"""For one file, and afresh for each page that needs OCR."""
+"""For one file. The clock restarts for each page that needs OCR."""
 
 MAX_DRAWING_SECONDS = 20.0
-"""For the picture of one page, which a person is waiting for."""
+"""For drawing one page image, while a person waits."""
 
 MAX_MEMORY_BYTES = 4 * 2**30
 """For one reader process."""
 
 MAX_READERS = 4
-"""Reader processes at one time, and no more than there are cores. Other files wait their turn."""
+"""Concurrent reader processes, also capped by the number of cores. Other files wait."""
 
 
 def require_within(amount: int, limit: int, unit: str) -> None:

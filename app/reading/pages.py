@@ -1,32 +1,24 @@
-"""Pages, and how they are put together into a `Reading`."""
+"""Joins pages into a `Reading`, and splits one back into pages."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 
 from app.reading.decoding import normalise_text
-from app.reading.layout.boxes import Place, pack, unpack
+from app.reading.layout.boxes import pack, unpack
+from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_TEXT_LENGTH, require_within
 from app.reading.result import Reading
 
 _PAGE_BREAK = "\n\n"
 
 
-@dataclass(frozen=True)
-class DocumentPage:
-    text: str = ""
-    places: tuple[Place, ...] = ()
-    is_unread: bool = False
-    """Whether some or all of what the page shows is missing from its text."""
-
-
-def flowing_page(text: str) -> DocumentPage:
-    """A page of a format without layout, rid of trailing space and of runs of blank lines."""
+def plain_page(text: str) -> DocumentPage:
+    """A page without word boxes. Drops trailing spaces and repeated blank lines."""
     lines = "\n".join(line.rstrip() for line in normalise_text(text).split("\n"))
     return DocumentPage(re.sub(r"\n{3,}", "\n\n", lines).strip("\n"))
 
 
-def bind(
+def join_pages(
     pages: Sequence[DocumentPage], media_type: str, reader: str, notes: Iterable[str] = ()
 ) -> Reading:
     starts, length = [], 0
@@ -34,7 +26,7 @@ def bind(
         starts.append(length)
         length += len(page.text) + len(_PAGE_BREAK)
     require_within(length - len(_PAGE_BREAK), MAX_TEXT_LENGTH, "characters")
-    has_layout = any(page.places for page in pages)
+    has_layout = any(page.word_boxes for page in pages)
     return Reading(
         text=_PAGE_BREAK.join(page.text for page in pages),
         media_type=media_type,
@@ -42,11 +34,11 @@ def bind(
         notes=tuple(dict.fromkeys(map(normalise_text, notes))),
         unread_pages=tuple(number for number, page in enumerate(pages, 1) if page.is_unread),
         page_starts=tuple(starts) or (0,),
-        layout=tuple(pack(page.places) for page in pages) if has_layout else (),
+        layout=tuple(pack(page.word_boxes) for page in pages) if has_layout else (),
     )
 
 
-def unbind(reading: Reading) -> list[DocumentPage]:
+def split_pages(reading: Reading) -> list[DocumentPage]:
     ends = [start - len(_PAGE_BREAK) for start in reading.page_starts[1:]] + [len(reading.text)]
     return [
         DocumentPage(
@@ -58,8 +50,8 @@ def unbind(reading: Reading) -> list[DocumentPage]:
     ]
 
 
-def name_pages(numbers: Sequence[int]) -> str:
-    """Such as `page 2` or `pages 1-3, 7`."""
+def page_ranges(numbers: Sequence[int]) -> str:
+    """Page numbers for a message, such as `page 2` or `pages 1-3, 7`."""
     listed = set(numbers)
     firsts = (number for number in numbers if number - 1 not in listed)
     lasts = (number for number in numbers if number + 1 not in listed)

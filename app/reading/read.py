@@ -1,23 +1,23 @@
-"""The way in: a file's bytes become a `Reading`."""
+"""The package's entry points: read a file, or draw one of its pages."""
 
-from app.reading.formats.detect import Format, recognise
+from app.reading.formats.detect import Format, detect_format
 from app.reading.formats.plain import read_plain
 from app.reading.limits import MAX_FILE_BYTES, require_within
 from app.reading.result import Reading
-from app.reading.sandbox.isolation import Request, draw_isolated, read_isolated
+from app.reading.sandbox.isolation import ReadRequest, draw_isolated, read_isolated
 from onrecord.errors import Code, RefusalError
 
 
 def read(data: bytes, *, password: str | None = None, charset: str | None = None) -> Reading:
-    """Read a file, or raise `RefusalError`. Blocks, and may be called from any thread.
+    """Reads a file, or raises `RefusalError`. Blocks, and may be called from any thread.
 
     `password` opens a PDF. `charset` is the encoding that the sender declared for text or HTML.
     """
     require_within(len(data), MAX_FILE_BYTES, "bytes")
-    if recognise(data) is Format.TEXT:
+    if detect_format(data) is Format.TEXT:
         reading = read_plain(data, charset)
     else:
-        reading = read_isolated(data, Request(password, charset))
+        reading = read_isolated(data, ReadRequest(password, charset))
     if not reading.text.strip("\0\ufeff\u200b \t\n").strip():
         detail = "it has no text. Check that it is the right file and was saved completely."
         raise RefusalError(Code.EMPTY, " ".join((detail, *reading.notes)))
@@ -25,6 +25,6 @@ def read(data: bytes, *, password: str | None = None, charset: str | None = None
 
 
 def draw_page(data: bytes, number: int) -> tuple[bytes, str]:
-    """A picture of a PDF's or a scan's page, from 1, and its media type. Nothing touches a disk."""
+    """Returns an image of a page (from 1) of a PDF or scan, and its media type. Writes no file."""
     picture = draw_isolated(data, number)
     return picture, "image/png" if picture.startswith(b"\x89PNG") else "image/jpeg"

@@ -1,4 +1,4 @@
-"""What a reader makes of a file. It is stored, so a file is never read twice."""
+"""The result of reading a file. It is stored, so a file is never read twice."""
 
 from bisect import bisect_right
 
@@ -15,12 +15,12 @@ class Reading(BaseModel):
     reader: str
     """The name and version of the reader, such as `text/1`."""
     notes: tuple[str, ...] = ()
-    """What a person should know about how the file was read."""
+    """What was guessed or left out, in words for the user."""
     unread_pages: tuple[int, ...] = ()
     page_starts: tuple[int, ...] = (0,)
     """The offset in the text at which each page starts."""
     layout: tuple[tuple[int, ...], ...] = ()
-    """For each page, where its words stand, as `layout.pack` writes it."""
+    """For each page, its word boxes, as `layout.boxes.pack` writes them."""
 
     @property
     def has_pictures(self) -> bool:
@@ -32,7 +32,7 @@ class Reading(BaseModel):
         return max(1, bisect_right(self.page_starts, offset))
 
     def boxes(self, start: int, end: int) -> tuple[Box, ...]:
-        """Where a span stands on its first page: one (left, top, right, bottom) per line, as
+        """The boxes of a span on its first page: one (left, top, right, bottom) per line, as
         fractions of the page as displayed. Empty for formats that have no layout."""
         index = self.page_at(start) - 1
         if index >= len(self.layout):

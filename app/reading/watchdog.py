@@ -15,7 +15,7 @@ def start(seconds: float) -> None:
 
 
 def renew() -> None:
-    """Grant the full time again, after slow work that was expected to be slow."""
+    """Restarts the clock before a step of OCR. Exits if the parent process has gone."""
     if _parent is None:
         return
     if os.getppid() != _parent:

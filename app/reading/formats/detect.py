@@ -1,9 +1,8 @@
-"""Which format a file is in, going by its content. Names and declared types are often wrong."""
+"""Detects a file's format from its content. Names and declared types are often wrong."""
 
 import re
 from enum import Enum, auto
 
-from app.reading.decoding import unicode_form
 from onrecord.errors import Code, RefusalError
 
 
@@ -51,8 +50,8 @@ _MAIL_HEADER = re.compile(
 )
 
 
-def recognise(data: bytes) -> Format:
-    """The format to read a file as. Refuses those that it knows and cannot read."""
+def detect_format(data: bytes) -> Format:
+    """Returns the file's format. Refuses known formats that have no reader."""
     head = data[:_HEAD_BYTES]
     if _IMAGE.match(head):
         return Format.IMAGE
@@ -63,10 +62,11 @@ def recognise(data: bytes) -> Format:
     for signature, (name, advice) in _UNSUPPORTED.items():
         if re.match(signature, head, re.DOTALL):
             raise unsupported(name, advice)
-    text = head.decode(unicode_form(head) or "latin-1", "replace").lstrip("\ufeff")
+    # The patterns are ASCII, so without zeros and a byte-order mark they match in any encoding.
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xfe\xff").decode("latin-1")
     headers = _HEADERS.match(text.lstrip())
     is_message = headers and _MAIL_HEADER.search(headers[0])
-    if is_message and not _is_bare_pdf(head):
+    if is_message and not _is_pdf_download(head):
         return Format.EMAIL
     if _PDF.match(head) or (_PDF.search(head, 0, 1024) and _PDF_OBJECT.search(head)):
         return Format.PDF
@@ -77,8 +77,8 @@ def unsupported(name: str, advice: str) -> RefusalError:
     return RefusalError(Code.UNSUPPORTED_FORMAT, f"it is {name}, which cannot be read. {advice}")
 
 
-def _is_bare_pdf(head: bytes) -> bool:
-    """Whether a PDF was saved with the headers of its download in front."""
+def _is_pdf_download(head: bytes) -> bool:
+    """Whether a PDF was saved with its HTTP response headers in front."""
     return bool(_PDF.search(head, 0, 1024)) and b"boundary=" not in head[:1024]
 
 

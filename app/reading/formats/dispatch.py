@@ -1,6 +1,6 @@
-"""Hands a file to the reader of its format, in this process. Each imports its own library."""
+"""Calls the reader for a file's format, in this process. Readers are imported on first use."""
 
-from app.reading.formats.detect import Format, recognise
+from app.reading.formats.detect import Format, detect_format
 from app.reading.formats.plain import read_plain
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
@@ -18,13 +18,13 @@ def read_any(data: bytes, password: str | None = None, charset: str | None = Non
         detail = f"the library that reads it does not load ({error}). Install onrecord again."
         raise RefusalError(Code.UNREADABLE, detail) from error
     except Exception as error:
-        # Only the kind of error is told, since its message may quote the document.
+        # Report only the exception type, since its message may quote the document.
         detail = f"the reader failed on it ({type(error).__name__}). Print it to a new PDF."
         raise RefusalError(Code.UNREADABLE, detail) from error
 
 
 def _read(data: bytes, password: str | None, charset: str | None) -> Reading:
-    match recognise(data):
+    match detect_format(data):
         case Format.TEXT:
             return read_plain(data, charset)
         case Format.PDF:

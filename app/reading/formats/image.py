@@ -1,4 +1,4 @@
-"""Scans and photos. Only OCR reads them."""
+"""Reads scans and photos with OCR."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import io
 from typing import TYPE_CHECKING
 
 from app.reading import ocr
-from app.reading.layout.order import arrange
+from app.reading.layout.order import layout_page
+from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_OCR_PAGES, MAX_PIXELS, require_within
-from app.reading.pages import DocumentPage, bind
+from app.reading.pages import join_pages
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
 
@@ -23,23 +24,23 @@ _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF")
 def read_image(data: bytes) -> Reading:
     if not ocr.is_installed():
         raise RefusalError(
-            Code.NO_TEXT_LAYER, f"it is a picture, which only OCR reads. {ocr.ADVICE}"
+            Code.NO_TEXT_LAYER, f"it is a picture, which only OCR reads. {ocr.INSTALL_HINT}"
         )
     image, num_pages = open_image(data)
     pages = [_page(page_pixels(image, index)) for index in range(num_pages)]
     media_type = f"image/{image.format}".lower().replace("mpo", "jpeg")
     notes = ocr.notes(pages, range(1, num_pages + 1))
-    return ocr.require_text(bind(pages, media_type, f"image/1 {ocr.version()}", notes))
+    return ocr.require_text(join_pages(pages, media_type, f"image/1 {ocr.version()}", notes))
 
 
 def open_image(data: bytes) -> tuple[Image, int]:
-    """The picture, and how many pages it has."""
+    """Returns the image and its number of pages."""
     import PIL.Image
 
     PIL.Image.MAX_IMAGE_PIXELS = None  # The stated limit is checked for every page, below.
     try:
         image = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
-        # The further frames of other formats are animation, previews and depth maps.
+        # In other formats, extra frames are animation, previews and depth maps.
         num_pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
     except (OSError, SyntaxError, TypeError, ValueError):
         raise _damaged() from None
@@ -51,11 +52,11 @@ def _page(pixels: Pixels) -> DocumentPage:
     if ocr.is_blank(pixels):
         return DocumentPage()
     found = ocr.recognise(pixels, pixels.shape[1])
-    return arrange([found.runs], is_unread=found.is_doubtful or not found.runs)
+    return layout_page([found.runs], is_unread=found.is_incomplete or not found.runs)
 
 
 def page_pixels(image: Image, index: int) -> Pixels:
-    """A page as a viewer shows it: turned as the camera says, on white, and of a size to read."""
+    """A page's pixels: rotated by its EXIF orientation, on white, and scaled down for OCR."""
     import numpy as np
     import PIL.Image
     import PIL.ImageOps

@@ -1,4 +1,4 @@
-"""E-mail. The message is page 1, and the pages of its attachments follow."""
+"""Reads e-mail. The message is page 1, and the pages of its attachments follow."""
 
 import email
 import email.policy
@@ -9,11 +9,12 @@ from email.errors import CloseBoundaryNotFoundDefect, HeaderParseError, StartBou
 from email.header import Header, decode_header
 from email.message import Message
 
-from app.reading.decoding import codec_name, decode, unicode_form
-from app.reading.formats.detect import Format, recognise
+from app.reading.decoding import codec_name, decode
+from app.reading.formats.detect import Format, detect_format
 from app.reading.formats.html import read_html
+from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_ATTACHMENTS, MAX_PAGES, MAX_TEXT_LENGTH, require_within
-from app.reading.pages import DocumentPage, bind, flowing_page, unbind
+from app.reading.pages import join_pages, plain_page, split_pages
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
 
@@ -22,7 +23,7 @@ Reader = Callable[[bytes, str | None], Reading]
 _HEADERS = ("From", "To", "Cc", "Date", "Subject")
 _SIGNATURES = ("pkcs7-signature", "pgp-signature", "pgp-keys")
 _LOGO_BYTES = 50_000
-"""A picture set into the body and smaller than this is a logo, not a photo of a document."""
+"""An inline image smaller than this is a logo, not a photo of a document."""
 
 
 @dataclass
@@ -30,7 +31,7 @@ class _Mail:
     read: Reader
     pages: list[DocumentPage] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    readers: list[str] = field(default_factory=lambda: ["email/1"])
+    readers: list[str] = field(default_factory=lambda: ["email/2"])
     num_attachments: int = 0
 
 
@@ -38,11 +39,13 @@ def read_mail(data: bytes, read: Reader) -> Reading:
     """`read` reads an attachment, given its content and its declared charset."""
     mail = _Mail(read)
     _add_message(mail, _parse(data))
-    return bind(mail.pages, "message/rfc822", " ".join(dict.fromkeys(mail.readers)), mail.notes)
+    return join_pages(
+        mail.pages, "message/rfc822", " ".join(dict.fromkeys(mail.readers)), mail.notes
+    )
 
 
 def _parse(data: bytes) -> Message:
-    if unicode_form(data):  # An editor has saved the message again.
+    if b"\0" in data[:4] or not data[:4].isascii():  # Saved again as UTF-16, or with a BOM.
         data = decode(data).text.encode()
     # The newer policies raise on malformed headers, of which real mail has many.
     return email.message_from_bytes(data.lstrip(), policy=email.policy.compat32)
@@ -62,7 +65,7 @@ def _add_message(mail: _Mail, message: Message) -> None:
     is_cut = any(isinstance(defect, cut) for defect in message.defects)
     if is_cut:
         mail.notes.append("The message is cut short, so text or attachments may be missing.")
-    mail.pages.append(replace(flowing_page(text), is_unread=is_cut))
+    mail.pages.append(replace(plain_page(text), is_unread=is_cut))
     mail.num_attachments += len(attachments)
     require_within(mail.num_attachments, MAX_ATTACHMENTS, "attachments")
     for part in attachments:
@@ -78,7 +81,7 @@ def _add_attachment(mail: _Mail, part: Message) -> None:
         return
     mail.notes.append(f"The attachment {name} starts on page {len(mail.pages) + 1}.")
     try:
-        if part.is_multipart() or recognise(content) is Format.EMAIL:
+        if part.is_multipart() or detect_format(content) is Format.EMAIL:
             _add_message(mail, _parts(part)[0] if part.is_multipart() else _parse(content))
             return
         reading = mail.read(content, _charset(part))
@@ -86,7 +89,7 @@ def _add_attachment(mail: _Mail, part: Message) -> None:
         mail.notes.append(f"The attachment {name} is unread: {refusal.detail}")
         mail.pages.append(DocumentPage(is_unread=True))
         return
-    mail.pages += unbind(reading)
+    mail.pages += split_pages(reading)
     mail.notes += (f"In the attachment {name}: {note}" for note in reading.notes)
     mail.readers += reading.reader.split()
 
@@ -96,9 +99,9 @@ def _body(part: Message, notes: list[str]) -> str:
         texts = [_body(inner, notes) for inner in _parts(part)]
         if part.get_content_subtype() != "alternative" or not texts:
             return "\n\n".join(texts)
-        # The plain version is exact, unless it only says to look at the other one.
-        fullest = max(texts, key=lambda text: len(text.split()))
-        return texts[0] if 1.5 * len(texts[0].split()) >= len(fullest.split()) else fullest
+        # Prefer the plain version, unless it is a stub that points to the HTML one.
+        longest = max(texts, key=lambda text: len(text.split()))
+        return texts[0] if 1.5 * len(texts[0].split()) >= len(longest.split()) else longest
     if not _is_body(part):
         return ""
     if part.get_content_subtype() == "html":
@@ -108,8 +111,8 @@ def _body(part: Message, notes: list[str]) -> str:
     decoded = decode(_content(part), _charset(part))
     notes += decoded.notes
     if str(part.get_param("format")).lower() == "flowed":  # RFC 3676
-        joint = "" if str(part.get_param("delsp")).lower() == "yes" else " "
-        return re.sub(r"(?<!^--) \n(?=[^\n>])", joint, decoded.text, flags=re.MULTILINE)
+        separator = "" if str(part.get_param("delsp")).lower() == "yes" else " "
+        return re.sub(r"(?<!^--) \n(?=[^\n>])", separator, decoded.text, flags=re.MULTILINE)
     return decoded.text
 
 

@@ -1,4 +1,4 @@
-"""A page as a picture, drawn afresh from the file each time, so that erasure leaves no copy."""
+"""Draws a page as an image. Nothing is cached, so that erasure leaves no copy."""
 
 import io
 import math
@@ -6,7 +6,7 @@ import struct
 import zlib
 from contextlib import closing
 
-from app.reading.formats.detect import Format, recognise
+from app.reading.formats.detect import Format, detect_format
 from onrecord.errors import Code, RefusalError
 
 NUM_PIXELS = 2_500_000
@@ -16,8 +16,8 @@ _JPEG_QUALITY = 85
 
 
 def draw(data: bytes, number: int) -> bytes:
-    """PNG for a PDF and JPEG for a scan, turned as `Reading.boxes` assumes."""
-    match recognise(data):
+    """PNG for a PDF and JPEG for a scan, oriented as `Reading.boxes` assumes."""
+    match detect_format(data):
         case Format.PDF:
             return _draw_pdf(data, number)
         case Format.IMAGE:
@@ -55,7 +55,7 @@ def _require_page(number: int, num_pages: int) -> None:
 
 
 def _png(rows: list[bytes]) -> bytes:
-    """Rows of 8-bit RGB, unfiltered. The default install has no imaging library to do this."""
+    """Encodes rows of 8-bit RGB as PNG. The default install has no imaging library."""
 
     def chunk(kind: bytes, body: bytes) -> bytes:
         return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)

@@ -1,4 +1,4 @@
-"""Text files, CSV among them. They are stored as they were written."""
+"""Reads text files, including CSV. The text is stored as written."""
 
 import csv
 from collections import Counter
@@ -7,19 +7,19 @@ from app.reading.decoding import decode
 from app.reading.limits import MAX_TEXT_LENGTH, require_within
 from app.reading.result import Reading
 
-_WIDEST_CHARACTER = 8
+_MAX_BYTES_PER_CHARACTER = 8
 """Bytes: a CR LF pair in UTF-32."""
 
 
 def read_plain(data: bytes, charset: str | None) -> Reading:
-    # Decoding this much either finds that the file is binary or goes past the limit.
-    decoded = decode(data[: (MAX_TEXT_LENGTH + 2) * _WIDEST_CHARACTER], charset)
+    # Any longer file is binary or over the limit, so the rest need not be decoded.
+    decoded = decode(data[: (MAX_TEXT_LENGTH + 2) * _MAX_BYTES_PER_CHARACTER], charset)
     require_within(len(decoded.text), MAX_TEXT_LENGTH, "characters")
-    media_type = "text/csv" if _is_table(decoded.text) else "text/plain"
-    return Reading(text=decoded.text, media_type=media_type, reader="text/1", notes=decoded.notes)
+    media_type = "text/csv" if _is_csv(decoded.text) else "text/plain"
+    return Reading(text=decoded.text, media_type=media_type, reader="text/2", notes=decoded.notes)
 
 
-def _is_table(text: str) -> bool:
+def _is_csv(text: str) -> bool:
     """Whether most lines have the same three or more cells, under a row of headings."""
     lines = [line for line in text[:8192].split("\n") if line.strip()]
     for delimiter in ",;":

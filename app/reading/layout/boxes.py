@@ -1,4 +1,4 @@
-"""Where the words of a page stand, in a form that is small once compressed."""
+"""Word bounding boxes, and their stored form, which is delta-encoded to compress well."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -7,10 +7,10 @@ Box = tuple[float, float, float, float]
 """Left, top, right and bottom."""
 
 GRID = 4000
-"""Steps across a page: less than a tenth of a millimetre on A4."""
+"""Coordinates are rounded to this many steps across a page: under 0.1 mm on A4."""
 
 
-class Place(NamedTuple):
+class WordBox(NamedTuple):
     """A word's span in the text of its page, and its box as fractions of the page."""
 
     start: int
@@ -23,11 +23,11 @@ def union(boxes: Iterable[Box]) -> Box:
     return min(lefts), min(tops), max(rights), max(bottoms)
 
 
-def pack(places: Iterable[Place]) -> tuple[int, ...]:
-    """Six integers a word. Each is a step from the word before, so most of them repeat."""
+def pack(word_boxes: Iterable[WordBox]) -> tuple[int, ...]:
+    """Encodes each word as six integers, relative to the previous word so that most repeat."""
     packed: list[int] = []
     last_end = last_top = last_right = last_bottom = 0
-    for start, end, box in places:
+    for start, end, box in word_boxes:
         left, top, right, bottom = (round(min(max(edge, 0), 1) * GRID) for edge in box)
         packed += (start - last_end, end - start, left - last_right, right - left)
         packed += (top - last_top, bottom - last_bottom)
@@ -35,13 +35,13 @@ def pack(places: Iterable[Place]) -> tuple[int, ...]:
     return tuple(packed)
 
 
-def unpack(packed: tuple[int, ...], page_start: int = 0) -> Iterator[Place]:
+def unpack(packed: tuple[int, ...], page_start: int = 0) -> Iterator[WordBox]:
     end, top, right, bottom = page_start, 0, 0, 0
     for index in range(0, len(packed), 6):
         skip, length, gap, width, top_step, bottom_step = packed[index : index + 6]
         start, left = end + skip, right + gap
         end, right, top, bottom = start + length, left + width, top + top_step, bottom + bottom_step
-        yield Place(start, end, (left / GRID, top / GRID, right / GRID, bottom / GRID))
+        yield WordBox(start, end, (left / GRID, top / GRID, right / GRID, bottom / GRID))
 
 
 def line_boxes(
@@ -50,12 +50,12 @@ def line_boxes(
     """One box for each line of a span, around the words that the span touches."""
     lines: list[list[Box]] = []
     last_end = 0
-    for place in unpack(packed, page_start):
-        if max(place.start, start) < min(place.end, end):
-            if not lines or "\n" in text[last_end : place.start]:
+    for word in unpack(packed, page_start):
+        if max(word.start, start) < min(word.end, end):
+            if not lines or "\n" in text[last_end : word.start]:
                 lines.append([])
-            lines[-1].append(place.box)
-            last_end = place.end
+            lines[-1].append(word.box)
+            last_end = word.end
     return tuple(union(line) for line in lines)
 
 

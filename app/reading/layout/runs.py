@@ -1,4 +1,4 @@
-"""Runs of words on a page, whether a PDF drew them or OCR found them, and the rows they form."""
+"""Text runs, from a PDF or from OCR, and their grouping into rows."""
 
 import re
 from collections.abc import Iterable
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.reading.layout.boxes import Box
 
 CELL_GAP = 0.7
-"""A gap of this many line heights is wider than a space: it parts two cells."""
+"""A gap of this many line heights is wider than a space: it separates two cells."""
 
 RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
@@ -24,15 +24,15 @@ class Word(NamedTuple):
 
 @dataclass(frozen=True)
 class Run:
-    """Words that follow each other on a line. Its edges are measured with the text upright."""
+    """Consecutive words on a line. The edges are measured with the text upright."""
 
     words: tuple[Word, ...]
     left: float
     top: float
     right: float
     bottom: float
-    drawn: int | None = None
-    """Its turn in the order in which the file draws its text, where there is one."""
+    draw_order: int | None = None
+    """Its position in the PDF's drawing order. None for OCR and form values."""
 
     @cached_property
     def text(self) -> str:
@@ -50,8 +50,8 @@ class Run:
 Row = list[Run]
 
 
-def rows_of(runs: Iterable[Run]) -> list[Row]:
-    """Runs that are level with each other, from the top down and from left to right."""
+def group_rows(runs: Iterable[Run]) -> list[Row]:
+    """Groups runs into rows, top to bottom, each sorted left to right."""
     rows: list[Row] = []
     for run in sorted(runs, key=lambda run: run.middle):
         if rows and _are_level(rows[-1][0], run):
@@ -61,8 +61,8 @@ def rows_of(runs: Iterable[Run]) -> list[Row]:
     return [sorted(row, key=lambda run: run.left) for row in rows]
 
 
-def words_across(text: str, box: Box, turns: int = 0) -> tuple[Word, ...]:
-    """Share out the box of a line among its words, for text whose letters have no boxes.
+def split_words(text: str, box: Box, turns: int = 0) -> tuple[Word, ...]:
+    """Splits a line into words, and estimates each word's box from its character offsets.
 
     `turns` counts the quarter turns anticlockwise that set the displayed line upright.
     """
@@ -82,6 +82,6 @@ def words_across(text: str, box: Box, turns: int = 0) -> tuple[Word, ...]:
 
 
 def _are_level(first: Run, other: Run) -> bool:
-    # Text of two sizes on one baseline has its middles apart by part of the difference.
+    # Text of two sizes on one baseline has different vertical centres.
     slack = 0.5 * min(first.height, other.height) + 0.2 * abs(first.height - other.height)
     return other.middle - first.middle <= slack

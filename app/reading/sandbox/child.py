@@ -1,6 +1,7 @@
-"""The reader process.
+"""The child process that reads one file.
 
-In: a line with the request, then the file. Out: a line with the refusal, if any, then the answer.
+Standard input is a JSON line with the request, then the file. Standard output is a line with the
+refusal (empty if there is none), then the result.
 """
 
 import contextlib
@@ -12,31 +13,31 @@ import sys
 from app.reading import watchdog
 from app.reading.formats.dispatch import read_any
 from app.reading.formats.page_images import draw
-from app.reading.sandbox.isolation import Request
+from app.reading.sandbox.isolation import ReadRequest
 from onrecord.errors import RefusalError
 
 
 def main() -> None:
-    # What a library prints must not end up in the answer.
-    answers = os.fdopen(os.dup(1), "wb")
+    # Keeps anything that a library prints out of the result.
+    output = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
-    request = Request(**json.loads(sys.stdin.buffer.readline()))
+    request = ReadRequest(**json.loads(sys.stdin.buffer.readline()))
     data = sys.stdin.buffer.read()
-    _confine(request)
-    with answers:
-        answers.write(_answer(data, request))
+    _set_limits(request)
+    with output:
+        output.write(_respond(data, request))
 
 
-def _confine(request: Request) -> None:
+def _set_limits(request: ReadRequest) -> None:
     watchdog.start(request.seconds)
     # A core dump would be a copy of the document that erasure cannot reach.
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    # Refused where a lower limit is in force already, and by macOS.
+    # This fails on macOS, and where a lower limit is already set.
     with contextlib.suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_DATA, (request.memory_bytes, request.memory_bytes))
 
 
-def _answer(data: bytes, request: Request) -> bytes:
+def _respond(data: bytes, request: ReadRequest) -> bytes:
     try:
         if request.page is not None:
             return b"\n" + draw(data, request.page)

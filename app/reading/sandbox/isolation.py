@@ -1,4 +1,4 @@
-"""Runs a reader in a process of its own, so that a hang or a crash costs one file.
+"""Starts the child process for a file, and turns its output into a result or a refusal.
 
 Each file gets a new process and travels through pipes: no copy of it outlives the reading.
 """
@@ -16,32 +16,32 @@ from app.reading.limits import MAX_DRAWING_SECONDS, MAX_MEMORY_BYTES, MAX_READER
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
 
-_readers = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
-# Apart from the readers, so that a person waiting for a page is not queued behind minutes of OCR.
-_painters = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
+_reading_slots = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
+# A separate pool, so that a person waiting for a page image is not queued behind minutes of OCR.
+_drawing_slots = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
 
 
 @dataclass(frozen=True)
-class Request:
+class ReadRequest:
     password: str | None = None
     charset: str | None = None
     seconds: float = MAX_SECONDS
     memory_bytes: int = MAX_MEMORY_BYTES
     page: int | None = None
-    """Asks for a picture of this page, from 1, in place of the reading."""
+    """If set, the child draws this page (from 1) instead of reading the file."""
 
 
-def read_isolated(data: bytes, request: Request) -> Reading:
-    return Reading.model_validate_json(_run(data, request, _readers))
+def read_isolated(data: bytes, request: ReadRequest) -> Reading:
+    return Reading.model_validate_json(_run(data, request, _reading_slots))
 
 
 def draw_isolated(data: bytes, page: int) -> bytes:
-    return _run(data, Request(page=page, seconds=MAX_DRAWING_SECONDS), _painters)
+    return _run(data, ReadRequest(page=page, seconds=MAX_DRAWING_SECONDS), _drawing_slots)
 
 
-def _run(data: bytes, request: Request, turn: threading.Semaphore) -> bytes:
-    with turn:
-        # The child keeps its own time (see `watchdog`), so it also ends if this process dies.
+def _run(data: bytes, request: ReadRequest, slots: threading.Semaphore) -> bytes:
+    with slots:
+        # The child enforces its own timeout (`watchdog`), so it ends even if this process dies.
         child = subprocess.run(
             [sys.executable, "-P", "-m", "app.reading.sandbox.child"],
             input=json.dumps(asdict(request)).encode() + b"\n" + data,
@@ -53,15 +53,15 @@ def _run(data: bytes, request: Request, turn: threading.Semaphore) -> bytes:
         )
     if child.returncode != 0:
         raise _failure(child.returncode, request)
-    refusal, _, answer = child.stdout.partition(b"\n")
+    refusal, _, result = child.stdout.partition(b"\n")
     if refusal:
         code, detail = json.loads(refusal)
         raise RefusalError(Code(code), detail)
-    return answer
+    return result
 
 
 def _environment() -> dict[str, str]:
-    """This process's modules, without the current directory, and none of its settings."""
+    """The child's environment: our import path less the current directory, and no settings."""
     root, current = Path(__file__).parents[3], Path(os.curdir)
     folders = [Path(entry) for entry in sys.path]
     trusted = [f for f in folders if f.is_absolute() and f.exists() and not f.samefile(current)]
@@ -74,7 +74,7 @@ def _environment() -> dict[str, str]:
     }
 
 
-def _failure(status: int, request: Request) -> RefusalError:
+def _failure(status: int, request: ReadRequest) -> RefusalError:
     if status == -signal.SIGALRM:
         cause = f"reading it took more than {request.seconds:g} seconds, which is the limit"
     else:

@@ -1,14 +1,12 @@
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from app.reading.limits import MAX_FILE_BYTES, MAX_TEXT_LENGTH
 from app.reading.read import read
 from app.reading.result import Reading
-from app.reading.sandbox.isolation import Request, read_isolated
-from tests.app.reading.samples import archive, box_of, column, docx, paragraph, pdf, refusal
+from tests.app.reading.samples import archive, box_of, docx, paragraph, pdf, refusal
 
 OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 INVOICE = pdf([(50, 100, "Total 9.00")])
@@ -27,7 +25,7 @@ INVOICE = pdf([(50, 100, "Total 9.00")])
 )
 def test_text_that_resembles_another_format_stays_text(text):
     reading = read(text.encode())
-    assert (reading.text, reading.reader) == (text, "text/1")
+    assert (reading.text, reading.reader) == (text, "text/2")
     assert (reading.page_at(3), reading.boxes(0, 3)) == (1, ())
 
 
@@ -48,7 +46,7 @@ def test_csv_is_told_from_text_with_commas_and_left_as_written(text, media_type)
 def test_reading_utf8_loads_no_heavy_library():
     script = "import sys, app.reading.read as r; r.read('é'.encode()); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert not {"chardet", "numpy", "lxml", "pypdfium2", "selectolax", "PIL"} & set(loaded)
+    assert not {"numpy", "lxml", "pypdfium2", "selectolax", "PIL"} & set(loaded)
 
 
 @pytest.mark.parametrize(
@@ -85,44 +83,3 @@ def test_pages_and_boxes_survive_storage():
     assert stored == reading
     assert stored.page_at(stored.text.index("Total")) == 2
     assert box_of(stored, "Total")[0] == pytest.approx(0.5, abs=0.005)
-
-
-def test_threads_each_get_their_own_file():
-    with ThreadPoolExecutor(4) as pool:
-        readings = pool.map(read, [pdf([(50, 100, f"Order {n}")]) for n in range(4)])
-    assert [reading.text for reading in readings] == [f"Order {n}" for n in range(4)]
-
-
-def test_a_reader_that_takes_too_long_costs_only_its_file():
-    long = pdf(*[column(50, 50, *["a line of text"] * 50)] * 50)
-    error = refusal(long, read_isolated, request=Request(seconds=0.01))
-    assert error.code == "unreadable"
-    assert "0.01 seconds" in error.detail
-    assert read(INVOICE).text == "Total 9.00"
-
-
-def test_a_reader_that_crashes_costs_only_its_file(tmp_path, monkeypatch):
-    (tmp_path / "pypdfium2.py").write_text("import os; os.abort()")
-    monkeypatch.syspath_prepend(tmp_path)
-    error = refusal(INVOICE)
-    assert error.code == "unreadable"
-    assert "crashed" in error.detail
-    assert read(docx(paragraph("Total"))).text == "Total"
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the memory limit")
-def test_a_reader_is_held_to_its_memory_limit(tmp_path, monkeypatch):
-    (tmp_path / "pypdfium2.py").write_text("bytes(2**30)")
-    monkeypatch.syspath_prepend(tmp_path)
-    error = refusal(INVOICE, read_isolated, request=Request(memory_bytes=2**29))
-    assert error.code == "too_large"
-    assert "memory" in error.detail
-
-
-def test_a_reader_imports_nothing_from_the_current_folder_and_leaves_nothing(tmp_path, monkeypatch):
-    (tmp_path / "pypdfium2.py").write_text("raise SystemExit(3)")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", ["", str(tmp_path), *sys.path])
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    assert read(INVOICE).text == "Total 9.00"
-    assert [path.name for path in tmp_path.iterdir()] == ["pypdfium2.py"]

@@ -1,12 +1,12 @@
-"""Word documents, read as they would print with every tracked change accepted."""
+"""Reads Word documents as they would print with every tracked change accepted."""
 
 from app.reading.formats.office.docx_numbering import Numbering
 from app.reading.formats.office.package import Element, Package, attribute, child, tag
-from app.reading.pages import bind, flowing_page
+from app.reading.pages import join_pages, plain_page
 from app.reading.result import Reading
 
 _MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
-_SIGNS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_CHARACTERS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _TICK_BOXES = {"F0FE": "[x]", "F0FD": "[x]", "F078": "[x]", "F0A8": "[ ]", "F06F": "[ ]"}
 _SKIPPED = {"pPr", "rPr", "tblPr", "trPr", "tcPr", "sdtPr", "rt", "posOffset"}
 _TRACKED = "The document has tracked changes. It was read with all of them accepted."
@@ -27,14 +27,14 @@ def read_docx(package: Package, main: str, root: Element) -> Reading:
     def parts(kind: str) -> list[Element]:
         return [package.xml(name) for name in package.related(main, kind).values()]
 
-    walker = _Walker(Numbering(parts("numbering"), parts("styles")))
+    extractor = _TextExtractor(Numbering(parts("numbering"), parts("styles")))
     roots = [*parts("header"), root, *parts("footnotes"), *parts("endnotes"), *parts("footer")]
     # The sections of a document often repeat one header.
-    texts = dict.fromkeys(walker.text(part).strip("\n") for part in roots)
-    return bind([flowing_page("\n\n".join(texts))], _MEDIA_TYPE, "docx/1", walker.notes)
+    texts = dict.fromkeys(extractor.text(part).strip("\n") for part in roots)
+    return join_pages([plain_page("\n\n".join(texts))], _MEDIA_TYPE, "docx/1", extractor.notes)
 
 
-class _Walker:
+class _TextExtractor:
     def __init__(self, numbering: Numbering) -> None:
         self._numbering = numbering
         self.notes: dict[str, None] = {}
@@ -49,15 +49,15 @@ class _Walker:
             case "del" | "moveFrom":
                 return ""
             case "r":
-                return self._inside(element) if self._is_printed(element) else ""
+                return self._children_text(element) if self._is_printed(element) else ""
             case "p":
                 return self._paragraph(element)
             case "tr":
                 return self._row(element)
             case "tc":
-                return self._inside(element).strip("\n") + "\t"
+                return self._children_text(element).strip("\n") + "\t"
             case "txbxContent":
-                return "\n" + self._inside(element)
+                return "\n" + self._children_text(element)
             case "AlternateContent":  # The same content, once for each version of Word.
                 return self.text(element[0]) if len(element) else ""
             case "sym":
@@ -69,14 +69,14 @@ class _Walker:
                 chosen = int(attribute(child(element, "result"), "val", "0"))
                 entries = element.findall("{*}listEntry")[chosen : chosen + 1]
                 return "".join(attribute(entry, "val") for entry in entries)
-        return "" if name in _SKIPPED else _SIGNS.get(name) or self._inside(element)
+        return "" if name in _SKIPPED else _CHARACTERS.get(name) or self._children_text(element)
 
-    def _inside(self, element: Element) -> str:
+    def _children_text(self, element: Element) -> str:
         return "".join(map(self.text, element))
 
     def _paragraph(self, paragraph: Element) -> str:
-        text = self._inside(paragraph)
-        if child(paragraph, "pPr", "rPr", "del") is not None:  # It runs on into the next.
+        text = self._children_text(paragraph)
+        if child(paragraph, "pPr", "rPr", "del") is not None:  # Merged with the next paragraph.
             self.notes[_TRACKED] = None
             return text
         return f"{self._numbering.label(paragraph)}{text}\n"
@@ -85,7 +85,7 @@ class _Walker:
         if child(row, "trPr", "del") is not None:
             self.notes[_TRACKED] = None
             return ""
-        return self._inside(row).removesuffix("\t") + "\n"
+        return self._children_text(row).removesuffix("\t") + "\n"
 
     def _is_printed(self, run: Element) -> bool:
         for setting in run.iterfind("{*}rPr/*"):

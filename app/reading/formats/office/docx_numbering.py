@@ -1,4 +1,4 @@
-"""The numbers that Word puts before clauses and list items. The text does not contain them."""
+"""Computes the automatic numbers of Word clauses and list items, which the file does not store."""
 
 import re
 from collections import defaultdict
@@ -12,27 +12,27 @@ _ROMAN |= {"x": 10, "ix": 9, "v": 5, "iv": 4, "i": 1}
 class Numbering:
     def __init__(self, numbering: list[Element], styles: list[Element]) -> None:
         self._lists = _by_id(numbering, "num", "numId")
-        self._schemes = _by_id(numbering, "abstractNum", "abstractNumId")
+        self._abstracts = _by_id(numbering, "abstractNum", "abstractNumId")
         self._styles = _by_id(styles, "style", "styleId")
         self._counts: dict[str, dict[int, int]] = defaultdict(dict)
         self._restarted: set[tuple[str, int]] = set()
 
     def label(self, paragraph: Element) -> str:
-        """What stands before a paragraph, such as `4.2 `. Call it once for each, in order."""
+        """A paragraph's number or bullet, such as `4.2 `. Call once per paragraph, in order."""
         list_id, depth = self._setting(paragraph, "numId"), int(self._setting(paragraph, "ilvl"))
         if list_id not in self._lists:
             return ""
-        scheme_id = _value(self._lists[list_id], "abstractNumId")
+        abstract_id = _value(self._lists[list_id], "abstractNumId")
         overrides = _by_id([self._lists[list_id]], "lvlOverride", "ilvl")
-        scheme = [self._schemes[scheme_id]] if scheme_id in self._schemes else []
-        levels = _by_id([*scheme, *overrides.values()], "lvl", "ilvl")
+        abstract = [self._abstracts[abstract_id]] if abstract_id in self._abstracts else []
+        levels = _by_id([*abstract, *overrides.values()], "lvl", "ilvl")
         if (level := levels.get(str(depth))) is None:
             return ""
         if _value(level, "numFmt") == "bullet":
             return "• "
 
-        # Lists of one scheme count on from each other, unless one says where it starts.
-        counts = self._counts[scheme_id]
+        # Lists with the same `abstractNum` share counters, unless one overrides its start.
+        counts = self._counts[abstract_id]
         counts[depth] = counts[depth] + 1 if depth in counts else int(_value(level, "start") or 0)
         restart = _value(overrides[str(depth)], "startOverride") if str(depth) in overrides else ""
         if restart and (list_id, depth) not in self._restarted:
@@ -45,7 +45,7 @@ class Numbering:
             index = int(placeholder[1]) - 1
             source = levels.get(str(index), level)
             style = "decimal" if child(level, "isLgl") is not None else _value(source, "numFmt")
-            return _spell(counts.get(index, int(_value(source, "start") or 0)), style)
+            return _format_count(counts.get(index, int(_value(source, "start") or 0)), style)
 
         label = re.sub(r"%(\d)", number, _value(level, "lvlText"))
         return f"{label} " if label else ""
@@ -70,14 +70,14 @@ def _value(element: Element, *names: str) -> str:
     return attribute(child(element, *names), "val")
 
 
-def _spell(count: int, style: str) -> str:
+def _format_count(count: int, style: str) -> str:
     if style.endswith("Letter") and 0 < count < 4000:
-        spelled = chr(ord("a") + (count - 1) % 26) * ((count + 25) // 26)
+        text = chr(ord("a") + (count - 1) % 26) * ((count + 25) // 26)
     elif style.endswith("Roman") and 0 < count < 4000:
-        spelled = ""
-        for numeral, worth in _ROMAN.items():
-            times, count = divmod(count, worth)
-            spelled += numeral * times
+        text = ""
+        for numeral, value in _ROMAN.items():
+            times, count = divmod(count, value)
+            text += numeral * times
     else:
-        spelled = "" if style == "none" else str(count).zfill(2 if style == "decimalZero" else 1)
-    return spelled.upper() if style.startswith("upper") else spelled
+        text = "" if style == "none" else str(count).zfill(2 if style == "decimalZero" else 1)
+    return text.upper() if style.startswith("upper") else text

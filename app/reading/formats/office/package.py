@@ -1,4 +1,4 @@
-"""The ZIP package of XML parts that DOCX and XLSX files are (ECMA-376 part 2).
+"""Opens the container of DOCX and XLSX files: a ZIP package of XML parts (ECMA-376 part 2).
 
 Names are matched without their namespace, which differs between transitional and strict files.
 """
@@ -32,14 +32,14 @@ class Package:
             return etree.parse(stream, parser).getroot()
 
     def stream(self, name: str, wanted: str) -> Iterator[Element]:
-        """The elements of one name, without holding a large part in memory."""
+        """Yields the elements with one tag, without holding a large part in memory."""
         with self._open(name) as stream:
             for _, element in etree.iterparse(stream, tag=f"{{*}}{wanted}", resolve_entities=False):
                 yield element
                 element.clear()
 
     def related(self, name: str, kind: str) -> dict[str, str]:
-        """The parts of one kind that a part refers to, by the id of the reference."""
+        """The targets of a part's relationships of one type, by relationship id."""
         folder, file = posixpath.split(name)
         listing = posixpath.join(folder, "_rels", f"{file}.rels")
         return {
@@ -52,7 +52,7 @@ class Package:
         part = self._parts[name.lower()]
         if part.flag_bits & 1:
             raise RefusalError(Code.ENCRYPTED, "the ZIP file needs a password. Unpack it first.")
-        # `zipfile` stops at the size that a part declares, so a false one gains nothing.
+        # `zipfile` stops at the size that a part declares, so a false size cannot evade the limit.
         self._num_unpacked += part.file_size
         require_within(self._num_unpacked, MAX_UNPACKED_BYTES, "bytes once unpacked")
         return self._archive.open(part)

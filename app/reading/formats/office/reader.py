@@ -1,4 +1,4 @@
-"""Office files: which kind a ZIP package is, and what a damaged one is told."""
+"""Passes a ZIP package to the DOCX or XLSX reader. Refuses other kinds, and damaged files."""
 
 import io
 import zipfile
@@ -13,13 +13,20 @@ from app.reading.formats.office.xlsx import read_xlsx
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
 
-_DAMAGE = (zipfile.BadZipFile, zlib.error, etree.XMLSyntaxError, EOFError, LookupError, ValueError)
+_PARSE_ERRORS = (
+    zipfile.BadZipFile,
+    zlib.error,
+    etree.XMLSyntaxError,
+    EOFError,
+    LookupError,
+    ValueError,
+)
 
 
 def read_office(data: bytes) -> Reading:
     try:
         return _read(Package(zipfile.ZipFile(io.BytesIO(data))))
-    except _DAMAGE:
+    except _PARSE_ERRORS:
         detail = "the Office or ZIP file is damaged or cut short. Fetch or save it again."
         raise RefusalError(Code.CORRUPT, detail) from None
 

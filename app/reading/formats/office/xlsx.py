@@ -1,12 +1,20 @@
-"""Excel workbooks: a page for each sheet, a line for each row and a tab between cells."""
+"""Reads Excel workbooks: a page for each sheet, a line for each row and a tab between cells.
+
+Hand-written, because neither openpyxl 3.1 nor python-calamine 0.11 applies number formats: both
+return 42 and 0.19 for cells that show `000042` and `19%`, and calamine does not expose the format.
+Both return a formula with no stored result as an empty cell. openpyxl's streaming mode also lacks
+merged ranges and fills in absent cells: with only A1 and XFD1048576 set, it took 0.9 s of CPU time
+for the first 2,000 of a million rows, where this reader takes 1 ms for the sheet.
+"""
 
 import re
 from dataclasses import dataclass, field
 
 from app.reading.formats.office.package import Element, Package, attribute, child, tag
-from app.reading.formats.office.xlsx_numbers import BUILT_IN_FORMATS, show_number
+from app.reading.formats.office.xlsx_numbers import BUILT_IN_FORMATS, format_number
+from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_PAGES, MAX_TEXT_LENGTH, require_within
-from app.reading.pages import DocumentPage, bind, flowing_page
+from app.reading.pages import join_pages, plain_page
 from app.reading.result import Reading
 
 _MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
@@ -19,7 +27,7 @@ _MAX_EMPTY_CELLS = 16
 class _Workbook:
     strings: list[str]
     formats: list[str]
-    counts_from_1904: bool
+    date1904: bool
     length: int = 0
     notes: list[str] = field(default_factory=list)
 
@@ -40,7 +48,7 @@ def read_xlsx(package: Package, main: str, root: Element) -> Reading:
             workbook.notes.append(f"The hidden sheet {title!r} was left out.")
         elif part:
             pages.append(_sheet(package, part, title, workbook))
-    return bind(pages, _MEDIA_TYPE, "xlsx/1", workbook.notes)
+    return join_pages(pages, _MEDIA_TYPE, "xlsx/1", workbook.notes)
 
 
 def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> DocumentPage:
@@ -67,7 +75,7 @@ def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> Docu
         workbook.notes.append(f"Pictures and text boxes in the sheet {title!r} were not read.")
     used = {column: index for index, column in enumerate(sorted(set().union(*rows)))}
     lines = [_line({used[column]: text for column, text in row.items()}) for row in rows]
-    text = flowing_page("\n".join([title, *lines])).text if lines else ""
+    text = plain_page("\n".join([title, *lines])).text if lines else ""
     return DocumentPage(text, is_unread=bool(uncalculated))
 
 
@@ -96,7 +104,7 @@ def _cell(cell: Element, workbook: _Workbook) -> str:
         case "n":
             style = int(cell.get("s", "0"))
             code = workbook.formats[style] if style < len(workbook.formats) else "General"
-            return show_number(value, code, workbook.counts_from_1904)
+            return format_number(value, code, workbook.date1904)
     return value
 
 

@@ -1,4 +1,4 @@
-"""A cell's number as its format shows it: `000042`, `19%`, `12.50 €`.
+"""Applies an Excel number format to a cell's value: `000042`, `19%`, `12.50 €`.
 
 What Excel takes from the viewer's locale is written one way: dates as ISO 8601, a point before
 decimals, a minus before negatives and nothing between thousands.
@@ -21,50 +21,54 @@ BUILT_IN_FORMATS = {
     46: "[h]:mm:ss",
 }
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|General|.', re.IGNORECASE | re.DOTALL)
-_EXCEL = Context(prec=15)
-_WIDE = Context(prec=400, rounding=ROUND_HALF_UP)
+_EXCEL_PRECISION = Context(prec=15)
+_UNLIMITED_DIGITS = Context(prec=400, rounding=ROUND_HALF_UP)
 _LAST_DAY = 2_957_003
 """31 December 9999, counted from 1904."""
 
 
-def show_number(stored: str, code: str, counts_from_1904: bool = False) -> str:
+def format_number(stored: str, code: str, date1904: bool = False) -> str:
     # Whole numbers are kept digit for digit. Fractions carry binary noise past 15 digits.
     is_whole = stored.strip().lstrip("-").isdigit()
-    number = Decimal(stored if is_whole else _EXCEL.normalize(Decimal(repr(float(stored)))))
+    number = Decimal(
+        stored if is_whole else _EXCEL_PRECISION.normalize(Decimal(repr(float(stored))))
+    )
     tokens = _TOKEN.findall(code)
-    # The first section is for positive numbers. The others spell a sign in their own ways.
+    # The first section is for positive numbers. The others may show the sign only by colour.
     tokens = tokens[: tokens.index(";")] if ";" in tokens else tokens
-    signs = "".join(token for token in tokens if len(token) == 1).lower()
+    symbols = "".join(token for token in tokens if len(token) == 1).lower()
     if not number.is_finite() or any(re.match(r"\[[<>=]", token) for token in tokens):
         return f"{number:f}"
     if any(re.fullmatch(r"\[(h+|m+|s+)\]", token.lower()) for token in tokens):
-        return ("-" if number < 0 else "") + _clock(round(abs(number) * 86400), "s" in signs)
-    if re.search("[ymdhs]", signs) and 0 <= number <= _LAST_DAY:
-        return _moment(number, signs, counts_from_1904)
+        return ("-" if number < 0 else "") + _format_time(
+            round(abs(number) * 86400), "s" in symbols
+        )
+    if re.search("[ymdhs]", symbols) and 0 <= number <= _LAST_DAY:
+        return _format_date(number, symbols, date1904)
     # Exponents, fractions and scaling to thousands would hide the amount.
-    if re.search(r"[eymdhs]|\?/|[0#],(?![0#])", signs):
+    if re.search(r"[eymdhs]|\?/|[0#],(?![0#])", symbols):
         return f"{number:f}"
-    return _figure(number * 100 if "%" in signs else number, tokens)
+    return _format_decimal(number * 100 if "%" in symbols else number, tokens)
 
 
-def _moment(days: Decimal, signs: str, counts_from_1904: bool) -> str:
+def _format_date(days: Decimal, symbols: str, date1904: bool) -> str:
     whole, seconds = divmod(round(days * 86400), 86400)
-    clock = _clock(seconds, "s" in signs)
-    has_time = bool(re.search("[hs]", signs))
-    if has_time and not re.search("[yd]", signs):
+    clock = _format_time(seconds, "s" in symbols)
+    has_time = bool(re.search("[hs]", symbols))
+    if has_time and not re.search("[yd]", symbols):
         return clock
-    # Excel counts a 29 February 1900 that never was.
-    epoch = datetime(1904, 1, 1) if counts_from_1904 else datetime(1899, 12, 30 + (whole < 60))
+    # Excel wrongly treats 1900 as a leap year.
+    epoch = datetime(1904, 1, 1) if date1904 else datetime(1899, 12, 30 + (whole < 60))
     day = (epoch + timedelta(days=whole)).date().isoformat()
     return f"{day} {clock}" if has_time else day
 
 
-def _clock(seconds: int, shows_seconds: bool) -> str:
+def _format_time(seconds: int, shows_seconds: bool) -> str:
     clock = f"{seconds // 3600:02}:{seconds // 60 % 60:02}"
     return f"{clock}:{seconds % 60:02}" if shows_seconds else clock
 
 
-def _figure(number: Decimal, tokens: list[str]) -> str:
+def _format_decimal(number: Decimal, tokens: list[str]) -> str:
     slots = [i for i, t in enumerate(tokens) if t in ("0", "#", "?", ".") or t.lower() == "general"]
     if not slots:
         return f"{number:f}"
@@ -79,8 +83,10 @@ def _figure(number: Decimal, tokens: list[str]) -> str:
 
 
 def _digits(number: Decimal, whole_pattern: list[str], fraction_pattern: list[str]) -> str:
-    places = sum(token in ("0", "#", "?") for token in fraction_pattern)
-    whole, _, fraction = f"{_WIDE.quantize(number, Decimal(10) ** -places):f}".partition(".")
+    decimals = sum(token in ("0", "#", "?") for token in fraction_pattern)
+    whole, _, fraction = (
+        f"{_UNLIMITED_DIGITS.quantize(number, Decimal(10) ** -decimals):f}".partition(".")
+    )
     whole = whole.zfill(whole_pattern.count("0"))
     fraction = fraction.rstrip("0").ljust(fraction_pattern.count("0"), "0")
     # A mask such as 000-0000 is filled from the right. With a # in it, it only groups thousands.

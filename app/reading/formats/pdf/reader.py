@@ -1,4 +1,4 @@
-"""PDF files: the text that each page carries, and OCR for what it only shows."""
+"""Reads a PDF: each page's text layer, and OCR for text that is only in images."""
 
 from __future__ import annotations
 
@@ -13,12 +13,13 @@ import pypdfium2.raw as pdfium
 
 from app.reading import ocr
 from app.reading.formats.detect import unsupported
-from app.reading.formats.pdf.scans import Need, need_for_ocr
+from app.reading.formats.pdf.scans import OcrNeed, ocr_need
 from app.reading.formats.pdf.text import PageText, page_text
-from app.reading.layout.order import arrange
+from app.reading.layout.order import layout_page
+from app.reading.layout.page import DocumentPage
 from app.reading.layout.runs import Run
 from app.reading.limits import MAX_OCR_PAGES, MAX_PAGES, MAX_TEXT_LENGTH, require_within
-from app.reading.pages import DocumentPage, bind, name_pages
+from app.reading.pages import join_pages, page_ranges
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
 
@@ -26,41 +27,41 @@ if TYPE_CHECKING:
     from app.reading.ocr import Pixels
 
 _MAX_SCALE = 300 / 72
-"""Pixels to a point. OCR gains nothing past 300 dpi."""
+"""Pixels per point. OCR gains nothing past 300 dpi."""
 _MAX_PICTURE_PAGES = 10
-"""Pages that have their text, and whose pictures are read as well. A brochure has many more."""
+"""How many pages with a text layer also get OCR of their pictures. A brochure has many more."""
 
 
 def read_pdf(data: bytes, password: str | None) -> Reading:
     with closing(open_pdf(data, password)) as document:
         require_within(len(document), MAX_PAGES, "pages")
         require_within(_count_characters(document), MAX_TEXT_LENGTH, "characters")
-        pages, needs = map(list, zip(*_carried_pages(document), strict=True))
-        scans = [n for n, need in enumerate(needs, 1) if need is Need.SCAN]
-        pictured = [n for n, need in enumerate(needs, 1) if need is Need.PICTURE]
+        pages, needs = map(list, zip(*_text_layer_pages(document), strict=True))
+        scans = [n for n, need in enumerate(needs, 1) if need is OcrNeed.SCAN]
+        with_pictures = [n for n, need in enumerate(needs, 1) if need is OcrNeed.PICTURE]
         recognised = []
         if ocr.is_installed():
             require_within(len(scans), MAX_OCR_PAGES, "scanned pages")
-            recognised = sorted(scans + pictured[:_MAX_PICTURE_PAGES])
+            recognised = sorted(scans + with_pictures[:_MAX_PICTURE_PAGES])
         for number in recognised:
             with closing(document[number - 1]) as page:
-                pages[number - 1] = _recognised_page(page, is_scan=number in scans)
+                pages[number - 1] = _ocr_page(page, is_scan=number in scans)
     notes = ocr.notes(pages, recognised)
-    if skipped := [number for number in pictured if number not in recognised]:
-        notes.append(f"Any text inside the pictures on {name_pages(skipped)} was not read.")
+    if skipped := [number for number in with_pictures if number not in recognised]:
+        notes.append(f"Any text inside the pictures on {page_ranges(skipped)} was not read.")
     if garbled := [number for number, page in enumerate(pages, 1) if "\ufffd" in page.text]:
-        notes.append(f"A font on {name_pages(garbled)} has unnamed characters, read as \ufffd.")
+        notes.append(f"A font on {page_ranges(garbled)} has unnamed characters, read as \ufffd.")
     reader = f"pdf/1 pdfium/{pypdfium2.PDFIUM_INFO.build}"
     if recognised:
         reader += f" {ocr.version()}"
-    return ocr.require_text(bind(pages, "application/pdf", reader, notes))
+    return ocr.require_text(join_pages(pages, "application/pdf", reader, notes))
 
 
 def open_pdf(data: bytes, password: str | None) -> pypdfium2.PdfDocument:
     damaged = RefusalError(
         Code.CORRUPT, "the PDF is damaged or cut short. Fetch or export it again."
     )
-    # PDFium mends a cut file by showing what is left, which may be an earlier revision.
+    # PDFium repairs a truncated file by showing what is left, which may be an earlier revision.
     end = data.rfind(b"startxref")
     if end < 0 or re.search(rb"\d obj\b", data[end:]):
         raise damaged
@@ -107,26 +108,28 @@ def _pages(document: pypdfium2.PdfDocument) -> Iterator[pypdfium2.PdfPage | None
                 yield page
 
 
-def _carried_pages(document: pypdfium2.PdfDocument) -> Iterator[tuple[DocumentPage, Need]]:
+def _text_layer_pages(document: pypdfium2.PdfDocument) -> Iterator[tuple[DocumentPage, OcrNeed]]:
     for page in _pages(document):
         if page is None:
-            yield DocumentPage(is_unread=True), Need.NONE
+            yield DocumentPage(is_unread=True), OcrNeed.NONE
             continue
         text = page_text(page)
-        need = need_for_ocr(page, text)
-        if need is Need.SCAN and ocr.is_blank(_uncarried(page, text, ocr.GLANCE_PIXELS)):
-            need = Need.NONE
-        yield arrange(_layers(text), is_unread=need is Need.SCAN), need
+        need = ocr_need(page, text)
+        if need is OcrNeed.SCAN and ocr.is_blank(
+            _render_for_ocr(page, text, ocr.BLANK_CHECK_PIXELS)
+        ):
+            need = OcrNeed.NONE
+        yield layout_page(_layers(text), is_unread=need is OcrNeed.SCAN), need
 
 
-def _recognised_page(page: pypdfium2.PdfPage, *, is_scan: bool) -> DocumentPage:
+def _ocr_page(page: pypdfium2.PdfPage, *, is_scan: bool) -> DocumentPage:
     text = page_text(page)
-    found = ocr.recognise(_uncarried(page, text, ocr.PAGE_PIXELS), page.get_width())
+    found = ocr.recognise(_render_for_ocr(page, text, ocr.PAGE_PIXELS), page.get_width())
     text.layers[found.angle] += found.runs
     # A photo on a page of text has nothing to read. A scan with nothing legible is unread.
-    is_unread = is_scan and (found.is_doubtful or not (found.runs or text.words))
-    is_unread |= text.num_lost > 0 and not found.runs
-    return arrange(_layers(text), is_unread=is_unread)
+    is_unread = is_scan and (found.is_incomplete or not (found.runs or text.words))
+    is_unread |= text.num_unmapped > 0 and not found.runs
+    return layout_page(_layers(text), is_unread=is_unread)
 
 
 def _layers(text: PageText) -> list[list[Run]]:
@@ -134,8 +137,8 @@ def _layers(text: PageText) -> list[list[Run]]:
     return sorted(text.layers.values(), key=lambda runs: -sum(len(run.text) for run in runs))
 
 
-def _uncarried(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> Pixels:
-    """A picture of the page, with the words that need no OCR painted out."""
+def _render_for_ocr(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> Pixels:
+    """Renders the page with the words of its text layer painted out, so that OCR skips them."""
     width, height = page.get_size()
     scale = min(_MAX_SCALE, ocr.scale_to_fit(width, height, num_pixels))
     pixels: Pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3].copy()

@@ -1,4 +1,4 @@
-"""Whether a PDF page shows text that it does not carry, so that only OCR can read it."""
+"""Decides whether a PDF page needs OCR."""
 
 from collections.abc import Iterator
 from enum import Enum, auto
@@ -6,7 +6,7 @@ from enum import Enum, auto
 import pypdfium2
 import pypdfium2.raw as pdfium
 
-from app.reading.formats.pdf.text import Display, PageText
+from app.reading.formats.pdf.text import PageText, Viewport
 from app.reading.layout.boxes import Box
 from app.reading.layout.runs import Word
 from app.reading.limits import MAX_PIXELS, require_within
@@ -14,52 +14,54 @@ from app.reading.limits import MAX_PIXELS, require_within
 _STAMP_LENGTH = 200
 """Characters. Scanners, courts and signing services stamp up to this much text on a scan."""
 _LOGO_SHARE = 0.04
-"""Of a page. Smaller pictures are logos and signatures."""
+"""A fraction of the page's area. Smaller pictures are logos and signatures."""
 _SCAN_SHARE = 0.3
-"""Of a page. A picture this large matters however much text stands beside it."""
+"""A fraction of the page's area. A picture this large is a scan, whatever text is beside it."""
 _OUTLINE_SEGMENTS = 2000
 """Path segments: about a hundred letters that were turned into outlines."""
 
 
-class Need(Enum):
+class OcrNeed(Enum):
     NONE = auto()
     PICTURE = auto()
-    """The page has its text, and also a picture that may hold more."""
+    """The page has a text layer, and also a picture that may hold more."""
     SCAN = auto()
     """Without OCR the page is unread."""
 
 
-def need_for_ocr(page: pypdfium2.PdfPage, text: PageText) -> Need:
-    display, words = Display(page), text.words
+def ocr_need(page: pypdfium2.PdfPage, text: PageText) -> OcrNeed:
+    viewport, words = Viewport(page), text.words
     is_sparse = _length(words) < _STAMP_LENGTH
     pictures, num_segments, has_hidden_text = [], 0, False
     for item, matrix in _objects(page, None, pypdfium2.PdfMatrix()):
         if item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
             width, height = item.get_px_size()
             require_within(width * height, MAX_PIXELS, "pixels in one picture")
-            pictures.append(display.fractions(display.points(*matrix.on_rect(*item.get_bounds()))))
+            pictures.append(
+                viewport.fractions(viewport.points(*matrix.on_rect(*item.get_bounds())))
+            )
         elif is_sparse and item.type == pdfium.FPDF_PAGEOBJ_PATH:
             num_segments += pdfium.FPDFPath_CountSegments(item)
         elif is_sparse and item.type == pdfium.FPDF_PAGEOBJ_TEXT:
             mode = pdfium.FPDFTextObj_GetTextRenderMode(item)
             has_hidden_text |= mode == pdfium.FPDF_TEXTRENDERMODE_INVISIBLE
-    if text.num_lost or (not words and (pictures or num_segments)):
-        return Need.SCAN
+    if text.num_unmapped or (not words and (pictures or num_segments)):
+        return OcrNeed.SCAN
     if has_hidden_text:  # The scanner has done the OCR.
-        return Need.NONE
+        return OcrNeed.NONE
     # Scanners cut a page into strips, so the text over all pictures is counted together.
     large = [box for box in pictures if _area(box) > _LOGO_SHARE / 20]
     overlaid = [word for word in words if any(_is_inside(word.box, box) for box in large)]
     share = sum(map(_area, pictures)) if _length(overlaid) < _STAMP_LENGTH else 0
     if share >= (_LOGO_SHARE if is_sparse else _SCAN_SHARE) or num_segments > _OUTLINE_SEGMENTS:
-        return Need.SCAN
-    return Need.PICTURE if share >= _LOGO_SHARE else Need.NONE
+        return OcrNeed.SCAN
+    return OcrNeed.PICTURE if share >= _LOGO_SHARE else OcrNeed.NONE
 
 
 def _objects(
     page: pypdfium2.PdfPage, form: pypdfium2.PdfObject | None, matrix: pypdfium2.PdfMatrix
 ) -> Iterator[tuple[pypdfium2.PdfObject, pypdfium2.PdfMatrix]]:
-    """Each thing drawn, with the matrix that takes its bounds to the page."""
+    """Yields each page object, with the matrix that maps its bounds to page coordinates."""
     for item in page.get_objects(max_depth=1, form=form):
         if item.type == pdfium.FPDF_PAGEOBJ_FORM:
             yield from _objects(page, item, item.get_matrix().multiply(matrix))

@@ -28,6 +28,12 @@ def test_headers_and_body_are_decoded(charset, transfer):
     )
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
+def test_a_message_saved_again_by_an_editor_reads_the_same(encoding):
+    sent = bytes(message(cte="base64"))
+    assert read_any(sent.decode().encode(encoding)) == read_any(sent)
+
+
 @pytest.mark.parametrize("plain", ["The total due is 9.00", "See HTML"])
 def test_one_alternative_is_read_and_never_a_stub(plain):
     mail = message(plain)

@@ -6,7 +6,7 @@ from openpyxl import Workbook
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from app.reading.formats.dispatch import read_any
-from app.reading.formats.office.xlsx_numbers import show_number
+from app.reading.formats.office.xlsx_numbers import format_number
 
 
 def reading_of(workbook):
@@ -39,7 +39,7 @@ def reading_of(workbook):
     ],
 )
 def test_numbers_read_as_their_format_shows_them(stored, code, shown):
-    assert show_number(stored, code) == shown
+    assert format_number(stored, code) == shown
 
 
 @pytest.mark.parametrize("counts_from_1904", [False, True])

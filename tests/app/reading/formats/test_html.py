@@ -27,8 +27,8 @@ def test_a_page_reads_as_a_browser_shows_it(markup, text):
     assert read_any(markup.encode()).text == text
 
 
-@pytest.mark.parametrize("encoding", ["cp1250", "utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
-def test_the_declared_charset_holds_unless_the_page_was_saved_in_another(encoding):
+@pytest.mark.parametrize("encoding", ["cp1250", "utf-8-sig", "utf-16", "utf-16-be"])
+def test_the_declared_charset_holds_unless_the_page_was_saved_as_unicode(encoding):
     page = '<!DOCTYPE html><meta charset="windows-1250"><p>120 Kč'
     reading = read_any(page.encode(encoding))
     assert (reading.text, reading.media_type) == ("120 Kč", "text/html")

@@ -1,0 +1,13 @@
+"""One page of a document, as a reader returns it."""
+
+from dataclasses import dataclass
+
+from app.reading.layout.boxes import WordBox
+
+
+@dataclass(frozen=True)
+class DocumentPage:
+    text: str = ""
+    word_boxes: tuple[WordBox, ...] = ()
+    is_unread: bool = False
+    """Whether some or all of what the page shows is missing from its text."""
