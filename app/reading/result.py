@@ -23,7 +23,7 @@ class Reading(BaseModel):
     """For each page, its word boxes, as `layout.boxes.pack` writes them."""
 
     @property
-    def has_pictures(self) -> bool:
+    def has_page_images(self) -> bool:
         """Whether the file's pages can be drawn."""
         return self.media_type == "application/pdf" or self.media_type.startswith("image/")
 
@@ -39,7 +39,7 @@ class Reading(BaseModel):
             return ()
         return line_boxes(self.layout[index], self.text, self.page_starts[index], start, end)
 
-    def within(self, page: int, box: Box) -> str:
+    def text_in_box(self, page: int, box: Box) -> str:
         """The words that a box on a page touches, in reading order and on one line."""
         if not 1 <= page <= len(self.layout):
             return ""

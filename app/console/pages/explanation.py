@@ -102,7 +102,7 @@ def get_words(
 ) -> Response:
     """The words inside a box drawn on a page image."""
     reading = Contents(service.ledger.parts).require(document.reading, Reading)
-    return PlainTextResponse(reading.within(number, (left, top, right, bottom)))
+    return PlainTextResponse(reading.text_in_box(number, (left, top, right, bottom)))
 
 
 @router.post("/replay")

@@ -55,5 +55,9 @@ def test_a_box_selects_the_words_that_it_touches():
     reading = read(pdf([(50, 50, "Cover")], column(50, 100, "14 Quince Lane", "Thornbury", "Tel")))
     left, top, _, _ = box_of(reading, "14")
     _, _, right, bottom = box_of(reading, "Thornbury")
-    assert reading.within(2, (left, top, right, bottom)) == "14 Quince Thornbury"
-    assert reading.within(1, (left, top, right, bottom)) == reading.within(3, (0, 0, 1, 1)) == ""
+    assert reading.text_in_box(2, (left, top, right, bottom)) == "14 Quince Thornbury"
+    assert (
+        reading.text_in_box(1, (left, top, right, bottom))
+        == reading.text_in_box(3, (0, 0, 1, 1))
+        == ""
+    )
