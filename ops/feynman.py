@@ -25,42 +25,44 @@ QUESTION = "Tell me about Richard Feynman"
 BATCH_SIZES = (2, 5, 8, 16, 24, 32)
 
 
-async def _wave(engine: Engine, asked: Request, count: int, chance: random.Random) -> list[Answer]:
-    """Copies of the question arrive at random among other requests, some of them cancelled."""
+async def _ask_under_load(
+    engine: Engine, question: Request, count: int, rng: random.Random
+) -> list[Answer]:
+    """Sends copies of the question at random times among other requests, some cancelled."""
 
     async def ask_later(delay: float) -> Answer:
         await asyncio.sleep(delay)
-        return await engine.generate(asked)
+        return await engine.generate(question)
 
-    async def disturb(delay: float, request: Request, patience: float | None) -> None:
+    async def send_other(delay: float, request: Request, timeout: float | None) -> None:
         await asyncio.sleep(delay)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(engine.generate(request), patience)
+            await asyncio.wait_for(engine.generate(request), timeout)
 
     others = []
     for _ in range(1 + count // 3):
-        text = "Continue: " + " ".join(chance.choices(WORDS, k=int(300 ** chance.random())))
-        request = make_request(engine, text, Parameters(max_tokens=chance.randint(1, 48)))
-        patience = chance.random() if chance.random() < 0.2 else None
-        others.append(disturb(chance.uniform(0, count / 4), request, patience))
-    ours = [ask_later(chance.uniform(0, count / 8)) for _ in range(count)]
+        text = "Continue: " + " ".join(rng.choices(WORDS, k=int(300 ** rng.random())))
+        request = make_request(engine, text, Parameters(max_tokens=rng.randint(1, 48)))
+        timeout = rng.random() if rng.random() < 0.2 else None
+        others.append(send_other(rng.uniform(0, count / 4), request, timeout))
+    ours = [ask_later(rng.uniform(0, count / 8)) for _ in range(count)]
     answers, _ = await asyncio.gather(asyncio.gather(*ours), asyncio.gather(*others))
     return answers
 
 
 def repeat(engine: Engine, runs: int, tokens: int, seed: int) -> list[Answer]:
-    chance, cores = random.Random(seed), engine.capacity.threads
-    asked = make_request(engine, QUESTION, Parameters(max_tokens=tokens))
-    answers = [asyncio.run(engine.generate(asked))]
+    rng, cores = random.Random(seed), engine.capacity.threads
+    question = make_request(engine, QUESTION, Parameters(max_tokens=tokens))
+    answers = [asyncio.run(engine.generate(question))]
     with Progress(console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task("Asking", total=runs)
         while len(answers) < runs:
-            threads = chance.choice([1, cores + 1, *[cores] * 6])
-            engine.resize(Capacity(threads=threads, max_batch=(size := chance.choice(BATCH_SIZES))))
-            if chance.random() < 0.5:
+            threads = rng.choice([1, cores + 1, *[cores] * 6])
+            engine.resize(Capacity(threads=threads, max_batch=(size := rng.choice(BATCH_SIZES))))
+            if rng.random() < 0.5:
                 engine.forget()
-            count = min(runs - len(answers), chance.randint(size, 2 * size))
-            answers += asyncio.run(_wave(engine, asked, count, chance))
+            count = min(runs - len(answers), rng.randint(size, 2 * size))
+            answers += asyncio.run(_ask_under_load(engine, question, count, rng))
             bar.update(task, completed=len(answers))
     return answers
 

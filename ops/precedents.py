@@ -1,4 +1,4 @@
-"""python -m ops.precedents RECEIPTS.jsonl: how the search for a precedent scales.
+"""Measures how the search for a precedent scales: python -m ops.precedents RECEIPTS.jsonl
 
 Each receipt is copied for many imaginary shops, which share its common words and have their own
 spelling of its rare ones. The rows go straight into the index of a scratch SQLite ledger.
@@ -54,7 +54,7 @@ def fill(database: Engine, shops: Shops, numbers: range) -> None:
 
 
 def search(database: Engine, shops: Shops, number: int) -> tuple[float, bool]:
-    """Its milliseconds, and whether the best match is of the same shop."""
+    """Returns the search's milliseconds, and whether the best match is from the same shop."""
     start = time.perf_counter()
     with read_transaction(database) as connection:
         best = nearest(
@@ -66,13 +66,13 @@ def search(database: Engine, shops: Shops, number: int) -> tuple[float, bool]:
 
 def main() -> None:
     lines = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines()
-    shops, chance = Shops([json.loads(line)["text"] for line in lines]), random.Random(0)
+    shops, rng = Shops([json.loads(line)["text"] for line in lines]), random.Random(0)
     print("| precedents | median | p95 | same shop first |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         install(database := connect(f"sqlite:///{folder}/ledger.db"))
         for before, size in zip((0, *SIZES), SIZES, strict=False):
             fill(database, shops, range(before, size))
-            runs = [search(database, shops, chance.randrange(size)) for _ in range(SEARCHES)]
+            runs = [search(database, shops, rng.randrange(size)) for _ in range(SEARCHES)]
             times, share = [ms for ms, _ in runs], statistics.mean(found for _, found in runs)
             median, p95 = statistics.median(times), statistics.quantiles(times, n=20)[-1]
             print(f"| {size:,} | {median:.0f} ms | {p95:.0f} ms | {share:.0%} |", flush=True)

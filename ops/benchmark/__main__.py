@@ -1,4 +1,4 @@
-"""python -m ops.benchmark LLAMA_SERVER RECEIPTS.jsonl"""
+"""Runs the engine benchmark: python -m ops.benchmark LLAMA_SERVER RECEIPTS.jsonl"""
 
 import argparse
 import itertools

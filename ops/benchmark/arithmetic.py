@@ -1,4 +1,4 @@
-"""How much arithmetic this machine can do, and how much a prompt needs."""
+"""Measures this machine's peak FLOP/s, and counts the FLOPs that a call needs."""
 
 import ctypes
 import time
@@ -20,7 +20,7 @@ STEPS = 50_000_000
 
 
 def _only_fma(values: Any) -> None:
-    """Independent chains that fill as many registers as the latency of an fma needs."""
+    """Runs enough independent chains of fma instructions to hide their latency."""
     x = load(values)
     a, b, c = load(values + 1), load(values + 2), load(values + 3)
     d, e, f = load(values + 4), load(values + 5), load(values + 6)
@@ -31,7 +31,7 @@ def _only_fma(values: Any) -> None:
 
 
 def peak_meter(threads: int) -> Callable[[], float]:
-    """Measures the operations a second of that many threads that touch no memory."""
+    """Returns a function that measures the FLOP/s of `threads` threads, on registers alone."""
     code = compile_function(_only_fma, types.void(types.CPointer(types.float32)), "only_fma")
     only_fma = load_function(code, "only_fma", ctypes.c_void_p)
 
@@ -48,7 +48,7 @@ def peak_meter(threads: int) -> Callable[[], float]:
 
 
 def operations(shape: Architecture, start: int, prompt: int, answer: int) -> int:
-    """The multiplications and additions that a call cannot do without, from position `start` on."""
+    """Counts the multiplications and additions that a call needs from position `start` on."""
     queries, keys = shape.num_heads * shape.head_size, shape.num_kv_heads * shape.head_size
     keys_and_values = 2 * keys * shape.hidden_size
     total = answer * shape.vocabulary_size * shape.hidden_size

@@ -1,4 +1,4 @@
-"""The exact engine, measured inside this process."""
+"""Measures the exact engine inside this process."""
 
 import asyncio
 import time
@@ -28,14 +28,14 @@ class Call(NamedTuple):
 
 
 class Rates(NamedTuple):
-    """Tokens a second."""
+    """Throughput, in tokens a second."""
 
     prefill: float
     decode: float
 
 
 def planned(engine: Engine, paths: Sequence[Path]) -> list[Request]:
-    """The requests that the receipts will lead to, without running any."""
+    """Plans the receipts' requests without running them."""
     extractor, requests = built_in(EXTRACTOR), []
     for path in paths:
         reading = Reading(text=path.read_text("utf-8"), media_type="text/plain", reader="text/1")
@@ -45,28 +45,28 @@ def planned(engine: Engine, paths: Sequence[Path]) -> list[Request]:
 
 
 def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[Call]]:
-    """Seconds from the first file's upload to the last conclusion, in a ledger on disk."""
+    """Extracts into a ledger on disk. Returns the seconds to the last conclusion, and the calls."""
     with options.open_for_writing(settings) as (service, actor):
-        order = ExtractionOptions(options.resolve_extractor(service, EXTRACTOR, actor), LOCALE)
+        requested = ExtractionOptions(options.resolve_extractor(service, EXTRACTOR, actor), LOCALE)
         worker, generate = service.ready(), service.engine.generate
         service.engine.forget()
         requests: list[Request] = []
         answers: dict[int, Answer] = {}
 
-        async def generate_and_note(request: Request) -> Answer:
+        async def generate_and_record(request: Request) -> Answer:
             requests.append(request)
             return answers.setdefault(id(request), await generate(request))
 
         def upload(path: Path) -> Job:
             submission = read_submission(path.read_bytes(), file_name=path.name)
-            return ingest(service.ledger, submission, order, actor=actor, worker=worker)
+            return ingest(service.ledger, submission, requested, actor=actor, worker=worker)
 
         async def run() -> None:
             async for outcome in service.worker.process(partial(upload, path) for path in paths):
                 if isinstance(outcome, RefusalError):
                     raise outcome
 
-        with patch.object(service.engine, "generate", generate_and_note):
+        with patch.object(service.engine, "generate", generate_and_record):
             start = time.perf_counter()
             asyncio.run(run())
             seconds = time.perf_counter() - start
@@ -76,7 +76,7 @@ def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[
 
 
 def rates(engine: Engine, prompt: Sequence[int], steps: int) -> Rates:
-    """One sequence. With no text to copy from and no grammar, nothing is drafted."""
+    """Times one sequence. With no text to copy from and no grammar, nothing is drafted."""
 
     def timed(max_tokens: int) -> tuple[float, Answer]:
         segments = (Segment(text="", token_ids=tuple(prompt)),)
@@ -92,7 +92,7 @@ def rates(engine: Engine, prompt: Sequence[int], steps: int) -> Rates:
 
 
 def generate_and_replay(engine: Engine, request: Request) -> tuple[float, float]:
-    """Seconds for each, alone and from an empty cache."""
+    """Returns the seconds to generate an answer and to replay it, each from an empty cache."""
     _empty_cache(engine)
     start = time.perf_counter()
     answer = asyncio.run(engine.generate(request))

@@ -1,4 +1,4 @@
-"""Writes a SmolLM2 model in llama.cpp's format, from the very files that the engine reads."""
+"""Writes a SmolLM2 model in llama.cpp's format, from the same files that the engine reads."""
 
 import json
 from pathlib import Path

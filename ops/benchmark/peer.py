@@ -1,4 +1,4 @@
-"""A llama-server of our own, started afresh for each measurement, since it remembers prompts."""
+"""Starts and queries llama-server. It caches prompts, so each measurement starts a new one."""
 
 import json
 import socket
@@ -54,7 +54,7 @@ class Turn(NamedTuple):
     answer_seconds: float
     texts: list[str]
     mean_tokens_in: float
-    """Those that were computed for an answer, rather than found in the cache."""
+    """Prompt tokens that were computed, rather than found in the cache."""
     mean_tokens_out: float
     peak_memory: int
 
@@ -75,7 +75,7 @@ class Peer:
 
     def answer_all(self, prefix: Sequence[int], tasks: Sequence[Task]) -> Turn:
         start = time.perf_counter()
-        self._share(prefix)
+        self._share_prefix(prefix)
         shared = time.perf_counter()
         with ThreadPoolExecutor(self.slots) as clients:
             replies = list(clients.map(self.complete, tasks))
@@ -88,8 +88,8 @@ class Peer:
             peak_memory=peak_memory(self.process_id),
         )
 
-    def _share(self, prefix: Sequence[int]) -> None:
-        """Left to itself, the server would compute the prefix again in every slot."""
+    def _share_prefix(self, prefix: Sequence[int]) -> None:
+        """Copies the computed prefix to every slot, each of which would otherwise compute it."""
         self.complete(Task(prefix, 1), id_slot=0)
         if self.slots > 1:
             self._post("/slots/0?action=save", filename="prefix.bin")
@@ -107,19 +107,19 @@ class Peer:
 
 
 def slot_tokens(tasks: Sequence[Task]) -> int:
-    """Room for the longest task and a draft, in the steps of 256 that the server allocates."""
+    """A slot's context size: the longest task and a draft, rounded up to the server's 256."""
     longest = max(len(task.tokens) + task.max_tokens for task in tasks)
     return ((longest + DRAFT_TOKENS) // 256 + 1) * 256
 
 
 @contextmanager
 def running_peer(
-    server: Path, gguf: Path, setting: PeerSetting, tokens_a_slot: int, threads: int
+    server: Path, gguf: Path, setting: PeerSetting, tokens_per_slot: int, threads: int
 ) -> Iterator[Peer]:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     command = [server, "--host", "127.0.0.1", "--port", port, "--model", gguf, *setting.arguments]
-    command += ["--ctx-size", setting.slots * tokens_a_slot, "--threads", threads]
+    command += ["--ctx-size", setting.slots * tokens_per_slot, "--threads", threads]
     command += ["--slot-save-path", gguf.parent]
     log = gguf.with_suffix(".log")
     with (

@@ -1,4 +1,4 @@
-"""The time and memory that a process takes. Linux only."""
+"""Measures a process's time and peak memory. Linux only."""
 
 import json
 import os
@@ -14,13 +14,13 @@ from typing import Any
 
 
 def peak_memory(process_id: int) -> int:
-    """Resident bytes at their highest, mapped weights included."""
+    """Returns the peak resident set size in bytes, mapped weights included."""
     status = Path(f"/proc/{process_id}/status").read_text()
     return 1024 * max(map(int, re.findall(r"VmHWM:\s*(\d+)", status)), default=0)
 
 
 def peak_memory_with_children(process_id: int) -> int:
-    """The sum of their peaks, in which libraries that they share count for each."""
+    """Sums the peaks of a process and its descendants. Shared libraries count in each."""
     total = 0
     with suppress(FileNotFoundError, ProcessLookupError):
         total += peak_memory(process_id)

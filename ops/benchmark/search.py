@@ -1,4 +1,4 @@
-"""The search for llama.cpp's best setting, which changes one thing at a time."""
+"""Searches for llama.cpp's fastest setting, changing one option at a time."""
 
 import math
 from collections.abc import Callable, Generator
@@ -13,7 +13,7 @@ FIRST_SLOTS, OTHER_SLOTS = 4, (1, 8)
 def best_setting(
     trial: Callable[[PeerSetting], Turn], count: int
 ) -> Generator[tuple[str, str], None, PeerSetting]:
-    """Yields a row for each trial, and returns the setting that promises `count` calls soonest."""
+    """Yields a row for each trial, and returns the setting estimated fastest for `count` calls."""
     estimates: dict[PeerSetting, float] = {}
 
     def compare(*settings: PeerSetting) -> Generator[tuple[str, str], None, PeerSetting]:

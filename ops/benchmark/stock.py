@@ -1,4 +1,4 @@
-"""transformers as it comes: float32, one call at a time, no grammar and no shared prefix."""
+"""Times stock transformers: float32, one call at a time, no grammar and no shared prefix."""
 
 import time
 from collections.abc import Sequence

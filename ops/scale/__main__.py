@@ -1,4 +1,4 @@
-"""python -m ops.scale RECEIPTS.jsonl --folder FOLDER"""
+"""Runs the ledger benchmark: python -m ops.scale RECEIPTS.jsonl --folder FOLDER"""
 
 import argparse
 import logging
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.logs import configure_logs
 from ops.scale import cluster, serving, sizing, store
-from ops.scale.ledgers import Home, Trial, fill, load_streams, read_texts, settle
+from ops.scale.ledgers import Home, Trial, fill, load_generator, prepare, read_texts
 
 # In this order: the first makes the projections, and the last two add to the ledgers.
 MEASUREMENTS = {
@@ -32,7 +32,7 @@ def main() -> None:
             print(f"Filling {trial}", file=sys.stderr)
             fill(trial)
             if arguments.only and "rebuild" not in arguments.only:
-                settle(trial)
+                prepare(trial)
         if arguments.only:
             _report(trials, arguments.only)
 
@@ -63,15 +63,15 @@ def _trials(arguments: argparse.Namespace, stack: ExitStack) -> list[Trial]:
             sys.exit("PostgreSQL is not installed. Give --postgresql URL, or --databases sqlite.")
         server = stack.enter_context(cluster.running(binaries, folder / "postgresql"))
     texts = read_texts(arguments.receipts)
-    shared = load_streams(folder / "originals", texts), texts, arguments.samples
+    shared = load_generator(folder / "originals", texts), texts, arguments.samples
     trials = []
     for database in arguments.databases:
         for events in sorted(arguments.events):
             home = Home(folder / f"{database}-{events}")
             peer_url = f"sqlite:///{home.folder}/peer.db"
             if database == "postgresql":
-                home = Home(home.folder, cluster.database_on(server, f"scale_{events}"))
-                peer_url = cluster.database_on(server, f"scale_{events}_peer")
+                home = Home(home.folder, cluster.ensure_database(server, f"scale_{events}"))
+                peer_url = cluster.ensure_database(server, f"scale_{events}_peer")
             trials.append(Trial(DATABASES[database], events, home, peer_url, *shared))
     return trials
 
@@ -83,14 +83,14 @@ def _report(trials: list[Trial], chosen: Iterable[str]) -> None:
     _heading("", *trials)
     for measure in (each for name, each in MEASUREMENTS.items() if name in chosen):
         for figures in zip(*(list(measure(trial)) for trial in trials), strict=True):
-            _row(figures[0].name, *(figure.shown for figure in figures))
+            _row(figures[0].name, *(figure.text for figure in figures))
             for trial, figure in zip(trials, figures, strict=True):
                 measured[trial.database][figure.name] = figure.value
     print()
     _heading(f"projected for {sizing.DOCUMENTS:,} receipts", *largest)
     columns = (sizing.project(trial, measured[name]) for name, trial in largest.items())
     for cells in zip(*columns, strict=True):
-        _row(cells[0][0], *(shown for _, shown in cells))
+        _row(cells[0][0], *(text for _, text in cells))
 
 
 def _heading(*cells: object) -> None:

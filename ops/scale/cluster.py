@@ -1,4 +1,4 @@
-"""A PostgreSQL server of the benchmark's own: on loopback, durable, and kept between runs."""
+"""Runs a PostgreSQL server for the benchmark: on loopback, durable, and kept between runs."""
 
 import os
 import pwd
@@ -50,8 +50,8 @@ def running(binaries: Path, folder: Path) -> Iterator[str]:
         subprocess.run([*control, "stop"], **as_owner)
 
 
-def database_on(server_url: str, name: str) -> str:
-    """The URL of a database on that server, which is created if it is not there."""
+def ensure_database(server_url: str, name: str) -> str:
+    """Returns the URL of the named database, and creates it if it is missing."""
     with psycopg.connect(server_url, autocommit=True) as server:
         if not server.execute("SELECT FROM pg_database WHERE datname = %s", [name]).rowcount:
             server.execute(f"CREATE DATABASE {name}")

@@ -1,4 +1,4 @@
-"""What a measurement gives."""
+"""One measured result, as a number and as text for the table."""
 
 from typing import NamedTuple
 
@@ -6,4 +6,4 @@ from typing import NamedTuple
 class Figure(NamedTuple):
     name: str
     value: float
-    shown: str
+    text: str

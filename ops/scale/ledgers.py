@@ -1,4 +1,4 @@
-"""The ledgers that are measured, and how they are filled."""
+"""Creates and fills the ledgers that are measured."""
 
 import json
 import os
@@ -13,8 +13,8 @@ from app.settings import Settings
 from app.wiring import Service, open_service
 from ledger.database.connections import autocommit_connection, is_sqlite
 from ledger.store.ledger import Ledger
+from ops.scale.generator import DocumentGenerator, Transaction
 from ops.scale.peer import open_peer
-from ops.scale.streams import Streams, Transaction
 from projections.runner import catch_up
 
 NUM_ORIGINALS = 12
@@ -39,13 +39,13 @@ class Home:
 
 @dataclass(frozen=True)
 class Trial:
-    """One column of the results."""
+    """One database at one size: a column of the results."""
 
     database: str
     events: int
     home: Home
     peer_url: str
-    streams: Streams
+    generator: DocumentGenerator
     texts: list[str]
     samples: int
     """How many requests, or documents appended, make up one figure."""
@@ -58,8 +58,8 @@ def read_texts(receipts: Path) -> list[str]:
     return [json.loads(line)["text"] for line in receipts.read_text(encoding="utf-8").splitlines()]
 
 
-def load_streams(folder: Path, texts: list[str]) -> Streams:
-    """The first time, the model extracts receipts from all through the file."""
+def load_generator(folder: Path, texts: list[str]) -> DocumentGenerator:
+    """Loads the original extractions. The first run makes them from evenly spaced receipts."""
     if not folder.exists():
         with TemporaryDirectory(dir=folder.parent) as scratch:
             home, files = Home(Path(scratch, "home")), []
@@ -71,26 +71,26 @@ def load_streams(folder: Path, texts: list[str]) -> Streams:
             subprocess.run(command, env=home.environment, stdout=subprocess.DEVNULL, check=True)
             home.folder.rename(folder)
     with Home(folder).open() as service:
-        return Streams(service.ledger)
+        return DocumentGenerator(service.ledger)
 
 
 def fill(trial: Trial) -> None:
-    """Brings the ledger and the peer's store up to size, from wherever they stand."""
-    streams = trial.streams
+    """Appends to the ledger and the peer's store until each has the trial's number of events."""
+    generator = trial.generator
 
     def next_batch(size: int) -> list[Transaction]:
-        missing = int((trial.events - size) / streams.events_per_document) + 1
-        return [each for copy in streams.documents(min(missing, FILL_DOCUMENTS)) for each in copy]
+        missing = int((trial.events - size) / generator.events_per_document) + 1
+        return [each for copy in generator.documents(min(missing, FILL_DOCUMENTS)) for each in copy]
 
     with trial.home.open() as service, open_peer(trial.peer_url) as peer:
         ledger = service.ledger
-        for transaction in streams.catalogs[ledger.size() :]:
+        for transaction in generator.catalogs[ledger.size() :]:
             transaction.append_to(ledger)
         while (size := ledger.size()) < trial.events:
             batch = next_batch(size)
             events = [event for each in batch for event in each.events]
             parts = [part for each in batch for part in each.parts]
-            parts += streams.template if size == len(streams.catalogs) else []
+            parts += generator.template if size == len(generator.catalogs) else []
             ledger.append(events, actor=batch[0].actor, parts=parts)
             if peer.size() < trial.events:
                 peer.append(*batch)
@@ -98,8 +98,8 @@ def fill(trial: Trial) -> None:
         _vacuum(ledger)
 
 
-def settle(trial: Trial) -> None:
-    """Does what would otherwise be left to the first search, or happen in the background."""
+def prepare(trial: Trial) -> None:
+    """Updates the projections and vacuums, so that no measurement pays for either."""
     with trial.home.open() as service:
         catch_up(service.ledger)
         _vacuum(service.ledger)

@@ -1,4 +1,4 @@
-"""The `eventsourcing` library's store, given the same events and parts."""
+"""Appends the same events and parts to the `eventsourcing` library's store, for comparison."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -9,7 +9,7 @@ from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 from sqlalchemy import make_url
 
 from ledger.database.connections import SQLITE_CACHE_KIB, SQLITE_LOG_PAGES
-from ops.scale.streams import Transaction
+from ops.scale.generator import Transaction
 
 MAX_WRITERS = 8
 
@@ -26,7 +26,7 @@ class Peer:
         self._recorder.insert_events([row for each in transactions for row in self._rows(each)])
 
     def _rows(self, transaction: Transaction) -> Iterable[StoredEvent]:
-        """The parts go as they are, after the first event's JSON: the cheapest way to hold them."""
+        """Makes a row for each event. Parts follow the first one's JSON, which costs least."""
         contents = b"".join(part.content for part in transaction.parts)
         for event in transaction.events:
             self._versions[event.stream] = version = self._versions.get(event.stream, -1) + 1
@@ -44,7 +44,7 @@ def open_peer(url: str) -> Iterator[Peer]:
             cursor.execute("PRAGMA synchronous")
             if cursor.fetchone()[0] != 2:
                 raise RuntimeError("This SQLite does not default to synchronous=FULL.")
-            # Tuned as ours is. Its writers take turns, so its pool never opens a second connection.
+            # Tuned as ours is. Its writers are serialised, so its pool opens only one connection.
             cursor.execute(f"PRAGMA cache_size = -{SQLITE_CACHE_KIB}")
             cursor.execute(f"PRAGMA wal_autocheckpoint = {SQLITE_LOG_PAGES}")
         recorder = SQLiteApplicationRecorder(file)

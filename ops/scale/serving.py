@@ -18,8 +18,8 @@ from app.state.record import CATALOGS
 from ops.scale.figure import Figure
 from ops.scale.ledgers import COMMAND, Trial
 
-PATIENCE_SECONDS = 600
-WARM_UP = 3
+TIMEOUT_SECONDS = 600
+WARM_UP_REQUESTS = 3
 # Twice what a worker takes on at the default batch size.
 BACKLOG = 32
 UPLOAD_PAUSE_SECONDS = 0.05
@@ -28,20 +28,20 @@ UPLOAD_PAUSE_SECONDS = 0.05
 def queries(trial: Trial) -> Iterator[Figure]:
     with trial.home.open() as service:
         # Beyond this size lie documents that an earlier run has left pending.
-        places = (random.randrange(trial.events) for _ in itertools.count())
-        subjects = (service.ledger.read(place - 1, 1)[0].subject for place in places)
+        positions = (random.randrange(trial.events) for _ in itertools.count())
+        subjects = (service.ledger.read(position - 1, 1)[0].subject for position in positions)
         ids = list(itertools.islice((s for s in subjects if s not in CATALOGS), trial.samples))
     with _server(trial, "--no-engine") as client:
         paths = [f"/v1/documents/{id_}" for id_ in ids]
         yield _latency("explanation", client, [(f"{path}/explanation", {}) for path in paths])
         searches = [_searches(client.get(path).raise_for_status().json()) for path in paths]
         for name in searches[0]:
-            asked = [("/v1/documents", each[name]) for each in searches]
-            yield _latency(f"search {name}", client, asked)
+            requests = [("/v1/documents", each[name]) for each in searches]
+            yield _latency(f"search {name}", client, requests)
 
 
 def _searches(document: dict[str, Any]) -> dict[str, dict[str, str]]:
-    """Queries that each find this document. Without `since`, all pages would be the same few."""
+    """Builds queries that find this document. `since` makes each query read another page."""
     [conclusion] = document["conclusions"]
     fields, since = conclusion["fields"], document["received_at"]
     common = next(f"{name}={each['value']}" for name, each in fields.items() if each["value"])
@@ -56,15 +56,17 @@ def _searches(document: dict[str, Any]) -> dict[str, dict[str, str]]:
     }
 
 
-def _latency(name: str, client: httpx2.Client, asked: list[tuple[str, dict[str, str]]]) -> Figure:
+def _latency(
+    name: str, client: httpx2.Client, requests: list[tuple[str, dict[str, str]]]
+) -> Figure:
     times = []
-    for path, query in asked[-WARM_UP:] + asked:
+    for path, query in requests[-WARM_UP_REQUESTS:] + requests:
         start = time.perf_counter()
         response = client.get(path, params=query)
         times.append(time.perf_counter() - start)
         if response.raise_for_status().json().get("items") == []:
             raise RuntimeError(f"The search for {query} found nothing.")
-    return _p95(name, times[-len(asked) :])
+    return _p95(name, times[-len(requests) :])
 
 
 def ingestion(trial: Trial) -> Iterator[Figure]:
@@ -73,8 +75,8 @@ def ingestion(trial: Trial) -> Iterator[Figure]:
 
         def send() -> httpx2.Response:
             file = {"file": ("receipt.txt", next(texts).encode())}
-            order = {"extractor": "receipt", "locale": "en_MY"}
-            return client.post("/v1/documents", params=order, files=file).raise_for_status()
+            query = {"extractor": "receipt", "locale": "en_MY"}
+            return client.post("/v1/documents", params=query, files=file).raise_for_status()
 
         last_waiting = [send() for _ in range(BACKLOG)][-1].headers["Location"]
         times = []
@@ -85,7 +87,7 @@ def ingestion(trial: Trial) -> Iterator[Figure]:
             times.append(time.perf_counter() - start)
         saturated = client.get(last_waiting).json()["conclusions"][0]["status"] == "pending"
     figure = _p95("ingestion while the engine is saturated", times)
-    yield figure if saturated else figure._replace(shown=f"{figure.shown}, but it was not")
+    yield figure if saturated else figure._replace(text=f"{figure.text}, but it was not")
 
 
 def _p95(name: str, seconds: list[float]) -> Figure:
@@ -103,15 +105,15 @@ def _server(trial: Trial, *options: str) -> Iterator[httpx2.Client]:
         subprocess.Popen(command, env=trial.home.environment, stderr=log) as process,
     ):
         try:
-            said, deadline = "", time.monotonic() + PATIENCE_SECONDS
-            while not (address := re.search(r"http://127\.0\.0\.1:[0-9]+(?=\s)", said)):
+            output, deadline = "", time.monotonic() + TIMEOUT_SECONDS
+            while not (address := re.search(r"http://127\.0\.0\.1:[0-9]+(?=\s)", output)):
                 if process.poll() is not None or time.monotonic() > deadline:
-                    raise RuntimeError(f"The server did not start: {said}")
+                    raise RuntimeError(f"The server did not start: {output}")
                 time.sleep(0.1)
                 log.seek(0)
-                said = log.read()
+                output = log.read()
             with httpx2.Client(
-                base_url=address[0], headers=headers, timeout=PATIENCE_SECONDS, trust_env=False
+                base_url=address[0], headers=headers, timeout=TIMEOUT_SECONDS, trust_env=False
             ) as client:
                 yield client
         finally:

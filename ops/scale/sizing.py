@@ -1,4 +1,4 @@
-"""What the measured figures come to for 100 million documents, if they stay linear."""
+"""Extrapolates the measured figures linearly to 100 million documents."""
 
 from collections.abc import Iterator, Mapping
 
@@ -18,7 +18,7 @@ _PASSES = {
 
 
 def project(trial: Trial, measured: Mapping[str, float]) -> Iterator[tuple[str, str]]:
-    events = DOCUMENTS * trial.streams.events_per_document
+    events = DOCUMENTS * trial.generator.events_per_document
     yield "events", f"{events / 1e6:,.0f} million"
     if GROWTH in measured:
         yield "database, without the files", f"{DOCUMENTS * measured[GROWTH] / 1e12:.2f} TB"
@@ -26,7 +26,7 @@ def project(trial: Trial, measured: Mapping[str, float]) -> Iterator[tuple[str, 
         if name in measured:
             yield what, f"{events / measured[name] / 3600:,.0f} hours"
     if rate := measured.get(APPENDS[MAX_WRITERS]):
-        per_minute = 60 * rate / trial.streams.events_per_document
+        per_minute = 60 * rate / trial.generator.events_per_document
         yield "documents that one process can append", f"{per_minute * 1440 / 1e6:.0f} M a day"
         yield "2-core engines that it keeps up with", f"{per_minute / RECEIPTS_PER_MINUTE:,.0f}"
     years = DOCUMENTS / RECEIPTS_PER_MINUTE / (365 * 1440)

@@ -18,12 +18,12 @@ from ledger.database.tables import events, parts
 from ledger.format.parts import SALT_BYTES
 from ops.benchmark.processes import peak_memory_with_children
 from ops.scale.figure import Figure
-from ops.scale.ledgers import COMMAND, Trial, settle
+from ops.scale.generator import Transaction
+from ops.scale.ledgers import COMMAND, Trial, prepare
 from ops.scale.peer import MAX_WRITERS, open_peer
-from ops.scale.streams import Transaction
 from projections import tables
 
-TURNS = 5
+ROUNDS = 5
 
 PAYLOAD = "envelopes, parts and salts per extraction, beyond the file"
 GROWTH = "the whole database per extraction, beyond the file"
@@ -46,7 +46,7 @@ def size(trial: Trial) -> Iterator[Figure]:
         envelopes, contents, documents = (connection.execute(each).scalar_one() for each in queries)
         whole = connection.scalar(_SQLITE_BYTES if is_sqlite(connection) else _POSTGRESQL_BYTES)
     for name, total in {PAYLOAD: envelopes + contents, GROWTH: whole}.items():
-        each = float(total) / documents - trial.streams.file_bytes
+        each = float(total) / documents - trial.generator.file_bytes
         yield Figure(name, each, f"{each / 1000:.1f} kB")
 
 
@@ -56,16 +56,16 @@ def appends(trial: Trial) -> Iterator[Figure]:
     with trial.home.open() as service, open_peer(trial.peer_url) as peer:
         stores = (lambda transaction: transaction.append_to(service.ledger)), peer.append
         for writers, name in APPENDS.items():
-            turns = [[_rate(trial, store, writers) for store in stores] for _ in range(TURNS)]
-            ours, theirs = map(statistics.median, zip(*turns, strict=True))
+            rounds = [[_rate(trial, store, writers) for store in stores] for _ in range(ROUNDS)]
+            ours, theirs = map(statistics.median, zip(*rounds, strict=True))
             yield Figure(name, ours, f"{ours:,.0f} events/s")
-            ratio = statistics.median(a / b for a, b in turns)
+            ratio = statistics.median(a / b for a, b in rounds)
             yield Figure(f"{name}, against `eventsourcing`", ratio, f"{ratio:.2f} of {theirs:,.0f}")
         service.signer.checkpoint()
 
 
 def _flush_seconds(folder: Path) -> float:
-    """The quicker it is, the more the ratios are those of processor time."""
+    """Times one fdatasync. The faster the disk, the more the append ratios reflect CPU time."""
 
     def flush() -> None:
         os.pwrite(file.fileno(), bytes(4096), 0)
@@ -80,7 +80,7 @@ def _rate(trial: Trial, store: Callable[[Transaction], None], writers: int) -> f
         for transaction in transactions:
             store(transaction)
 
-    documents = list(trial.streams.documents(trial.samples))
+    documents = list(trial.generator.documents(trial.samples))
     shares = [[each for copy in documents[n::writers] for each in copy] for n in range(writers)]
     start = time.perf_counter()
     with ThreadPoolExecutor(writers) as pool:
@@ -92,15 +92,15 @@ def _rate(trial: Trial, store: Callable[[Transaction], None], writers: int) -> f
 def rebuild(trial: Trial) -> Iterator[Figure]:
     with trial.home.open() as service:
         tables.metadata.drop_all(service.ledger.database)
-    yield from _whole_pass(trial, "rebuild")
-    settle(trial)
+    yield from _time_command(trial, "rebuild")
+    prepare(trial)
 
 
 def verify(trial: Trial) -> Iterator[Figure]:
-    yield from _whole_pass(trial, "verify")
+    yield from _time_command(trial, "verify")
 
 
-def _whole_pass(trial: Trial, name: str) -> Iterator[Figure]:
+def _time_command(trial: Trial, name: str) -> Iterator[Figure]:
     command, environment = [COMMAND, name, "--json"], trial.home.environment
     peak, start = 0, time.perf_counter()
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:

@@ -48,7 +48,7 @@ FORBIDDEN = """
 
 
 class Site:
-    """A PostgreSQL server that has not heard of onrecord, and an operator's shell."""
+    """An empty PostgreSQL server, and an operator's shell."""
 
     def __init__(self, cluster, installed):
         self.cluster, self.installed = cluster, installed
@@ -81,7 +81,7 @@ class Site:
         return self.shell("sh", "-euc", script, SUPERUSER_URL=self.cluster.url("postgres"), **urls)
 
     def environment(self, service):
-        """As compose would give it, with this server in place of the container `database`."""
+        """Returns a compose service's environment, pointed at this server."""
         found = {"PGPORT": str(self.cluster.port)}
         for name, value in SERVICES[service]["environment"].items():
             filled = re.sub(r"\$\{(\w+):\?\}", lambda match: self.passwords[match[1]], value)

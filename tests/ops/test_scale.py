@@ -6,16 +6,16 @@ import pytest
 
 from ledger.database.connections import read_transaction
 from ops.scale.__main__ import main
+from ops.scale.generator import DocumentGenerator
 from ops.scale.peer import MAX_WRITERS, open_peer
 from ops.scale.serving import _searches
-from ops.scale.streams import Streams
 from tests.desk import TEXT
 
 
 def test_copies_are_whole_documents_that_share_only_the_template(desk):
     original = desk.extract(reference="A-1")
-    streams = Streams(desk.ledger)
-    for transactions in streams.documents(2):
+    generator = DocumentGenerator(desk.ledger)
+    for transactions in generator.documents(2):
         assert [len(each.events) for each in transactions] == [3, 1, 1]
         for transaction in transactions:
             transaction.append_to(desk.ledger)
@@ -35,7 +35,9 @@ def test_the_peer_has_the_same_sqlite_settings_under_every_writer(desk, tmp_path
         open_peer(f"sqlite:///{tmp_path}/peer.db") as peer,
         ThreadPoolExecutor(MAX_WRITERS) as pool,
     ):
-        list(pool.map(lambda copy: peer.append(*copy), Streams(desk.ledger).documents(64)))
+        list(
+            pool.map(lambda copy: peer.append(*copy), DocumentGenerator(desk.ledger).documents(64))
+        )
         [theirs] = peer._recorder.datastore.pool._pool
         with (
             read_transaction(desk.ledger.database) as ours,

@@ -1,4 +1,4 @@
-"""Copies of real extractions, each with ids, salts and search keys of its own."""
+"""Generates copies of real extractions, each with ids, salts and search keys of its own."""
 
 import hashlib
 import random
@@ -29,7 +29,7 @@ class Transaction:
         ledger.append(self.events, actor=self.actor, parts=self.parts)
 
 
-class Streams:
+class DocumentGenerator:
     def __init__(self, original: Ledger) -> None:
         subjects = original.about_many(original.subjects())
         envelopes = [envelope for each in subjects.values() for envelope in each]
@@ -41,15 +41,15 @@ class Streams:
         ]
         named = {ref for each in subjects.values() for envelope in each for ref in envelope.parts}
         self.template = [parts[ref] for ref in named if ref.owner not in subjects]
-        """The extractor's turns, which come with the first answers and serve all later ones."""
+        """The prompt template's parts: appended with the first answers, shared by the rest."""
         self._originals = [_Original(each, parts) for each in subjects.values()]
-        self._chance = random.Random()
+        self._rng = random.Random()
         self.file_bytes = sum(len(each.file) for each in self._originals) / len(subjects)
         self.events_per_document = sum(map(len, subjects.values())) / len(subjects)
 
     def documents(self, count: int) -> Iterator[list[Transaction]]:
         for number in range(count):
-            yield self._originals[number % len(self._originals)].copy(self._chance)
+            yield self._originals[number % len(self._originals)].copy(self._rng)
 
 
 class _Original:
@@ -68,10 +68,10 @@ class _Original:
         self._label, self._findings = received.label, concluded.findings.part
         self.file = parts[received.file].content
 
-    def copy(self, chance: random.Random) -> list[Transaction]:
+    def copy(self, rng: random.Random) -> list[Transaction]:
         owner = new_id("doc")
         parts = {ref: Part.new(owner, part.content) for ref, part in self._parts.items()}
-        parts |= self._distinctive(owner, chance)
+        parts |= self._unique_parts(owner, rng)
         names = {old.commitment: new.ref.commitment for old, new in parts.items()}
         names |= {id_: new_id(id_.partition("_")[0]) for id_ in self._ids}
         names[self._label.owner] = owner
@@ -84,11 +84,11 @@ class _Original:
                 copy.parts.extend(parts.pop(ref) for ref in refs if ref in parts)
         return transactions
 
-    def _distinctive(self, owner: str, chance: random.Random) -> dict[PartRef, Part]:
-        """Copies that all had the same few keys would flatter the indexes."""
+    def _unique_parts(self, owner: str, rng: random.Random) -> dict[PartRef, Part]:
+        """Gives a copy its own reference, hash and total: a few keys would flatter the indexes."""
         own = {"reference": new_id("ref"), "sha256": hashlib.sha256(owner.encode()).hexdigest()}
         label = unpack(self._parts[self._label], DocumentLabel).model_copy(update=own)
         findings = unpack(self._parts[self._findings], Findings)
-        amount = f"{chance.randrange(100, 10_000_000) / 100:.2f}"
+        amount = f"{rng.randrange(100, 10_000_000) / 100:.2f}"
         findings.fields["total"] = findings.fields["total"].model_copy(update={"value": amount})
         return {self._label: pack(owner, label), self._findings: pack(owner, findings)}
