@@ -6,7 +6,6 @@ Loading an object file needs only LLVM's linker, so a warm start never imports N
 import ctypes
 import functools
 import hashlib
-import os
 import subprocess
 import sys
 import tempfile
@@ -21,6 +20,7 @@ from inference.errors import InferenceError
 from inference.exact import target
 from inference.host.disk_cache import cached
 from onrecord.errors import Code
+from onrecord.import_path import child_command, child_environment
 
 PACKAGE = Path(__file__).parent
 SOURCES = ("../numerics/constants.py", "layout.py", "target.py", "kernels/*.py")
@@ -61,12 +61,11 @@ def _build_key() -> str:
 def _compile(weight_type: str, file: BinaryIO) -> None:
     if sys.stderr.isatty():
         print("Compiling the kernels for this CPU (once)", file=sys.stderr)
-    environment = os.environ | {
-        "PYTHONPATH": os.pathsep.join([str(PACKAGE.parents[1]), *sys.path]),
+    environment = child_environment() | {
         "NUMBA_DISABLE_JIT": "0",
         "NUMBA_OPT": "0",  # The compiler optimises once, at the end, not once for every function.
     }
-    command = [sys.executable, "-P", "-m", "inference.exact.kernels.compiler", weight_type]
+    command = child_command("inference.exact.kernels.compiler", weight_type)
     # Not through stdout, where anything that Python's start-up prints would join the code.
     with tempfile.NamedTemporaryFile(suffix=".o") as output:
         result = subprocess.run(
