@@ -14,7 +14,7 @@ from inference.host.disk_cache import cache_folder
 from inference.loading import PINNED_COMMITS
 from inference.model.files import find_model
 from ops.benchmark.gguf_file import FORMATS
-from ops.benchmark.measurements import Bench, measure
+from ops.benchmark.measurements import Benchmark, measure
 from ops.benchmark.peer import PeerSetting
 
 
@@ -47,7 +47,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="benchmark-", dir=cache_folder()) as folder:
         scratch, threads = Path(folder), settings.threads or usable_cores()
         receipts = _write_receipts(arguments.receipts, arguments.count, scratch)
-        bench = Bench(arguments.server.resolve(), files, settings, threads, receipts, scratch)
+        bench = Benchmark(arguments.server.resolve(), files, settings, threads, receipts, scratch)
         setting = PeerSetting(*chosen) if any(chosen) else None
         print("| measurement | result |\n|---|---|", flush=True)
         for name, result in measure(bench, setting):

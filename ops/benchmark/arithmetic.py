@@ -47,7 +47,7 @@ def peak_meter(threads: int) -> Callable[[], float]:
     return measure
 
 
-def operations(shape: Architecture, start: int, prompt: int, answer: int) -> int:
+def count_flops(shape: Architecture, start: int, prompt: int, answer: int) -> int:
     """Counts the multiplications and additions that a call needs from position `start` on."""
     queries, keys = shape.num_heads * shape.head_size, shape.num_kv_heads * shape.head_size
     keys_and_values = 2 * keys * shape.hidden_size

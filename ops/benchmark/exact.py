@@ -34,7 +34,7 @@ class Rates(NamedTuple):
     decode: float
 
 
-def planned(engine: Engine, paths: Sequence[Path]) -> list[Request]:
+def plan_requests(engine: Engine, paths: Sequence[Path]) -> list[Request]:
     """Plans the receipts' requests without running them."""
     extractor, requests = built_in(EXTRACTOR), []
     for path in paths:

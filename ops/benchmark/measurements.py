@@ -1,4 +1,4 @@
-"""The benchmark's measurements. Each gives rows of its table: what was measured, and the result."""
+"""The benchmark's measurements. Each yields table rows: a name and a result."""
 
 import contextlib
 import statistics
@@ -14,24 +14,24 @@ from inference.model.files import ModelFiles
 from inference.openai.gbnf import to_gbnf
 from inference.prefixes import common_prefix
 from ops.benchmark import exact
-from ops.benchmark.arithmetic import operations, peak_meter
+from ops.benchmark.arithmetic import count_flops, peak_meter
 from ops.benchmark.exact import EXTRACTOR, LOCALE, Call, Rates
 from ops.benchmark.gguf_file import write_gguf
-from ops.benchmark.peer import Peer, PeerSetting, Task, Turn, running_peer, slot_tokens
-from ops.benchmark.processes import Finished, run_onrecord
+from ops.benchmark.peer import Peer, PeerRequest, PeerRun, PeerSetting, running_peer, slot_tokens
+from ops.benchmark.processes import CommandResult, run_onrecord
 from ops.benchmark.search import FIRST_SLOTS, best_setting
 from ops.benchmark.stock import transformers_seconds
 
 Rows = Iterator[tuple[str, str]]
 
 PROMPT_TOKENS, DECODED_TOKENS, ROUNDS = 512, 64, 3
-# Both must first compute the prompt, so one turn's noise would hide the difference between them.
+# Both must first compute the prompt, so one round's noise would hide the difference between them.
 REPLAY_ROUNDS = 7
-ALONE = PeerSetting("F16", 1)
+SINGLE_SLOT = PeerSetting("F16", 1)
 
 
 @dataclass(frozen=True)
-class Bench:
+class Benchmark:
     server: Path
     files: ModelFiles
     settings: Settings
@@ -39,20 +39,22 @@ class Bench:
     receipts: Sequence[Path]
     scratch: Path
 
-    def peer(self, setting: PeerSetting, room: int) -> contextlib.AbstractContextManager[Peer]:
+    def peer(
+        self, setting: PeerSetting, context_size: int
+    ) -> contextlib.AbstractContextManager[Peer]:
         gguf = self.gguf(setting.weight_format)
-        return running_peer(self.server, gguf, setting, room, self.threads)
+        return running_peer(self.server, gguf, setting, context_size, self.threads)
 
     def gguf(self, weight_format: str) -> Path:
         path = self.scratch / f"{weight_format}.gguf"
         return path if path.exists() else write_gguf(self.files, weight_format, path)
 
-    def extract(self, home: str, paths: Sequence[Path]) -> Finished:
+    def extract(self, home: str, paths: Sequence[Path]) -> CommandResult:
         arguments = "--extractor", EXTRACTOR, "--locale", LOCALE
         return run_onrecord(self.scratch / home, "extract", *paths, *arguments)
 
 
-def measure(bench: Bench, setting: PeerSetting | None) -> Rows:
+def measure(bench: Benchmark, setting: PeerSetting | None) -> Rows:
     with contextlib.closing(open_engine(bench.settings.engine_options)) as engine:
         yield "model", f"{engine.info.model.name}, {engine.info.backend}"
         yield "machine", f"{engine.info.hardware}, {bench.threads} threads"
@@ -64,30 +66,30 @@ def measure(bench: Bench, setting: PeerSetting | None) -> Rows:
     (typical,) = _typical(calls, 1)
     yield from _replay(bench, typical)
     seconds = transformers_seconds(bench.files.folder, [typical], bench.threads)
-    yield "stock transformers, one receipt", _pace(1, seconds)
+    yield "stock transformers, one receipt", _throughput(1, seconds)
 
 
-def _grammars(bench: Bench, engine: Engine) -> Rows:
-    """A grammar that llama.cpp cannot take ends the run before anything is timed."""
-    tasks = [_task(request) for request in exact.planned(engine, bench.receipts)]
+def _grammars(bench: Benchmark, engine: Engine) -> Rows:
+    """Checks that llama.cpp accepts every grammar, before anything is timed."""
+    tasks = [_peer_request(request) for request in exact.plan_requests(engine, bench.receipts)]
     tasks = [task._replace(tokens=task.tokens[:1], max_tokens=1) for task in tasks]
-    with bench.peer(ALONE, slot_tokens(tasks)) as peer:
+    with bench.peer(SINGLE_SLOT, slot_tokens(tasks)) as peer:
         for task in tasks:
             peer.complete(task)
     yield "grammars translated, and accepted by llama.cpp", str(len(tasks))
 
 
-def _one_sequence(bench: Bench, engine: Engine) -> Rows:
+def _one_sequence(bench: Benchmark, engine: Engine) -> Rows:
     notes = " ".join(path.read_text() for path in bench.receipts) * 4
     task = Message(role="user", content=f"{notes}\nWrite a long essay on the history of shops.")
     prompt = engine.render([task])[0].token_ids[-PROMPT_TOKENS:]
-    essay = Task(prompt, DECODED_TOKENS)
+    essay = PeerRequest(prompt, DECODED_TOKENS)
     peak = peak_meter(bench.threads)
     ours, theirs, peaks = [], [], []
     for _ in range(ROUNDS):
         peaks.append(peak())
         ours.append(exact.rates(engine, prompt, DECODED_TOKENS))
-        with bench.peer(ALONE, slot_tokens([essay])) as peer:
+        with bench.peer(SINGLE_SLOT, slot_tokens([essay])) as peer:
             timings = peer.complete(essay, ignore_eos=True)["timings"]
         theirs.append(Rates(timings["prompt_per_second"], timings["predicted_per_second"]))
 
@@ -95,51 +97,58 @@ def _one_sequence(bench: Bench, engine: Engine) -> Rows:
     for name, a, b in zip(("prefill", "decoding one sequence"), our, their, strict=True):
         yield name, f"{a:.1f} tokens/s; llama.cpp F16 {b:.1f}; **{a / b:.2f}x**"
     shape = read_architecture(bench.files.name, bench.files.config)
-    reached = operations(shape, 0, len(prompt), 1) * our.prefill / len(prompt)
+    reached = count_flops(shape, 0, len(prompt), 1) * our.prefill / len(prompt)
     limit = statistics.median(peaks)
     share = f"{reached / 1e9:.0f} of {limit / 1e9:.0f} GFLOP/s, **{reached / limit:.0%}**"
     yield "prefill against the fma peak", share
 
 
-def _receipts(bench: Bench, setting: PeerSetting | None, calls: list[Call]) -> Rows:
-    """The two engines take turns. Adds the calls that the receipts led to to `calls`."""
+def _receipts(bench: Benchmark, setting: PeerSetting | None, calls: list[Call]) -> Rows:
+    """Times each engine in turn on the receipts, and appends the calls made to `calls`."""
     count = len(bench.receipts)
     home = bench.settings.model_copy(
         update={"home": bench.scratch / "inside", "database_url": None}
     )
     ours, made = exact.extract_all(home, bench.receipts)
     calls += made
-    tasks, prefix = [_task(call.request) for call in calls], _shared_prefix(calls)
-    room = slot_tokens(tasks)
+    tasks, prefix = [_peer_request(call.request) for call in calls], _shared_prefix(calls)
+    context_size = slot_tokens(tasks)
     prompts = statistics.mean(len(task.tokens) for task in tasks)
     answers = statistics.mean(len(call.answer.steps) for call in calls)
     sizes = f"{prompts:.0f} tokens in ({len(prefix)} shared), {answers:.0f} out"
     yield f"{count} receipts, on average", sizes
-    yield "exact, in process, with the ledger", _pace(count, ours)
-    yield "llama.cpp's context", f"{room} tokens a slot"
+    yield "exact, in process, with the ledger", _throughput(count, ours)
+    yield "llama.cpp's context", f"{context_size} tokens a slot"
 
-    def turn(setting: PeerSetting, tasks: Sequence[Task]) -> Turn:
-        with bench.peer(setting, room) as peer:
+    def run_peer(setting: PeerSetting, tasks: Sequence[PeerRequest]) -> PeerRun:
+        with bench.peer(setting, context_size) as peer:
             return peer.answer_all(prefix, tasks)
 
     if setting is None:
         # More slots get the same receipts again, all at once, so that no slot has seen them.
-        sample = [_task(call.request) for call in _typical(calls, FIRST_SLOTS)]
+        sample = [_peer_request(call.request) for call in _typical(calls, FIRST_SLOTS)]
         setting = yield from best_setting(
-            lambda one: turn(one, sample * max(1, one.slots // FIRST_SLOTS)), len(tasks)
+            lambda one: run_peer(one, sample * max(1, one.slots // FIRST_SLOTS)), len(tasks)
         )
 
-    strict = turn(setting, tasks)
-    same = sum(text == call.answer.text for text, call in zip(strict.texts, calls, strict=True))
-    yield f"llama.cpp ({setting}), grammar", f"{_peer_pace(count, strict)}; {same} answers as ours"
-    yield "ratio, in process", f"**{strict.seconds / ours:.2f}x**"
+    constrained = run_peer(setting, tasks)
+    same = sum(
+        text == call.answer.text for text, call in zip(constrained.texts, calls, strict=True)
+    )
+    yield (
+        f"llama.cpp ({setting}), grammar",
+        f"{_peer_throughput(count, constrained)}; {same} answers as ours",
+    )
+    yield "ratio, in process", f"**{constrained.seconds / ours:.2f}x**"
 
     whole = bench.extract("whole", bench.receipts)
-    yield "exact, whole `extract` process", _pace(count, whole.seconds)
+    yield "exact, whole `extract` process", _throughput(count, whole.seconds)
     # Unconstrained, the model can ramble, which would flatter us.
-    free = turn(setting, [Task(call.request.token_ids, len(call.answer.steps)) for call in calls])
-    yield f"llama.cpp ({setting}), no grammar", _peer_pace(count, free)
-    yield "ratio, whole process", f"**{free.seconds / whole.seconds:.2f}x**"
+    unconstrained = run_peer(
+        setting, [PeerRequest(call.request.token_ids, len(call.answer.steps)) for call in calls]
+    )
+    yield f"llama.cpp ({setting}), no grammar", _peer_throughput(count, unconstrained)
+    yield "ratio, whole process", f"**{unconstrained.seconds / whole.seconds:.2f}x**"
 
     fewer = bench.receipts[: max(1, count // 3)]
     short = bench.extract("short", fewer)
@@ -147,12 +156,12 @@ def _receipts(bench: Bench, setting: PeerSetting | None, calls: list[Call]) -> R
         f"peak memory, batch size {bench.settings.max_batch}",
         f"**{whole.peak_memory / 1e9:.2f} GB** for {count} receipts, "
         f"{short.peak_memory / 1e9:.2f} GB for {len(fewer)}; "
-        f"llama.cpp {strict.peak_memory / 1e9:.2f} GB",
+        f"llama.cpp {constrained.peak_memory / 1e9:.2f} GB",
     )
 
 
-def _start_up(bench: Bench) -> Rows:
-    """A new receipt, in the ledger that holds the first third of them."""
+def _start_up(bench: Benchmark) -> Rows:
+    """Times the start-up of `extract`, for a new receipt in an existing ledger."""
     run = bench.extract("short", bench.receipts[-1:])
     explained = run_onrecord(bench.scratch / "short", "explain", run.items[0]["document_id"])
     calls = explained.items[0]["extractions"][-1]["calls"]
@@ -163,21 +172,21 @@ def _start_up(bench: Bench) -> Rows:
     )
 
 
-def _replay(bench: Bench, call: Call) -> Rows:
+def _replay(bench: Benchmark, call: Call) -> Rows:
     with contextlib.closing(open_engine(bench.settings.engine_options)) as engine:
         exact.rates(engine, call.request.token_ids[:64], 2)  # Maps the weights.
-        turns = [exact.generate_and_replay(engine, call.request) for _ in range(REPLAY_ROUNDS)]
-    generating, replaying = map(statistics.median, zip(*turns, strict=True))
+        rounds = [exact.generate_and_replay(engine, call.request) for _ in range(REPLAY_ROUNDS)]
+    generating, replaying = map(statistics.median, zip(*rounds, strict=True))
     yield "replaying one answer", f"**{replaying:.2f} s**; generating it {generating:.2f} s"
 
 
-def _task(request: Request) -> Task:
+def _peer_request(request: Request) -> PeerRequest:
     gbnf = to_gbnf(request.typed_grammar) if request.typed_grammar else ""
-    return Task(request.token_ids, request.parameters.max_tokens, gbnf)
+    return PeerRequest(request.token_ids, request.parameters.max_tokens, gbnf)
 
 
 def _typical(calls: Sequence[Call], count: int) -> list[Call]:
-    """Those whose prompts are of middling length."""
+    """Rerounds the `count` calls whose prompts are nearest the median length."""
     by_length = sorted(calls, key=lambda call: len(call.request.token_ids))
     return by_length[max(0, len(calls) - count) // 2 :][:count]
 
@@ -187,10 +196,10 @@ def _shared_prefix(calls: Sequence[Call]) -> list[int]:
     return first[: min(common_prefix(first, call.request.token_ids) for call in calls)]
 
 
-def _peer_pace(count: int, turn: Turn) -> str:
-    tokens = f"{turn.mean_tokens_in:.0f} tokens in past its cache, {turn.mean_tokens_out:.0f} out"
-    return f"{_pace(count, turn.seconds)}; {tokens}"
+def _peer_throughput(count: int, run: PeerRun) -> str:
+    tokens = f"{run.mean_tokens_in:.0f} tokens in past its cache, {run.mean_tokens_out:.0f} out"
+    return f"{_throughput(count, run.seconds)}; {tokens}"
 
 
-def _pace(count: int, seconds: float) -> str:
+def _throughput(count: int, seconds: float) -> str:
     return f"{60 * count / seconds:.1f} documents/min ({seconds:.1f} s)"

@@ -43,13 +43,13 @@ class PeerSetting(NamedTuple):
         return words
 
 
-class Task(NamedTuple):
+class PeerRequest(NamedTuple):
     tokens: Sequence[int]
     max_tokens: int
     gbnf: str = ""
 
 
-class Turn(NamedTuple):
+class PeerRun(NamedTuple):
     prefix_seconds: float
     answer_seconds: float
     texts: list[str]
@@ -69,17 +69,17 @@ class Peer:
     slots: int
     process_id: int
 
-    def complete(self, task: Task, **options: Any) -> dict[str, Any]:
+    def complete(self, task: PeerRequest, **options: Any) -> dict[str, Any]:
         body = {"prompt": task.tokens, "n_predict": task.max_tokens, "grammar": task.gbnf}
         return self._post("/completion", **body, temperature=0, top_k=1, **options)
 
-    def answer_all(self, prefix: Sequence[int], tasks: Sequence[Task]) -> Turn:
+    def answer_all(self, prefix: Sequence[int], tasks: Sequence[PeerRequest]) -> PeerRun:
         start = time.perf_counter()
         self._share_prefix(prefix)
         shared = time.perf_counter()
         with ThreadPoolExecutor(self.slots) as clients:
             replies = list(clients.map(self.complete, tasks))
-        return Turn(
+        return PeerRun(
             prefix_seconds=shared - start,
             answer_seconds=time.perf_counter() - shared,
             texts=[reply["content"] for reply in replies],
@@ -90,7 +90,7 @@ class Peer:
 
     def _share_prefix(self, prefix: Sequence[int]) -> None:
         """Copies the computed prefix to every slot, each of which would otherwise compute it."""
-        self.complete(Task(prefix, 1), id_slot=0)
+        self.complete(PeerRequest(prefix, 1), id_slot=0)
         if self.slots > 1:
             self._post("/slots/0?action=save", filename="prefix.bin")
         for slot in range(1, self.slots):
@@ -106,7 +106,7 @@ class Peer:
             raise RuntimeError(f"llama-server refused {path}: {error.read().decode()}") from None
 
 
-def slot_tokens(tasks: Sequence[Task]) -> int:
+def slot_tokens(tasks: Sequence[PeerRequest]) -> int:
     """A slot's context size: the longest task and a draft, rounded up to the server's 256."""
     longest = max(len(task.tokens) + task.max_tokens for task in tasks)
     return ((longest + DRAFT_TOKENS) // 256 + 1) * 256

@@ -31,13 +31,13 @@ def peak_memory_with_children(process_id: int) -> int:
 
 
 @dataclass(frozen=True)
-class Finished:
+class CommandResult:
     seconds: float
     peak_memory: int
     items: list[dict[str, Any]]
 
 
-def run_onrecord(home: Path, *arguments: object) -> Finished:
+def run_onrecord(home: Path, *arguments: object) -> CommandResult:
     """Runs the installed command with `--json`, from the start of its process to the end."""
     command = [str(Path(sys.executable).with_name("onrecord")), *map(str, arguments), "--json"]
     environment = {k: v for k, v in os.environ.items() if k != "ONRECORD_DATABASE_URL"}
@@ -53,4 +53,4 @@ def run_onrecord(home: Path, *arguments: object) -> Finished:
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command)
         output.seek(0)
-        return Finished(seconds, peak, [json.loads(line) for line in output])
+        return CommandResult(seconds, peak, [json.loads(line) for line in output])

@@ -5,13 +5,13 @@ from collections.abc import Callable, Generator
 from http.client import HTTPException
 
 from ops.benchmark.gguf_file import FORMATS
-from ops.benchmark.peer import PeerSetting, Turn
+from ops.benchmark.peer import PeerRun, PeerSetting
 
 FIRST_SLOTS, OTHER_SLOTS = 4, (1, 8)
 
 
 def best_setting(
-    trial: Callable[[PeerSetting], Turn], count: int
+    trial: Callable[[PeerSetting], PeerRun], count: int
 ) -> Generator[tuple[str, str], None, PeerSetting]:
     """Yields a row for each trial, and returns the setting estimated fastest for `count` calls."""
     estimates: dict[PeerSetting, float] = {}
@@ -21,15 +21,15 @@ def best_setting(
             if setting in estimates:
                 continue
             try:
-                turn = trial(setting)
+                run = trial(setting)
             except (OSError, HTTPException, RuntimeError) as error:
                 estimates[setting], result = math.inf, f"failed: {' '.join(str(error).split())}"
             else:
-                each = turn.answer_seconds / len(turn.texts)
-                estimates[setting] = turn.prefix_seconds + each * count
+                each = run.answer_seconds / len(run.texts)
+                estimates[setting] = run.prefix_seconds + each * count
                 result = (
-                    f"{turn.prefix_seconds:.1f} s for the prefix, then {each:.2f} s a receipt "
-                    f"({turn.mean_tokens_in:.0f} tokens in, {turn.mean_tokens_out:.0f} out)"
+                    f"{run.prefix_seconds:.1f} s for the prefix, then {each:.2f} s a receipt "
+                    f"({run.mean_tokens_in:.0f} tokens in, {run.mean_tokens_out:.0f} out)"
                 )
             yield f"trial of llama.cpp ({setting})", result
         return min(estimates, key=estimates.__getitem__)

@@ -1,6 +1,6 @@
 import pytest
 
-from ops.benchmark.peer import PeerSetting, Turn
+from ops.benchmark.peer import PeerRun, PeerSetting
 from ops.benchmark.search import best_setting
 
 
@@ -9,7 +9,7 @@ def test_the_search_keeps_each_gain_and_outlives_a_failed_trial():
         if setting.kv_unified:
             raise ConnectionResetError("the server went away")
         seconds = 20 - setting.slots - setting.ngram - (setting.weight_format == "Q8_0")
-        return Turn(1.0, seconds, ["{}"], 300, 70, 0)
+        return PeerRun(1.0, seconds, ["{}"], 300, 70, 0)
 
     search, rows = best_setting(trial, 48), []
     with pytest.raises(StopIteration) as end:
