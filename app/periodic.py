@@ -1,4 +1,4 @@
-"""Background work that goes on for as long as a process does."""
+"""Runs a background step periodically."""
 
 import asyncio
 import contextlib
@@ -18,7 +18,7 @@ RETRY_SECONDS = 2.0
 async def run_periodically(
     step: Callable[[], Awaitable[object]], pause: float
 ) -> AsyncIterator[None]:
-    """Repeats a step while the block runs. One that fails is logged, and tried again."""
+    """Repeats a step while the block runs. A step that fails is logged and retried."""
 
     async def repeat() -> None:
         while True:

@@ -1,4 +1,4 @@
-"""A real service on a tiny model, driven through the operations that the entry points share."""
+"""A test harness: a real service on a tiny model, driven through the shared operations."""
 
 import asyncio
 import json
@@ -38,7 +38,7 @@ ANSWER = {"shop": "Quince Cafe", "date": "14 Mar 2023", "total": "9.00"}
 
 
 class Dictated:
-    """The real engine under a grammar that allows one answer, for tests that turn on its value."""
+    """Wraps the real engine, and forces its answer with a grammar that allows only that one."""
 
     def __init__(self, engine, answer):
         self._engine = engine
@@ -79,7 +79,7 @@ class Desk:
         )
 
     def run(self, job, answer=ANSWER):
-        """With None for an answer, the model chooses."""
+        """Runs the job with the given answer forced. With None, the model chooses."""
         engine = self.service.engine
         asyncio.run(extract(self.ledger, Dictated(engine, answer) if answer else engine, job))
         return job

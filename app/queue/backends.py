@@ -1,11 +1,6 @@
-"""Chooses the queue that suits the ledger's database."""
+"""Selects the queue back end for the ledger's database."""
 
-from collections.abc import Callable
-from functools import partial
-
-from sqlalchemy import Connection
-
-from app.queue.protocol import Job, Queue
+from app.queue.protocol import Queue
 from ledger.database.connections import is_sqlite
 from ledger.store.ledger import Ledger
 
@@ -18,8 +13,3 @@ def queue_of(ledger: Ledger) -> Queue:
     from app.queue import postgres
 
     return postgres
-
-
-def job_remover(ledger: Ledger, job: Job) -> Callable[[Connection], None]:
-    """For the append of an outcome, so that no finished job is ever left behind."""
-    return partial(queue_of(ledger).remove, extraction_id=job.extraction_id)

@@ -1,7 +1,7 @@
-"""The queue on PostgreSQL: Procrastinate's jobs and heartbeats, by the database's clock.
+"""The PostgreSQL queue: Procrastinate's jobs and heartbeats, timed by the database's clock.
 
-Its job manager runs here inside the ledger's own transactions. Its worker loop is not used: that
-ends when the database restarts, stops its heartbeat while it drains, and cannot run a job alone.
+Its job manager runs inside the ledger's own transactions. Its worker loop is not used, because
+that exits when the database restarts, stops its heartbeat while draining, and cannot isolate a job.
 """
 
 import hashlib
@@ -20,9 +20,9 @@ from app.queue.protocol import Job, Priority, QueuePosition
 
 T = TypeVar("T")
 
-# A silent worker's row is kept this long. One that wakes later still simply makes it again.
-FORGET_WORKER_SECONDS = 3600
-AT_ONCE = datetime.fromtimestamp(0, UTC)
+# A silent worker's row is deleted after this long. Its next heartbeat would recreate it.
+PRUNE_WORKER_SECONDS = 3600
+IMMEDIATELY = datetime.fromtimestamp(0, UTC)
 
 _IS_JOB = "args ->> 'extraction_id' = :extraction_id"
 _FIND = text(f"SELECT id FROM procrastinate_jobs WHERE {_IS_JOB} AND status = 'doing' FOR UPDATE")
@@ -43,19 +43,19 @@ _COUNT = text("SELECT count(*) FROM procrastinate_jobs WHERE priority >= :priori
 _EXTRACTION_IDS = text("SELECT args ->> 'extraction_id' FROM procrastinate_jobs")
 
 
-def add(connection: Connection, ticket: QueuePosition, worker: str | None) -> None:
+def add(connection: Connection, position: QueuePosition, worker: str | None) -> None:
     job = jobs.Job(
         task_name="extract",
-        task_kwargs=vars(ticket.job),
-        queue=_queue_name(ticket.model, ticket.priority is Priority.SUSPECT),
-        priority=int(ticket.priority),
+        task_kwargs=vars(position.job),
+        queue=_queue_name(position.model, position.priority is Priority.SUSPECT),
+        priority=int(position.priority),
         lock=None,
         queueing_lock=None,
     )
     added = _manager(connection).defer_job(job)
     if worker is not None:
         renew(connection, worker)
-        connection.execute(_CLAIM, {"id": added.id, "worker": _number(worker)})
+        connection.execute(_CLAIM, {"id": added.id, "worker": _hash63(worker)})
 
 
 def take(
@@ -64,19 +64,19 @@ def take(
     renew(connection, worker)
     manager, queues = _manager(connection), _queue_names(model, suspects)
     taken: list[Job] = []
-    while len(taken) < limit and (job := _result(manager.fetch_job(queues, _number(worker)))):
+    while len(taken) < limit and (job := _run_sync(manager.fetch_job(queues, _hash63(worker)))):
         taken.append(_job(job.task_kwargs))
     return taken
 
 
 def renew(connection: Connection, worker: str) -> None:
-    connection.execute(_HEARTBEAT, {"worker": _number(worker)})
+    connection.execute(_HEARTBEAT, {"worker": _hash63(worker)})
 
 
-def put_back(connection: Connection, ticket: QueuePosition) -> None:
-    if id_ := connection.scalar(_FIND, {"extraction_id": ticket.job.extraction_id}):
-        queue = _queue_name(ticket.model, ticket.priority is Priority.SUSPECT)
-        _manager(connection).retry_job_by_id(id_, AT_ONCE, int(ticket.priority), queue)
+def requeue(connection: Connection, position: QueuePosition) -> None:
+    if id_ := connection.scalar(_FIND, {"extraction_id": position.job.extraction_id}):
+        queue = _queue_name(position.model, position.priority is Priority.SUSPECT)
+        _manager(connection).retry_job_by_id(id_, IMMEDIATELY, int(position.priority), queue)
 
 
 def remove(connection: Connection, extraction_id: str) -> None:
@@ -84,13 +84,13 @@ def remove(connection: Connection, extraction_id: str) -> None:
 
 
 def claimed_by(connection: Connection, worker: str) -> list[Job]:
-    return [_job(args) for args in connection.scalars(_CLAIMED, {"worker": _number(worker)})]
+    return [_job(args) for args in connection.scalars(_CLAIMED, {"worker": _hash63(worker)})]
 
 
 def abandoned(connection: Connection) -> list[Job]:
     manager = _manager(connection)
-    _result(manager.prune_stalled_workers(FORGET_WORKER_SECONDS))
-    stalled = _result(manager.get_stalled_jobs(seconds_since_heartbeat=protocol.LEASE_SECONDS))
+    _run_sync(manager.prune_stalled_workers(PRUNE_WORKER_SECONDS))
+    stalled = _run_sync(manager.get_stalled_jobs(seconds_since_heartbeat=protocol.LEASE_SECONDS))
     return [_job(job.task_kwargs) for job in stalled]
 
 
@@ -108,14 +108,14 @@ def extraction_ids(connection: Connection) -> set[str]:
 
 def _queue_name(model: str | None, suspects: bool) -> str:
     # PostgreSQL allows 63 bytes for the channel that announces a job, and a model may be a path.
-    return f"{'suspect' if suspects else 'extract'}-{_number(model) if model else 'any'}"
+    return f"{'suspect' if suspects else 'extract'}-{_hash63(model) if model else 'any'}"
 
 
 def _queue_names(model: str, suspects: bool) -> list[str]:
     return [_queue_name(None, suspects), _queue_name(model, suspects)]
 
 
-def _number(name: str) -> int:
+def _hash63(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:8]) >> 1
 
 
@@ -127,8 +127,8 @@ def _manager(connection: Connection) -> JobManager:
     return JobManager(_Connector(connection))
 
 
-def _result(call: Coroutine[Any, Any, T]) -> T:
-    """Some of the manager's methods exist only as coroutines. Over `_Connector` none suspends."""
+def _run_sync(call: Coroutine[Any, Any, T]) -> T:
+    """Runs one of the manager's async-only methods. With `_Connector`, none ever suspends."""
     try:
         call.send(None)
     except StopIteration as done:
@@ -138,7 +138,7 @@ def _result(call: Coroutine[Any, Any, T]) -> T:
 
 
 class _Connector(BaseConnector):
-    """Uses the given connection, so that a fault of the database is reported like any other."""
+    """Runs Procrastinate's queries on our connection, so that they raise our database errors."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

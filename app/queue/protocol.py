@@ -1,7 +1,7 @@
-"""The queue: which extraction is next, and which worker has claimed it.
+"""The job queue's interface: which extraction is next, and which worker has claimed it.
 
-It only spreads work and saves doing it twice. An extraction has one outcome whatever the queue
-says, and `recovery` fills an emptied queue again from the ledger.
+The queue only distributes work. The ledger ensures one outcome for each extraction, and
+`app.worker.recovery` refills an emptied queue from it.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from ledger.format.events import ExtractionRequested
 
-# A worker that has been silent this long is taken for dead. A live one renews well before.
+# A worker that has not renewed its lease for this long is presumed dead.
 LEASE_SECONDS = 15.0
 RENEW_SECONDS = 2.0
 
@@ -27,12 +27,12 @@ class Priority(IntEnum):
     BULK = 0
     LIVE = 1
     SUSPECT = 2
-    """It may be what killed its last workers, so it runs with nothing beside it."""
+    """A possible poison job: it may have killed its last workers, so it runs alone."""
 
 
 @dataclass(frozen=True)
 class QueuePosition:
-    """A job's place in line."""
+    """A job with what places it in the queue: the model that it needs, and its priority."""
 
     job: Job
     model: str | None
@@ -45,30 +45,30 @@ class QueuePosition:
 
 
 class Queue(Protocol):
-    """Each function is a step in its caller's transaction."""
+    """Every method runs in its caller's transaction."""
 
-    def add(self, connection: Connection, ticket: QueuePosition, worker: str | None) -> None:
-        """Claimed from the start, if a worker stands ready for it."""
+    def add(self, connection: Connection, position: QueuePosition, worker: str | None) -> None:
+        """Enqueues a job, already claimed by `worker` if one is given."""
 
     def take(
         self, connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
     ) -> list[Job]:
-        """Claims suspects or else other jobs, by priority and then by age."""
+        """Claims either suspect jobs or ordinary ones, by priority and then by age."""
 
     def renew(self, connection: Connection, worker: str) -> None: ...
 
-    def put_back(self, connection: Connection, ticket: QueuePosition) -> None:
-        """Ends a claim. The job keeps its age."""
+    def requeue(self, connection: Connection, position: QueuePosition) -> None:
+        """Releases a claimed job, which keeps its age."""
 
     def remove(self, connection: Connection, extraction_id: str) -> None: ...
 
     def claimed_by(self, connection: Connection, worker: str) -> list[Job]: ...
 
     def abandoned(self, connection: Connection) -> list[Job]:
-        """The jobs whose workers have been silent for a lease."""
+        """Lists the claimed jobs whose leases have expired."""
 
     def has_suspect(self, connection: Connection, model: str) -> bool:
-        """Whether one is waiting that this model could run."""
+        """Returns whether a suspect job that this model could run is waiting."""
 
     def count(self, connection: Connection, at_least: Priority) -> int: ...
 

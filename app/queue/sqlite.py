@@ -1,4 +1,4 @@
-"""The queue on SQLite: one table of jobs, each claimed by a lease. One host means one clock."""
+"""The SQLite queue: a table of jobs with leases. All workers share one host, and so one clock."""
 
 import time
 
@@ -11,11 +11,11 @@ _COLUMNS = ("id", "extraction_id", "document_id", "model", "priority", "worker",
 jobs = table("jobs", *map(column, _COLUMNS))
 
 _JOBS = select(jobs.c.document_id, jobs.c.extraction_id)
-_IN_LINE = _JOBS.order_by(jobs.c.priority.desc(), jobs.c.id)
+_QUEUE_ORDER = _JOBS.order_by(jobs.c.priority.desc(), jobs.c.id)
 
 
-def add(connection: Connection, ticket: QueuePosition, worker: str | None) -> None:
-    row = {**vars(ticket.job), "model": ticket.model, "priority": int(ticket.priority)}
+def add(connection: Connection, position: QueuePosition, worker: str | None) -> None:
+    row = {**vars(position.job), "model": position.model, "priority": int(position.priority)}
     connection.execute(jobs.insert(), row | _lease(worker))
 
 
@@ -23,8 +23,8 @@ def take(
     connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
 ) -> list[Job]:
     taken = _waiting(connection, model, limit, suspects)
-    ours = jobs.c.extraction_id.in_([job.extraction_id for job in taken])
-    connection.execute(jobs.update().where(ours).values(_lease(worker)))
+    is_taken = jobs.c.extraction_id.in_([job.extraction_id for job in taken])
+    connection.execute(jobs.update().where(is_taken).values(_lease(worker)))
     return taken
 
 
@@ -32,9 +32,9 @@ def renew(connection: Connection, worker: str) -> None:
     connection.execute(jobs.update().where(jobs.c.worker == worker).values(_lease(worker)))
 
 
-def put_back(connection: Connection, ticket: QueuePosition) -> None:
-    job = jobs.update().where(jobs.c.extraction_id == ticket.job.extraction_id)
-    connection.execute(job.values(priority=int(ticket.priority), **_lease(None)))
+def requeue(connection: Connection, position: QueuePosition) -> None:
+    job = jobs.update().where(jobs.c.extraction_id == position.job.extraction_id)
+    connection.execute(job.values(priority=int(position.priority), **_lease(None)))
 
 
 def remove(connection: Connection, extraction_id: str) -> None:
@@ -64,7 +64,7 @@ def extraction_ids(connection: Connection) -> set[str]:
 
 def _waiting(connection: Connection, model: str, limit: int, suspects: bool) -> list[Job]:
     priority, suspect = jobs.c.priority, int(Priority.SUSPECT)
-    query = _IN_LINE.limit(limit).where(
+    query = _QUEUE_ORDER.limit(limit).where(
         jobs.c.worker.is_(None),
         priority == suspect if suspects else priority < suspect,
         or_(jobs.c.model.is_(None), jobs.c.model == model),

@@ -1,10 +1,11 @@
-"""What every operation that appends has in common."""
+"""Helpers for operations that append: ids, notes and retries on conflict."""
 
 import functools
 import re
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import ParamSpec, TypeVar
 
 from ledger.format.contents import Note, pack
@@ -14,46 +15,49 @@ from onrecord.errors import Code, ConflictError, RefusalError
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The actor of events that no person asked for one by one, such as a model's answer.
+# The actor of automatic events, such as a model's answer.
 SYSTEM = "system"
 MAX_NOTE_LENGTH = 10_000
-# A conflict means that another writer got through, so this many in a row is not bad luck.
+# Every conflict means that another writer succeeded, so this many in a row points to a fault.
 MAX_CONFLICTS = 50
 LONE_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def new_id(kind: str) -> str:
-    """The millisecond, then 52 random bits. Ids that sort by age keep an index's new entries on a
-    few pages, and let a walk through the documents read the ledger from front to back."""
+    """Returns an id made of the time in milliseconds and 52 random bits.
+
+    Ids that sort by age keep index inserts on a few pages, and scans by id in ledger order.
+    """
     return f"{kind}_{time.time_ns() // 1_000_000:011x}{secrets.randbits(52):013x}"
 
 
 def replace_surrogates(text: str) -> str:
-    """Half an emoji, or a byte of a file name that is not UTF-8, becomes U+FFFD."""
+    """Replaces lone surrogates (half an emoji, a file name's non-UTF-8 byte) with U+FFFD."""
     return LONE_SURROGATE.sub("\ufffd", text)
 
 
+def check_text(text: str, what: str, max_length: int) -> str:
+    if len(text) > max_length:
+        detail = f"The {what} is longer than {max_length:,} characters."
+        raise RefusalError(Code.INVALID_REQUEST, detail)
+    return replace_surrogates(text)
+
+
 def note(owner: str, text: str, what: str = "reason") -> Part:
+    """Packs a person's free text as a part, which is erased with its owner."""
     if not text.strip():
         raise RefusalError(Code.INVALID_REQUEST, f"The {what} is blank. Say it in a few words.")
-    if len(text) > MAX_NOTE_LENGTH:
-        raise RefusalError(
-            Code.INVALID_REQUEST, f"The {what} is longer than {MAX_NOTE_LENGTH:,} characters."
-        )
-    return pack(owner, Note(text=replace_surrogates(text)))
+    return pack(owner, Note(text=check_text(text, what, MAX_NOTE_LENGTH)))
 
 
 def retrying(operation: Callable[P, R]) -> Callable[P, R]:
-    """For an operation that reads, decides and appends: if what it read has changed, it starts
-    again, and so decides on the new facts."""
+    """Reruns a read-decide-append operation when another writer changed what it read."""
 
     @functools.wraps(operation)
     def attempt(*args: P.args, **kwargs: P.kwargs) -> R:
         for _ in range(MAX_CONFLICTS):
-            try:
+            with suppress(ConflictError):
                 return operation(*args, **kwargs)
-            except ConflictError:
-                continue
         return operation(*args, **kwargs)
 
     return attempt

@@ -1,4 +1,4 @@
-"""Lets a caller repeat a request whose answer it never saw, without doing the work twice."""
+"""Idempotency keys: a repeated request gets the first one's result, and does no new work."""
 
 import hashlib
 import json
@@ -20,7 +20,7 @@ class Earlier:
 
 @dataclass(frozen=True)
 class Idempotency:
-    """One caller's key for one operation. With no key, nothing is recalled or remembered."""
+    """One caller's key for one operation. Without a key, both methods do nothing."""
 
     actor: str
     operation: str
@@ -33,7 +33,7 @@ class Idempotency:
             return self._find(connection)
 
     def remember(self, connection: Connection, document_id: str, created_id: str) -> None:
-        """Runs inside the append, under the head lock, so of two racing requests one conflicts."""
+        """Stores the key under the append's head lock, so one of two racing requests conflicts."""
         if self.key is None:
             return
         if self._find(connection):
@@ -48,9 +48,8 @@ class Idempotency:
 
     @property
     def _hash(self) -> str:
-        return hashlib.sha256(
-            json.dumps([self.actor, self.operation, self.key]).encode()
-        ).hexdigest()
+        scoped_key = json.dumps([self.actor, self.operation, self.key])
+        return hashlib.sha256(scoped_key.encode()).hexdigest()
 
 
 def require_same(same_request: bool) -> None:
@@ -62,5 +61,5 @@ def require_same(same_request: bool) -> None:
 
 
 def forget(connection: Connection, document_id: str) -> None:
-    """Callers often derive a key from the file, so an erasure must reach it too."""
+    """Deletes an erased document's keys, because callers often derive them from the file."""
     connection.execute(delete(idempotency).where(idempotency.c.document_id == document_id))

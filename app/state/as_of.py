@@ -1,4 +1,4 @@
-"""Times and positions, as people give them."""
+"""Parses times, and resolves an `as_of` argument to a ledger position."""
 
 import re
 from datetime import UTC, date, datetime, time
@@ -9,24 +9,24 @@ from onrecord.errors import Code, RefusalError
 POSITION = re.compile(r"[0-9]{1,18}")
 DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 # In a URL's query, the plus sign of an offset arrives as a space unless it was escaped.
-LOST_PLUS = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? (?=[0-9]{2}:?[0-9]{2}$)")
-# Some clients write year 1 for "no bound", and no time can be reckoned before that.
-LONG_AGO = datetime(10, 1, 1, tzinfo=UTC)
+UNESCAPED_PLUS = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? (?=[0-9]{2}:?[0-9]{2}$)")
+# Some clients write year 1 for "no bound", where date arithmetic would overflow.
+EARLIEST_TIME = datetime(10, 1, 1, tzinfo=UTC)
 
 
 def parse_time(text: str, *, end_of_day: bool) -> datetime:
-    """ISO 8601, in UTC unless it gives an offset. A bare day stands for its start or its end."""
+    """Parses ISO 8601, as UTC unless it has an offset. A bare date means its start or its end."""
     text = text.strip()
     try:
         if text.startswith("0001-01-01"):
-            return LONG_AGO
+            return EARLIEST_TIME
         if DAY.fullmatch(text):
             day = date.fromisoformat(text)
             return datetime.combine(day, time.max if end_of_day else time.min, UTC)
         if not DAY.match(text):
             raise ValueError(text)
-        moment = datetime.fromisoformat(LOST_PLUS.sub(r"\1+", text.upper()))
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        parsed = datetime.fromisoformat(UNESCAPED_PLUS.sub(r"\1+", text.upper()))
+        return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise RefusalError(
             Code.INVALID_TIME, f"{text!r} is not a time. Write 2031-03-04 or 2031-03-04T15:30:00Z."
@@ -34,7 +34,7 @@ def parse_time(text: str, *, end_of_day: bool) -> datetime:
 
 
 def resolve_position(ledger: Ledger, as_of: str | None) -> int:
-    """The position that a time or a position stands for; the head if there is neither."""
+    """Resolves a time or a position to a position. None means the latest event."""
     head = ledger.size() - 1
     if as_of is None:
         return head

@@ -1,15 +1,24 @@
-"""A stored call, read back as the request that was made and the answer that was given."""
+"""Loads a stored model call as its request and its answer."""
 
 from dataclasses import dataclass
 
-from app.state.record import CallInputs
-from inference.engine import Answer, Remote, Request, Segment
+from app.extraction.choose.context import Context
+from inference.engine import Answer, Parameters, Remote, Request, Segment
 from ledger.format.contents import Contents, Note
 from ledger.format.events import ModelAnswered
+from ledger.format.value import Value
+
+
+class CallInputs(Value):
+    """A call's inputs other than its prompt. Events refer to it by the key `recipe`."""
+
+    grammar: str | None
+    parameters: Parameters
+    context: Context
 
 
 class Failure(Note):
-    """Why a call has no answer."""
+    """The error stored for a call that got no answer."""
 
     code: str
     remote: Remote | None = None
@@ -17,18 +26,18 @@ class Failure(Note):
 
 @dataclass(frozen=True)
 class StoredCall:
-    recipe: CallInputs
+    inputs: CallInputs
     answer: Answer
     request: Request | None
-    """None if a turn of the prompt, a precedent's, is erased or withheld."""
+    """None if a precedent's turns in the prompt are erased or withheld."""
 
 
 def load_call(call: ModelAnswered, contents: Contents) -> StoredCall | None:
-    """None if the engine gave no answer, or the document has been erased."""
+    """Returns None if the engine gave no answer, or the document has been erased."""
     contents.preload([*call.prompt, call.recipe])
-    recipe, answer = contents.get(call.recipe, CallInputs), contents.get(call.answer, Answer)
-    if recipe is None or answer is None:
+    inputs, answer = contents.get(call.recipe, CallInputs), contents.get(call.answer, Answer)
+    if inputs is None or answer is None:
         return None
     prompt = tuple(filter(None, (contents.get(ref, Segment) for ref in call.prompt)))
-    request = Request(prompt=prompt, grammar=recipe.grammar, parameters=recipe.parameters)
-    return StoredCall(recipe, answer, request if len(prompt) == len(call.prompt) else None)
+    request = Request(prompt=prompt, grammar=inputs.grammar, parameters=inputs.parameters)
+    return StoredCall(inputs, answer, request if len(prompt) == len(call.prompt) else None)

@@ -1,4 +1,4 @@
-"""Extractors, engines and principals as callers see them."""
+"""Read models of extractors, engines and API keys."""
 
 import re
 
@@ -52,7 +52,7 @@ class ProbeSummary(Value):
 
 
 class EngineView(EngineInfo):
-    """Its `guarantee` is what the probes on record bear out."""
+    """An engine on record. Its `guarantee` is `none` unless its recorded probes passed."""
 
     engine_id: str
     probes: tuple[ProbeSummary, ...]
@@ -100,8 +100,8 @@ def guarantee_of(engine: KnownEngine, info: EngineInfo) -> Guarantee:
 
 
 def same_model(a: ModelIdentity, b: ModelIdentity) -> bool:
-    """By content: a model is the same under another name or in another folder."""
-    if a.weights_sha256 is None:  # All that is known of a model on a server is its name.
+    """Compares two models by their files' hashes, ignoring name and commit."""
+    if a.weights_sha256 is None:  # A remote model is known only by its name.
         return a == b
     return dict(a, name=None, commit=None) == dict(b, name=None, commit=None)
 
@@ -151,7 +151,7 @@ def find_version(versions: dict[str, ExtractorVersion], version_id: str) -> Extr
 
 
 def find_model(engines: dict[str, KnownEngine], model: str) -> list[KnownEngine]:
-    """The engines that ran a model, given by name or by the SHA-256 of its weights."""
+    """Finds the engines that ran a model, given by name or by the SHA-256 of its weights."""
     registered = {engine.id: engine.registered.event for engine in engines.values()}
     weights = {e.weights for e in registered.values() if model in (e.model, e.weights)}
     if not weights:

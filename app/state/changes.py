@@ -1,4 +1,4 @@
-"""How two sets of fields differ, and how a value reads."""
+"""Compares and displays fields, and reports what has changed since a decision."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -66,7 +66,7 @@ def view_decision(
 
 
 def leaf_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[tuple[str, Field]]:
-    """Each single value with its path. An empty list counts as one."""
+    """Yields each scalar field with its dotted path. An empty list counts as a scalar."""
     for name, field in fields.items():
         if not isinstance(field.value, list) or not field.value:
             yield prefix + name, field
@@ -80,20 +80,13 @@ def leaf_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[tuple
 
 
 def display_field(field: Field | None) -> str:
-    """A field in a few words."""
+    """Formats a field's value, or else its status, as short text."""
     if field is None:
         return "nothing"
     match field.value:
         case list(items):
-            return (
-                "; ".join(
-                    display_field(item)
-                    if isinstance(item, Field)
-                    else ", ".join(map(display_field, item.values()))
-                    for item in items
-                )
-                or "an empty list"
-            )
+            rows = ([item] if isinstance(item, Field) else item.values() for item in items)
+            return "; ".join(", ".join(map(display_field, row)) for row in rows) or "an empty list"
         case bool(value):
             return "yes" if value else "no"
         case str(value):

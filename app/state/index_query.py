@@ -1,7 +1,7 @@
-"""From the tables, the next few documents that a search has to look at.
+"""Queries the projection tables for the next batch of candidate documents.
 
-Each query walks one index in order of arrival and stops when it has enough. Its other conditions
-are subqueries that no planner can turn into a join, so the size of the ledger does not matter.
+Each query scans one index in order of arrival and stops at its limit. The other conditions are
+subqueries that the planner cannot turn into joins, so the ledger's size does not affect the cost.
 """
 
 from collections.abc import Sequence
@@ -13,10 +13,10 @@ from sqlalchemy import Column, ColumnElement, Connection, Select, func, literal,
 from ledger.database.connections import is_sqlite
 from projections.tables import conclusions, documents, extractions, lookups
 
-# Where several indexes could be walked, so many entries of each are counted to find the shortest.
-_PROBE = 1000
+# To choose the most selective index, up to this many entries of each are counted.
+_SAMPLE_SIZE = 1000
 # Expecting few matches, PostgreSQL would fetch them all and sort them, and compile that plan too.
-_ONLY_WALK = text("SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)")
+_FORCE_SCAN = text("SELECT set_config('enable_sort', 'off', true), set_config('jit', 'off', true)")
 
 # A document's position of arrival, and its id.
 Arrival = tuple[int, str]
@@ -24,7 +24,7 @@ Arrival = tuple[int, str]
 
 @dataclass(frozen=True)
 class Conditions:
-    """What the tables must show of a document as it stands now."""
+    """Conditions on a document's current rows in the projection tables."""
 
     states: Sequence[str]
     keys: Sequence[str]
@@ -32,7 +32,7 @@ class Conditions:
     extractor: str | None = None
 
     def indexed(self) -> list[tuple[Column[str], str]]:
-        """The conditions that have an index in order of arrival."""
+        """Returns the conditions that have an index in order of arrival."""
         found = [(lookups.c.key, key) for key in self.keys]
         if self.status is not None:
             found.append((conclusions.c.status, self.status))
@@ -45,86 +45,87 @@ class Conditions:
 
 @dataclass(frozen=True)
 class Window:
-    """The first or the last `limit` documents that arrived at these positions."""
+    """A range of arrival positions, from which to take the first or last `limit` documents."""
 
     positions: range
     limit: int
     newest_first: bool
 
-    def holds(self, position: ColumnElement[int]) -> ColumnElement[bool]:
+    def contains(self, position: ColumnElement[int]) -> ColumnElement[bool]:
         return position.between(self.positions.start, self.positions.stop - 1)
 
-    def up_to(self, found: Sequence[Arrival]) -> "Window":
-        """The part that was gone through to find these. Fewer than the limit took all of it."""
+    def scanned_part(self, found: Sequence[Arrival]) -> "Window":
+        """Returns the part that was scanned to find these: all of it, if fewer than the limit."""
         if len(found) < self.limit:
             return self
         start, stop, last = self.positions.start, self.positions.stop, found[-1][0]
         part = range(last, stop) if self.newest_first else range(start, last + 1)
         return replace(self, positions=part)
 
-    def beyond(self, part: "Window") -> "Window":
+    def without(self, part: "Window") -> "Window":
         whole, done = self.positions, part.positions
         rest = range(whole.start, done.start) if self.newest_first else range(done.stop, whole.stop)
         return replace(self, positions=rest)
 
 
-def narrow(
-    connection: Connection, now: Conditions, ever: Conditions, window: Window, later: range
+def next_candidates(
+    connection: Connection, current: Conditions, fixed: Conditions, window: Window, later: range
 ) -> tuple[list[str], Window]:
-    """The ids that may have matched before the `later` events, and the window that is left.
+    """Returns the ids that may have matched before the `later` events, and the remaining window.
 
-    What the tables say of a document held then too, unless it has changed since. If it has, only
-    the conditions that hold for `ever` can rule it out.
+    The tables show the present. A document that no `later` event changed must meet the `current`
+    conditions. One that has changed can be ruled out only by the `fixed` ones.
     """
     if not is_sqlite(connection):
-        connection.execute(_ONLY_WALK)
-    unchanged = _first(connection, _walk(connection, now, window), window)
-    covered = window.up_to(unchanged)
-    changed = _first(connection, _changed(connection, ever, covered, later), covered)
-    covered = covered.up_to(changed)
+        connection.execute(_FORCE_SCAN)
+    unchanged = _fetch(connection, _index_scan(connection, current, window), window)
+    covered = window.scanned_part(unchanged)
+    changed = _fetch(connection, _changed_since(connection, fixed, covered, later), covered)
+    covered = covered.scanned_part(changed)
     found = sorted({*unchanged, *changed}, reverse=window.newest_first)
-    return [id_ for position, id_ in found if position in covered.positions], window.beyond(covered)
+    ids = [id_ for position, id_ in found if position in covered.positions]
+    return ids, window.without(covered)
 
 
-def _changed(
-    connection: Connection, ever: Conditions, window: Window, later: range
+def _changed_since(
+    connection: Connection, fixed: Conditions, window: Window, later: range
 ) -> Select[int, str]:
     row = documents.c
-    if ever.keys or len(later) > len(window.positions):
-        query = _walk(connection, ever, window)
-        return query.where(_of(query, row.changed).scalar_subquery() >= later.start)
-    # Few events have come since, so start from them. The sum hides the index of arrivals.
+    if fixed.keys or len(later) > len(window.positions):
+        query = _index_scan(connection, fixed, window)
+        return query.where(_document_column(query, row.changed).scalar_subquery() >= later.start)
+    # There are few later events, so start from them. `+ 0` keeps the planner off the arrival index.
     arrival = row.position + 0
     query = select(arrival, row.document_id).where(row.changed >= later.start)
-    return query.where(window.holds(arrival), row.state.concat("").in_(ever.states))
+    return query.where(window.contains(arrival), row.state.concat("").in_(fixed.states))
 
 
-def _walk(connection: Connection, conditions: Conditions, window: Window) -> Select[int, str]:
+def _index_scan(connection: Connection, conditions: Conditions, window: Window) -> Select[int, str]:
     def entries(row: Any) -> Select[int, str]:
-        return select(row.position, row.document_id).where(window.holds(row.position))
+        return select(row.position, row.document_id).where(window.contains(row.position))
 
-    def length(walk: Select[int, str]) -> int:
-        probe = walk.order_by(walk.selected_columns[0]).limit(_PROBE).subquery()
-        return connection.execute(select(func.count()).select_from(probe)).scalar_one()
+    def length(scan: Select[int, str]) -> int:
+        sample = scan.order_by(scan.selected_columns[0]).limit(_SAMPLE_SIZE).subquery()
+        return connection.execute(select(func.count()).select_from(sample)).scalar_one()
 
     needed = conditions.indexed()
-    walks = [entries(column.table.c).where(column == value) for column, value in needed]
-    query = min(walks, key=length) if len(walks) > 1 else (*walks, entries(documents.c))[0]
+    scans = [entries(column.table.c).where(column == value) for column, value in needed]
+    query = min(scans, key=length) if len(scans) > 1 else (*scans, entries(documents.c))[0]
     if conditions.extractor is not None and "@" in conditions.extractor:
         needed.append((extractions.c.extractor_version, conditions.extractor))
     return query.where(
-        _of(query, documents.c.state).scalar_subquery().in_(conditions.states),
-        *(literal(value).in_(_of(query, column)) for column, value in needed),
+        _document_column(query, documents.c.state).scalar_subquery().in_(conditions.states),
+        *(literal(value).in_(_document_column(query, column)) for column, value in needed),
     )
 
 
-def _of(walk: Select[int, str], column: Column[Any]) -> Select[Any]:
-    """That column of the rows of the document at which the walk stands."""
+def _document_column(scan: Select[int, str], column: Column[Any]) -> Select[Any]:
+    """Returns a correlated subquery for that column of the scanned document's rows."""
     rows = column.table.alias().c
-    return select(rows[column.name]).where(rows.document_id == walk.selected_columns[1])
+    return select(rows[column.name]).where(rows.document_id == scan.selected_columns[1])
 
 
-def _first(connection: Connection, query: Select[int, str], window: Window) -> list[Arrival]:
+def _fetch(connection: Connection, query: Select[int, str], window: Window) -> list[Arrival]:
     arrival = query.selected_columns[0]
     query = query.order_by(arrival.desc() if window.newest_first else arrival).limit(window.limit)
     return [(position, id_) for position, id_ in connection.execute(query)]

@@ -1,14 +1,14 @@
-"""Everything on record about one document, at one position."""
+"""Loads a document's state, with the catalogs that it refers to, at one ledger position."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from app.extraction.choose.context import Context
-from inference.engine import Parameters
+from app.extraction.spec.extractor import Extractor
+from app.reading.result import Reading
+from app.state.catalog import definition_of
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.format.events import ENGINES, EXTRACTORS, PRINCIPALS
-from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.catalog import (
@@ -26,17 +26,9 @@ from projections.extraction import Extraction
 CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS)
 
 
-class CallInputs(Value):
-    """What a call was given besides its prompt."""
-
-    grammar: str | None
-    parameters: Parameters
-    context: Context
-
-
 @dataclass(frozen=True)
 class DocumentRecord:
-    """Comes from a ledger or from a bundle; what reads it cannot tell which."""
+    """A document with its catalogs and contents, loaded from either a ledger or a bundle."""
 
     position: int
     document: Document
@@ -64,13 +56,19 @@ class DocumentRecord:
 
     @property
     def precedents(self) -> set[str]:
-        """The other documents that have turns in this one's prompts."""
+        """The ids of the other documents that this one's prompts use as examples."""
         calls = (call for each in self.document.extractions.values() for call in each.calls)
         owners = {ref.owner for call in calls for ref in call.event.prompt}
         return owners - {self.document.id, *self.extractors}
 
     def extractor_of(self, extraction: Extraction) -> ExtractorVersion:
         return self.extractors[extraction.extractor_version]
+
+    def definition_of(self, extraction: Extraction) -> Extractor:
+        return definition_of(self.extractor_of(extraction), self.contents)
+
+    def load_reading(self) -> Reading:
+        return self.contents.require(self.document.reading, Reading)
 
 
 def load_record(ledger: Ledger, document_id: str, position: int | None = None) -> DocumentRecord:
@@ -105,7 +103,7 @@ def document_id_of(ledger: Ledger, extraction_id: str) -> str:
 
 
 def pick_conclusion(document: Document, extractor: str | None) -> Conclusion:
-    """The named extractor's conclusion, or the only one."""
+    """Returns the named extractor's conclusion, or without a name, the only one."""
     name = extractor and extractor.partition("@")[0]
     matching = [c for c in document.conclusions if name in (None, c.extractor)]
     if len(matching) == 1:

@@ -1,4 +1,4 @@
-"""Finds documents, now or as of any earlier moment."""
+"""Searches documents, now or as of an earlier ledger position."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from sqlalchemy import Select
 
 from app.state.as_of import parse_time
-from app.state.index_query import Conditions, Window, narrow
+from app.state.index_query import Conditions, Window, next_candidates
 from app.state.views import DocumentView, view_documents
 from ledger.database.connections import read_transaction
 from ledger.database.id_lists import is_id
@@ -21,7 +21,7 @@ from projections.document import Document, State, fold_document
 from projections.rows import lookup_keys, lookup_parts
 from projections.runner import catch_up
 
-# A page looks one document ahead, so this is enough for one of 100.
+# One page of 100, and one more document to tell whether there is a next page.
 BATCH = 101
 StateFilter = Literal["active", "withdrawn", "erased", "any"]
 
@@ -37,7 +37,7 @@ class Filter:
     values: Mapping[str, str] = field(default_factory=dict)
     state: StateFilter = "active"
     with_withdrawn: bool = True
-    """False hides what is withdrawn now, even from a search of the time before."""
+    """False hides documents that are withdrawn now, even when searching an earlier position."""
 
     @property
     def value_keys(self) -> set[str]:
@@ -69,17 +69,17 @@ def parse_pairs(pairs: list[str], example: str) -> dict[str, str]:
 def search(
     ledger: Ledger, wanted: Filter, position: int, after: int = -1, *, expected: int = BATCH
 ) -> Iterator[Document]:
-    """The matching documents as they stood at `position`, in order of arrival.
+    """Yields the matching documents as they stood at `position`, in order of arrival.
 
-    The tables only narrow the search; each document's own events decide. At first, no more are read
-    than the caller is `expected` to take.
+    The tables only supply candidates, and each document's own events decide. The first batch is
+    limited to the number of results that the caller has `expected` to take.
     """
     span = arrivals(ledger, wanted, range(after + 1, position + 1))
     return matching(ledger, wanted, position, span, expected=expected)
 
 
 def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
-    """Those of the positions that lie between the filter's times."""
+    """Narrows a range of positions to those between the filter's `since` and `until`."""
     start, stop = span.start, span.stop
     if wanted.since is not None:
         since = parse_time(wanted.since, end_of_day=False)
@@ -102,14 +102,14 @@ def matching(
     window = Window(span, min(expected, BATCH), newest_first)
     while window.positions:
         with read_transaction(ledger.database) as connection:
-            ids, window = narrow(connection, *_conditions(wanted), window, later)
+            ids, window = next_candidates(connection, *_conditions(wanted), window, later)
         envelopes = ledger.about_many(ids, through=position)
         yield from _matches(ledger, filter(None, map(fold_document, envelopes.values())), wanted)
         window = replace(window, limit=BATCH)
 
 
 def documents_among(ledger: Ledger, ids: Select[str], after: str = "") -> Iterator[Document]:
-    """The documents whose ids a query of the tables selects, in order of id."""
+    """Yields the documents whose ids a query selects, in order of id."""
     column = ids.selected_columns[0]
     while True:
         with read_transaction(ledger.database) as connection:
@@ -125,7 +125,7 @@ def documents_among(ledger: Ledger, ids: Select[str], after: str = "") -> Iterat
 def view_matches(
     ledger: Ledger, documents: Iterable[Document], wanted: Filter
 ) -> Iterator[DocumentView]:
-    """Each document with only the conclusions that were asked for."""
+    """Yields a view of each document, with only the conclusions that match the filter."""
     documents = iter(documents)
     while batch := list(islice(documents, BATCH)):
         views = view_documents(ledger, batch, Contents(ledger.parts))
@@ -136,13 +136,13 @@ def view_matches(
 
 
 def _conditions(wanted: Filter) -> tuple[Conditions, Conditions]:
-    """For a document that has not changed since the position of the search, and one that has."""
+    """Returns the `current` and the `fixed` conditions for `next_candidates`."""
     visible = [each for each in get_args(State) if wanted.with_withdrawn or each != "withdrawn"]
     now = Conditions(
         [each for each in visible if wanted.state in ("any", each)],
         [*wanted.reference_keys, *wanted.value_keys],
         wanted.status,
-        # What is no id names no extractor, and a database may refuse even to compare with it.
+        # An invalid id matches nothing, and the database may reject it (a NUL, a lone surrogate).
         wanted.extractor and (wanted.extractor if is_id(wanted.extractor) else ""),
     )
     return now, Conditions(visible, [*wanted.reference_keys])

@@ -1,4 +1,4 @@
-"""Documents and conclusions as callers see them."""
+"""Read models of documents and conclusions."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ ERASED = Findings(fields={}, reasons=(Reason(code="erased", detail="The document
 _key = id_lists.each("keys")
 _OLDEST = select(lookups.c.document_id).order_by(lookups.c.position)
 _first = _OLDEST.where(lookups.c.key == _key).limit(1)
-_FIRST_WITH = Statement(select(_key, _first.scalar_subquery()))
+_FIRST_WITH_KEY = Statement(select(_key, _first.scalar_subquery()))
 
 
 class ConclusionView(Value):
@@ -68,13 +68,13 @@ def view_conclusion(conclusion: Conclusion, contents: Contents) -> ConclusionVie
     now = conclusion.current
     approved = False
     if conclusion.approval and now.status == "accepted":
-        seen = fields_of(conclusion.approval.event.findings, contents)
-        approved = not diff_fields(seen, fields_of(now.findings, contents))
+        approved_fields = fields_of(conclusion.approval.event.findings, contents)
+        approved = not diff_fields(approved_fields, fields_of(now.findings, contents))
     return _view(now.extraction, now.status, now.findings, contents, now.position, approved)
 
 
 def view_outcome(document: Document, extraction_id: str, contents: Contents) -> ConclusionView:
-    """The conclusion if it rests on this extraction; otherwise what the extraction alone found."""
+    """Returns the conclusion if it comes from this extraction, or else the extraction's result."""
     extraction = document.extractions[extraction_id]
     conclusion = document.by_extractor[extraction.request.extractor]
     if conclusion.history and conclusion.current.extraction is extraction:
@@ -165,16 +165,16 @@ def first_copy(ledger: Ledger, document: Document, contents: Contents) -> str | 
 def _first_copies(
     ledger: Ledger, documents: Sequence[Document], contents: Contents
 ) -> dict[str, str]:
-    """For each that is a duplicate, the first document with its bytes."""
+    """Maps each duplicate's id to the id of the first document with the same bytes."""
     labels = {each.id: contents.get(each.received.event.label, DocumentLabel) for each in documents}
     keys = {id_: content_key(label.sha256) for id_, label in labels.items() if label}
     catch_up(ledger)
-    first = dict(_FIRST_WITH.fetch(ledger.database, keys=id_lists.pack_ids(keys.values())))
+    first = dict(_FIRST_WITH_KEY.fetch(ledger.database, keys=id_lists.pack_ids(keys.values())))
     return {id_: first[key] for id_, key in keys.items() if first[key] not in (None, id_)}
 
 
-def copies(ledger: Ledger, document: Document, contents: Contents) -> list[str]:
-    """The documents with this one's bytes, itself included, oldest first."""
+def find_copies(ledger: Ledger, document: Document, contents: Contents) -> list[str]:
+    """Lists the documents with the same bytes as this one, itself included, oldest first."""
     label = contents.get(document.received.event.label, DocumentLabel)
     if label is None:
         return []

@@ -1,4 +1,4 @@
-"""How far each webhook destination has been told, and which server is telling it."""
+"""Each webhook destination's delivery position, and the lease of the server that delivers to it."""
 
 import time
 
@@ -19,7 +19,7 @@ _ENROL = text(
 
 
 def enrol(ledger: Ledger, name: str) -> None:
-    """A new destination hears what happens from now on. A known one goes on where it was."""
+    """Creates a new destination's cursor at the latest event. An existing cursor is kept."""
     if name not in positions(ledger):
         row = {"name": name, "position": ledger.size() - 1, "holder": NOBODY}
         with write_transaction(ledger.database) as connection:
@@ -33,39 +33,39 @@ def positions(ledger: Ledger) -> dict[str, int]:
 
 
 def take(ledger: Ledger, name: str, holder: str) -> int | None:
-    """The cursor's position. None if it is at the end, or another server holds it."""
+    """Leases a cursor and returns its position, or None if it is up to date or leased elsewhere."""
     is_free = or_(cursors.c.holder == holder, cursors.c.held_until_ms <= _now_ms())
     wanted = (cursors.c.name == name) & is_free & (cursors.c.position < ledger.size() - 1)
-    # Looked at first, so that an idle server writes nothing.
+    # Read first, so that an idle server writes nothing.
     with read_transaction(ledger.database) as connection:
         if connection.scalar(select(cursors.c.name).where(wanted)) is None:
             return None
-    taking = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
+    claim = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
     with write_transaction(ledger.database) as connection:
-        position: int | None = connection.scalar(taking.returning(cursors.c.position))
+        position: int | None = connection.scalar(claim.returning(cursors.c.position))
     return position
 
 
 def advance(ledger: Ledger, name: str, holder: str, position: int) -> bool:
-    """Renews the lease too. False if another server has taken over."""
-    return _change(ledger, _held(name, holder), position=position, held_until_ms=_expiry_ms())
+    """Moves the cursor and renews its lease. Returns False if another server has taken over."""
+    return _update(ledger, _held_by(name, holder), position=position, held_until_ms=_expiry_ms())
 
 
 def renew(ledger: Ledger, name: str, holder: str) -> bool:
-    return _change(ledger, _held(name, holder), held_until_ms=_expiry_ms())
+    return _update(ledger, _held_by(name, holder), held_until_ms=_expiry_ms())
 
 
 def release(ledger: Ledger, name: str, holder: str) -> None:
-    _change(ledger, _held(name, holder), holder=NOBODY, held_until_ms=0)
+    _update(ledger, _held_by(name, holder), holder=NOBODY, held_until_ms=0)
 
 
-def _held(name: str, holder: str) -> ColumnElement[bool]:
+def _held_by(name: str, holder: str) -> ColumnElement[bool]:
     return (cursors.c.name == name) & (cursors.c.holder == holder)
 
 
-def _change(ledger: Ledger, which: ColumnElement[bool], **values: str | int) -> bool:
+def _update(ledger: Ledger, condition: ColumnElement[bool], **values: str | int) -> bool:
     with write_transaction(ledger.database) as connection:
-        return bool(connection.execute(update(cursors).where(which).values(values)).rowcount)
+        return bool(connection.execute(update(cursors).where(condition).values(values)).rowcount)
 
 
 def _expiry_ms() -> int:

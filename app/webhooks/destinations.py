@@ -1,6 +1,6 @@
-"""Where webhooks go and what signs them, from the operator's settings and nowhere else.
+"""Reads webhook URLs and signing secrets, which come only from the operator's settings.
 
-No message here repeats a value: a URL may hold a token.
+Error messages never quote a value, because a URL may hold a token.
 """
 
 import base64
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 from app.settings import Settings
 from onrecord.errors import Code, RefusalError
 
-NAMED = re.compile(r"(?:([\w-]{1,40})=)?(.*)", re.ASCII)
+NAME_AND_URL = re.compile(r"(?:([\w-]{1,40})=)?(.*)", re.ASCII)
 SECRET_PREFIX = "whsec_"
 # The least that Standard Webhooks allows.
 MIN_SECRET_BYTES = 24
@@ -23,12 +23,12 @@ SECRET_ADVICE = "Make one with: echo whsec_$(openssl rand -base64 32)"
 @dataclass(frozen=True)
 class Destination:
     name: str
-    """What logs, metrics and its cursor know it by."""
+    """Identifies it in logs, in metrics and in the cursors table."""
     url: str = field(repr=False)
     secrets: tuple[bytes, ...] = field(repr=False)
 
     def headers(self, message_id: str, timestamp: int, body: bytes) -> dict[str, str]:
-        """One signature for each secret, so that a secret can be changed without a gap."""
+        """Returns headers with one signature for each secret, so that secrets can be rotated."""
         signed = f"{message_id}.{timestamp}.".encode() + body
         digests = (hmac.digest(secret, signed, "sha256") for secret in self.secrets)
         return {
@@ -41,12 +41,12 @@ class Destination:
 
 def read_destinations(settings: Settings) -> list[Destination]:
     given = settings.webhook_secret.get_secret_value() if settings.webhook_secret else ""
-    secrets = tuple(map(_secret, _items(given)))
+    secrets = tuple(map(_parse_secret, _split_list(given)))
     found: dict[str, Destination] = {}
-    for number, item in enumerate(_items(settings.webhook_urls), 1):
-        name, url = NAMED.findall(item)[0]
+    for number, item in enumerate(_split_list(settings.webhook_urls), 1):
+        name, url = NAME_AND_URL.findall(item)[0]
         name = name or hashlib.sha256(url.encode(errors="replace")).hexdigest()[:12]
-        if not _is_address(url):
+        if not _is_http_url(url):
             raise _invalid(
                 f"Item {number} of ONRECORD_WEBHOOK_URLS is not of the form "
                 "https://HOST/PATH or NAME=https://HOST/PATH."
@@ -59,11 +59,11 @@ def read_destinations(settings: Settings) -> list[Destination]:
     return list(found.values())
 
 
-def _items(text: str) -> list[str]:
+def _split_list(text: str) -> list[str]:
     return text.replace(",", " ").split()
 
 
-def _is_address(url: str) -> bool:
+def _is_http_url(url: str) -> bool:
     try:
         parts = urlsplit(url)
         has_host = bool(parts.hostname) and parts.port != 0
@@ -72,7 +72,7 @@ def _is_address(url: str) -> bool:
     return has_host and parts.scheme in ("http", "https") and url.isprintable()
 
 
-def _secret(text: str) -> bytes:
+def _parse_secret(text: str) -> bytes:
     try:
         secret = base64.b64decode(text.removeprefix(SECRET_PREFIX), validate=True)
     except ValueError:

@@ -1,6 +1,6 @@
-"""What a webhook says: the events that a caller would want to hear of, under stable names.
+"""Maps ledger events to webhook payloads with stable type names.
 
-A notice is made from envelopes alone, so it cannot hold anything from a document.
+Payloads are built from envelopes alone, so they cannot hold a document's content.
 """
 
 from collections.abc import Sequence
@@ -33,52 +33,53 @@ class Payload:
 
     @property
     def id(self) -> str:
-        """The same on every attempt. A position would come again after a restore."""
+        """The same on every attempt. It is a hash, because positions can repeat after a restore."""
         return f"msg_{leaf_hash(self.envelope.raw).hex()[:32]}"
 
     @property
-    def payload(self) -> dict[str, object]:
+    def body(self) -> dict[str, object]:
         about = {"document_id": self.envelope.subject, "position": self.envelope.position}
         return {"type": self.type, "timestamp": self.envelope.time, "data": about | self.details}
 
 
 def payloads(ledger: Ledger, envelopes: Sequence[Envelope]) -> list[Payload]:
-    """At most one for each event, in their order."""
+    """Returns at most one payload for each event, in ledger order."""
     kinds: tuple[type[e.Event], ...] = (*STATE_CHANGES, *MAY_CONCLUDE, e.ExtractionFailed)
-    telling = [each for each in envelopes if isinstance(each.event, kinds)]
-    if not telling:
+    relevant = [each for each in envelopes if isinstance(each.event, kinds)]
+    if not relevant:
         return []
-    histories = ledger.about_many({each.subject for each in telling}, through=telling[-1].position)
+    histories = ledger.about_many({x.subject for x in relevant}, through=relevant[-1].position)
     documents = {id_: fold_document(history) for id_, history in histories.items()}
     return [
-        notice
-        for each in telling
-        if (document := documents[each.subject]) and (notice := _notice(document, each))
+        payload
+        for each in relevant
+        if (document := documents[each.subject]) and (payload := _payload_for(document, each))
     ]
 
 
-def _notice(document: Document, envelope: Envelope) -> Payload | None:
+def _payload_for(document: Document, envelope: Envelope) -> Payload | None:
     event = envelope.event
     if name := STATE_CHANGES.get(type(event)):
         return Payload(envelope, name, {})
     if isinstance(event, e.ExtractionFailed):
-        named = _named(document, event.extraction_id)
-        return Payload(envelope, "extraction.failed", named | {"code": event.code})
+        ids = _extraction_ids(document, event.extraction_id)
+        return Payload(envelope, "extraction.failed", ids | {"code": event.code})
     for conclusion in document.conclusions:
         concluded = (revision for revision in conclusion.history if revision.findings)
         for count, revision in enumerate(concluded):
             if revision.position == envelope.position:
-                how = {"status": revision.status, "cause": revision.cause}
+                change = {"status": revision.status, "cause": revision.cause}
                 name = "conclusion.changed" if count else "conclusion.ready"
-                return Payload(envelope, name, _named(document, revision.extraction.id) | how)
+                ids = _extraction_ids(document, revision.extraction.id)
+                return Payload(envelope, name, ids | change)
     if (
         isinstance(event, e.ExtractionConcluded)
         and document.extractions[event.extraction_id].request.candidate
     ):
-        return Payload(envelope, "candidate.ready", _named(document, event.extraction_id))
+        return Payload(envelope, "candidate.ready", _extraction_ids(document, event.extraction_id))
     return None
 
 
-def _named(document: Document, extraction_id: str) -> dict[str, str]:
+def _extraction_ids(document: Document, extraction_id: str) -> dict[str, str]:
     extractor = document.extractions[extraction_id].request.extractor
     return {"extractor": extractor, "extraction_id": extraction_id}

@@ -1,4 +1,4 @@
-"""Delivers notices as Standard Webhooks: to each destination in order, and at least once."""
+"""Sends Standard Webhooks to each destination, in order and at least once."""
 
 import asyncio
 import contextlib
@@ -23,13 +23,12 @@ log = structlog.get_logger()
 
 POLL_SECONDS = 0.25
 BATCH_EVENTS = 1000
-# From connecting to the last header, so that an answer that trickles in cannot outlast the lease.
+# From connecting to the last header, so that a slow response cannot outlast the lease.
 ATTEMPT_SECONDS = 15
-# The pause after a failure doubles from the first to the last. No notice is ever given up.
+# Exponential backoff between these bounds. A payload is retried for ever.
 FIRST_PAUSE_SECONDS = 1.0
 LAST_PAUSE_SECONDS = 300.0
-# An answer's body is read only so that its connection can be used again.
-MAX_ANSWER_BYTES = 2**16
+MAX_RESPONSE_BYTES = 2**16
 DRAIN_SECONDS = 1
 
 
@@ -37,16 +36,16 @@ DRAIN_SECONDS = 1
 async def deliver_webhooks(
     ledger: Ledger, destinations: Sequence[Destination]
 ) -> AsyncIterator[None]:
-    """Each destination has a task and connections of its own, so none waits for another."""
+    """Delivers while the block runs. Each destination has its own task and connections."""
     async with contextlib.AsyncExitStack() as stack:
         for destination in destinations:
             await asyncio.to_thread(cursors.enrol, ledger, destination.name)
             client = httpx2.AsyncClient(
                 follow_redirects=False, timeout=None, headers={"User-Agent": "onrecord"}
             )
-            courier = WebhookSender(ledger, destination, await stack.enter_async_context(client))
-            stack.push_async_callback(courier.leave)
-            await stack.enter_async_context(run_periodically(courier.deliver, POLL_SECONDS))
+            sender = WebhookSender(ledger, destination, await stack.enter_async_context(client))
+            stack.push_async_callback(sender.release_lease)
+            await stack.enter_async_context(run_periodically(sender.deliver, POLL_SECONDS))
         yield
 
 
@@ -60,18 +59,19 @@ class WebhookSender:
         self._lease = ledger, destination.name, new_id("srv")
 
     async def deliver(self) -> None:
-        """Until the destination has heard everything, or another server is telling it."""
+        """Sends until the destination is up to date, or another server has taken over."""
         while batch := await asyncio.to_thread(self._next_batch):
-            envelopes, waiting = batch
-            for notice in waiting:
-                # The cursor moves after the answer, so a crash in between repeats the notice.
-                if not (await self._insist(notice) and await self._move(notice.envelope.position)):
+            envelopes, pending = batch
+            for payload in pending:
+                # The cursor moves after the response, so a crash in between repeats the payload.
+                is_sent = await self._send_with_retries(payload)
+                if not (is_sent and await self._advance(payload.envelope.position)):
                     return
-            await self._move(envelopes[-1].position)
+            await self._advance(envelopes[-1].position)
             if len(envelopes) < BATCH_EVENTS:
                 return
 
-    async def leave(self) -> None:
+    async def release_lease(self) -> None:
         with contextlib.suppress(LedgerError):  # The lease then lapses by itself.
             await asyncio.to_thread(cursors.release, *self._lease)
 
@@ -81,46 +81,46 @@ class WebhookSender:
             return None
         return envelopes, payloads(self._ledger, envelopes)
 
-    async def _move(self, position: int) -> bool:
+    async def _advance(self, position: int) -> bool:
         return await asyncio.to_thread(cursors.advance, *self._lease, position)
 
-    async def _insist(self, notice: Payload) -> bool:
-        """True once the notice is taken. False if another server took over meanwhile."""
+    async def _send_with_retries(self, payload: Payload) -> bool:
+        """Returns True once the payload is accepted, or False if another server took over."""
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:
-                answer = await self._post(notice)
+                response = await self._post(payload)
             except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
-                # Its message may quote the URL.
-                cause, asked = type(error).__name__, 0.0
+                # Log only its type, because its message may quote the URL.
+                cause, retry_after = type(error).__name__, 0.0
             else:
-                if answer.is_success:
+                if response.is_success:
                     return True
-                cause, asked = f"status {answer.status_code}", _retry_after(answer)
-            seconds = max(pause * random.uniform(0.75, 1), min(asked, LAST_PAUSE_SECONDS))
+                cause, retry_after = f"status {response.status_code}", _retry_after(response)
+            seconds = max(pause * random.uniform(0.75, 1), min(retry_after, LAST_PAUSE_SECONDS))
             log.warning(
                 "webhook will be sent again",
                 destination=self._destination.name,
-                webhook_id=notice.id,
+                webhook_id=payload.id,
                 cause=cause,
                 seconds=round(seconds, 1),
             )
-            if not await self._hold(seconds):
+            if not await self._sleep_holding_lease(seconds):
                 return False
             pause = min(2 * pause, LAST_PAUSE_SECONDS)
 
-    async def _post(self, notice: Payload) -> httpx2.Response:
-        body = json.dumps(notice.payload, separators=(",", ":")).encode()
-        headers = self._destination.headers(notice.id, int(time.time()), body)
+    async def _post(self, payload: Payload) -> httpx2.Response:
+        body = json.dumps(payload.body, separators=(",", ":")).encode()
+        headers = self._destination.headers(payload.id, int(time.time()), body)
         client, url = self._client, self._destination.url
         request = client.build_request("POST", url, content=body, headers=headers)
         async with asyncio.timeout(ATTEMPT_SECONDS):
-            answer = await client.send(request, stream=True)
-        await _drain(answer)
-        return answer
+            response = await client.send(request, stream=True)
+        await _drain(response)
+        return response
 
-    async def _hold(self, seconds: float) -> bool:
-        """Keeps the lease through a pause, or the other servers would each try in turn."""
+    async def _sleep_holding_lease(self, seconds: float) -> bool:
+        """Renews the lease while backing off, or the other servers would each retry in turn."""
         until = time.monotonic() + seconds
         while await asyncio.to_thread(cursors.renew, *self._lease):
             if (left := until - time.monotonic()) <= 0:
@@ -129,15 +129,15 @@ class WebhookSender:
         return False
 
 
-async def _drain(answer: httpx2.Response) -> None:
-    """The status has said it all, so a body that breaks off or stalls changes nothing."""
+async def _drain(response: httpx2.Response) -> None:
+    """Reads the body so that the connection can be reused. Only the status counts."""
     with contextlib.suppress(httpx2.HTTPError, TimeoutError):
-        async with contextlib.aclosing(answer), asyncio.timeout(DRAIN_SECONDS):
-            async for _ in answer.aiter_raw():
-                if answer.num_bytes_downloaded > MAX_ANSWER_BYTES:
+        async with contextlib.aclosing(response), asyncio.timeout(DRAIN_SECONDS):
+            async for _ in response.aiter_raw():
+                if response.num_bytes_downloaded > MAX_RESPONSE_BYTES:
                     break
 
 
-def _retry_after(answer: httpx2.Response) -> float:
-    asked = answer.headers.get("retry-after", "")
-    return float(asked) if asked.isdecimal() else 0.0
+def _retry_after(response: httpx2.Response) -> float:
+    retry_after = response.headers.get("retry-after", "")
+    return float(retry_after) if retry_after.isdecimal() else 0.0

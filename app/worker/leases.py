@@ -1,4 +1,4 @@
-"""One worker's dealings with the queue."""
+"""Claims jobs for one worker and renews their leases."""
 
 import asyncio
 import time
@@ -27,7 +27,7 @@ log = structlog.get_logger()
 
 
 def is_outage(error: BaseException) -> bool:
-    """Such a fault says nothing about the document, and so costs it no attempt."""
+    """Returns whether the error is the database's, and so should cost the job no attempt."""
     if isinstance(error, LedgerError):
         return error.code in (Code.DATABASE_UNAVAILABLE, Code.DATABASE_BUSY, Code.DISK_FULL)
     return isinstance(error, OperationalError)
@@ -37,76 +37,66 @@ class LeaseManager:
     def __init__(self, ledger: Ledger, max_attempts: int) -> None:
         self.id = new_id("wkr")
         self._ledger = ledger
+        self._queue = queue_of(ledger)
         self._max_attempts = max_attempts
-        # A thread of its own, so that a renewal never waits behind a batch of extractions, and
-        # only one, so that nothing can still be claimed after everything has been handed back.
-        self._thread = ThreadPoolExecutor(1, "claims")
+        # A dedicated thread, so that a renewal never waits behind a batch of extractions. Only
+        # one, so that no claim can finish after `close` has released everything.
+        self._thread = ThreadPoolExecutor(1, "leases")
         self._renewed_at: float | None = None
-        self._patient_until = 0.0
+        self._grace_until = 0.0
 
-    async def take(self, model: str, room: int, *, is_idle: bool) -> tuple[list[Job], bool]:
-        """The jobs, and whether it is a suspect. While one waits, a busy worker gets nothing."""
+    async def claim(self, model: str, limit: int, *, is_idle: bool) -> tuple[list[Job], bool]:
+        """Returns the claimed jobs, and whether they are suspects. Only an idle worker gets a
+        suspect, and while one is waiting, a busy worker gets nothing."""
 
-        def take() -> tuple[list[Job], bool]:
-            queue = queue_of(self._ledger)
-            with write_transaction(self._ledger.database) as connection:
-                suspects = queue.has_suspect(connection, model)
-                limit = int(is_idle) if suspects else room
-                return queue.take(connection, self.id, model, limit, suspects=suspects), suspects
+        def claim(connection: Connection) -> tuple[list[Job], bool]:
+            suspects = self._queue.has_suspect(connection, model)
+            count = int(is_idle) if suspects else limit
+            return self._queue.take(connection, self.id, model, count, suspects=suspects), suspects
 
-        return await self._in_turn(take)
+        return await self._transact(claim)
 
-    async def renew_claims(self) -> None:
-        def renew() -> None:
-            with write_transaction(self._ledger.database) as connection:
-                queue_of(self._ledger).renew(connection, self.id)
-
-        await self._in_turn(renew)
-        if self._is_out_of_touch():
-            self._patient_until = time.monotonic() + protocol.LEASE_SECONDS / 2
+    async def renew_leases(self) -> None:
+        await self._transact(lambda connection: self._queue.renew(connection, self.id))
+        if self._is_renewal_overdue():
+            self._grace_until = time.monotonic() + protocol.LEASE_SECONDS / 2
         self._renewed_at = time.monotonic()
 
-    async def sweep(self, running: Collection[Job], faulty: Collection[Job]) -> None:
-        """Frees the claims that nobody is working on: this worker's own, then those of the dead."""
-        for job in await self._in_turn(self._claimed):
+    async def sweep(self, running: Collection[Job], crashed: Collection[Job]) -> None:
+        """Releases claimed jobs that nobody is running: this worker's, then dead workers'."""
+        for job in await self._run(self._claimed):
             if job not in running:
-                await self._in_turn(partial(self._free, job, self._own, is_lost=job in faulty))
-        # When the database has been away, all workers look dead until they have renewed.
-        if self._is_out_of_touch() or time.monotonic() < self._patient_until:
+                await self._run(partial(self._release, job, self._own, is_lost=job in crashed))
+        # After a database outage, all workers look dead until they have renewed.
+        if self._is_renewal_overdue() or time.monotonic() < self._grace_until:
             return
-        lapsed = queue_of(self._ledger).abandoned
-
-        def abandoned() -> list[Job]:
-            with write_transaction(self._ledger.database) as connection:
-                return lapsed(connection)
-
-        for job in await self._in_turn(abandoned):
-            await self._in_turn(partial(self._free, job, lapsed, is_lost=True))
+        for job in await self._transact(self._queue.abandoned):
+            await self._run(partial(self._release, job, self._queue.abandoned, is_lost=True))
 
     async def restore_jobs(self) -> None:
         await asyncio.to_thread(recovery.restore_jobs, self._ledger, self._max_attempts)
 
-    async def resign(self, faulty: Collection[Job]) -> None:
-        await self._in_turn(partial(self.hand_back_all, faulty))
+    async def close(self, crashed: Collection[Job]) -> None:
+        await self._run(partial(self.release_all, crashed))
 
-    def hand_back_all(self, faulty: Collection[Job] = ()) -> None:
+    def release_all(self, crashed: Collection[Job] = ()) -> None:
         try:
             for job in self._claimed():
-                self._free(job, self._own, is_lost=job in faulty)
+                self._release(job, self._own, is_lost=job in crashed)
         except (LedgerError, OperationalError) as error:
             log.warning("claims are left to lapse", **describe_exception(error))
 
-    def _free(self, job: Job, stranded: recovery.Stranded, *, is_lost: bool) -> None:
-        free = recovery.interrupt if is_lost else recovery.hand_back
+    def _release(self, job: Job, stranded: recovery.StrandedJobs, *, is_lost: bool) -> None:
+        release = recovery.interrupt if is_lost else recovery.release
         try:
-            free(self._ledger, job, stranded, self._max_attempts)
+            release(self._ledger, job, stranded, self._max_attempts)
         except (LedgerError, RefusalError) as error:
             if is_outage(error):
                 raise
             # One damaged document must not hold up the jobs behind it.
             log.error("extraction is stuck", **vars(job), **describe_exception(error))
 
-    def _is_out_of_touch(self) -> bool:
+    def _is_renewal_overdue(self) -> bool:
         since = self._renewed_at
         return since is not None and time.monotonic() - since > protocol.LEASE_SECONDS / 2
 
@@ -115,7 +105,14 @@ class LeaseManager:
             return self._own(connection)
 
     def _own(self, connection: Connection) -> list[Job]:
-        return queue_of(self._ledger).claimed_by(connection, self.id)
+        return self._queue.claimed_by(connection, self.id)
 
-    async def _in_turn(self, step: Callable[[], T]) -> T:
+    async def _transact(self, step: Callable[[Connection], T]) -> T:
+        def transaction() -> T:
+            with write_transaction(self._ledger.database) as connection:
+                return step(connection)
+
+        return await self._run(transaction)
+
+    async def _run(self, step: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, step)

@@ -1,8 +1,7 @@
-"""Gets stranded work moving again, and ends what keeps killing its workers.
+"""Requeues the jobs of dead workers, and fails poison jobs.
 
-Nobody sees which document of a batch killed a worker, so each is charged with the attempt. One
-that has been charged twice is a suspect, and from then on runs alone: the innocent finish, and only
-the guilty use up their attempts.
+Nobody can tell which job in a batch killed a worker, so every job loses an attempt. After two
+lost attempts a job is a suspect and runs alone, so that only a poison job uses up its attempts.
 """
 
 from collections.abc import Callable
@@ -28,60 +27,61 @@ from projections.tables import extractions
 
 log = structlog.get_logger()
 
-# Most crashes are no document's fault, and the batch that one interrupts should stay a batch.
+# Most crashes are no document's fault, so jobs that were interrupted once are still batched.
 SUSPECT_AFTER = 2
 # Jobs are restored under the head lock, so only this many at a time.
 RESTORE_BATCH = 100
 
-Stranded = Callable[[Connection], list[Job]]
+StrandedJobs = Callable[[Connection], list[Job]]
 
 
-class _OvertakenError(Exception):
-    """Another worker has dealt with the job meanwhile, or its own has woken up."""
+class _NoLongerStrandedError(Exception):
+    """Another worker has recovered the job meanwhile, or its own worker has renewed the lease."""
 
 
 @retrying
-def interrupt(ledger: Ledger, job: Job, stranded: Stranded, max_attempts: int) -> None:
-    """Puts a lost attempt on record, and the job back in line unless that was its last."""
+def interrupt(ledger: Ledger, job: Job, stranded: StrandedJobs, max_attempts: int) -> None:
+    """Records a lost attempt. Requeues the job, or fails it if that was its last attempt."""
     document, queue = load_document(ledger, job.document_id), queue_of(ledger)
     extraction = document.extractions[job.extraction_id]
     if extraction.status != "pending":
-        hand_back(ledger, job, stranded, max_attempts)
+        release(ledger, job, stranded, max_attempts)
         return
     num_lost = extraction.num_interruptions + 1
     is_last = num_lost >= max_attempts
 
-    def move(connection: Connection) -> None:
+    def update_queue(connection: Connection) -> None:
         if job not in stranded(connection):
-            raise _OvertakenError
+            raise _NoLongerStrandedError
         if is_last:
             queue.remove(connection, job.extraction_id)
         else:
-            queue.put_back(connection, _ticket(extraction, num_lost, max_attempts))
+            queue.requeue(connection, _queue_position(extraction, num_lost, max_attempts))
 
     events: list[Event] = [ExtractionInterrupted(**vars(job))]
     parts: list[Part] = []
     if is_last:
-        events.append(_giving_up(job, extraction, num_lost, parts))
-    with suppress(_OvertakenError):
-        ledger.append(events, actor=SYSTEM, parts=parts, unchanged=document.as_seen, also=move)
+        events.append(_too_many_attempts(job, extraction, num_lost, parts))
+    with suppress(_NoLongerStrandedError):
+        unchanged = document.as_seen
+        ledger.append(events, actor=SYSTEM, parts=parts, unchanged=unchanged, also=update_queue)
         log.warning("extraction interrupted", **vars(job), attempts=num_lost, failed=is_last)
 
 
-def hand_back(ledger: Ledger, job: Job, stranded: Stranded, max_attempts: int) -> None:
-    """Ends a claim at no cost in attempts."""
+def release(ledger: Ledger, job: Job, stranded: StrandedJobs, max_attempts: int) -> None:
+    """Requeues a claimed job without counting an attempt."""
     extraction = load_document(ledger, job.document_id).extractions[job.extraction_id]
     queue = queue_of(ledger)
     with write_transaction(ledger.database) as connection:
         if extraction.status != "pending":
             queue.remove(connection, job.extraction_id)
         elif job in stranded(connection):
-            ticket = _ticket(extraction, extraction.num_interruptions, max_attempts)
-            queue.put_back(connection, ticket)
+            position = _queue_position(extraction, extraction.num_interruptions, max_attempts)
+            queue.requeue(connection, position)
 
 
 def restore_jobs(ledger: Ledger, max_attempts: int) -> None:
-    """Enqueues whatever the ledger shows as pending and the queue lacks, as after a restore."""
+    """Enqueues the pending extractions that the queue lacks, as it does after a restore."""
     catch_up(ledger)
     queue, rows = queue_of(ledger), extractions.c
     pending = select(rows.document_id, rows.extraction_id).where(rows.status == "pending")
@@ -90,17 +90,19 @@ def restore_jobs(ledger: Ledger, max_attempts: int) -> None:
         found = connection.execute(pending.order_by(rows.position))
         missing = [Job(*row) for row in found if row.extraction_id not in queued]
     for start in range(0, len(missing), RESTORE_BATCH):
-        if tickets := _tickets(ledger, missing[start : start + RESTORE_BATCH], max_attempts):
+        if positions := _pending_positions(
+            ledger, missing[start : start + RESTORE_BATCH], max_attempts
+        ):
             with write_transaction(ledger.database) as connection:
                 lock_head(connection)  # Every worker does this, and each job must be added once.
                 queued = queue.extraction_ids(connection)
-                for ticket in tickets:
-                    if ticket.job.extraction_id not in queued:
-                        queue.add(connection, ticket, None)
+                for position in positions:
+                    if position.job.extraction_id not in queued:
+                        queue.add(connection, position, None)
 
 
-def _tickets(ledger: Ledger, jobs: list[Job], max_attempts: int) -> list[QueuePosition]:
-    """For those that are still pending by their events, which the tables only follow."""
+def _pending_positions(ledger: Ledger, jobs: list[Job], max_attempts: int) -> list[QueuePosition]:
+    """Keeps the jobs that are still pending by their events, since the tables can lag."""
     events = ledger.about_many({job.document_id for job in jobs})
     found = (
         document.extractions[job.extraction_id]
@@ -108,32 +110,29 @@ def _tickets(ledger: Ledger, jobs: list[Job], max_attempts: int) -> list[QueuePo
         if (document := fold_document(events[job.document_id]))
     )
     return [
-        _ticket(extraction, extraction.num_interruptions, max_attempts)
+        _queue_position(extraction, extraction.num_interruptions, max_attempts)
         for extraction in found
         if extraction.status == "pending"
     ]
 
 
-def _ticket(extraction: Extraction, num_lost: int, max_attempts: int) -> QueuePosition:
-    return QueuePosition.of(extraction.request, suspect=_is_suspect(num_lost, max_attempts))
+def _queue_position(extraction: Extraction, num_lost: int, max_attempts: int) -> QueuePosition:
+    # However low the cap, the last attempt runs alone, unless it is also the first.
+    is_suspect = num_lost >= min(SUSPECT_AFTER, max(1, max_attempts - 1))
+    return QueuePosition.of(extraction.request, suspect=is_suspect)
 
 
-def _is_suspect(num_lost: int, max_attempts: int) -> bool:
-    """However low the cap, the last attempt is made alone, unless it is also the first."""
-    return num_lost >= min(SUSPECT_AFTER, max(1, max_attempts - 1))
-
-
-def _giving_up(
+def _too_many_attempts(
     job: Job, extraction: Extraction, num_lost: int, parts: list[Part]
 ) -> ExtractionFailed:
     detail = (
         f"Attempt {num_lost} was interrupted, and ONRECORD_MAX_ATTEMPTS allows no more. "
         "See its worker's log and memory, then re-extract."
     )
-    parts.append(said := pack(job.document_id, Note(text=detail)))
+    parts.append(detail_part := pack(job.document_id, Note(text=detail)))
     return ExtractionFailed(
         **vars(job),
         attempt=extraction.answered_attempt(),
         code="too_many_attempts",
-        detail=said.ref,
+        detail=detail_part.ref,
     )

@@ -1,4 +1,4 @@
-"""What SIGTERM and SIGINT do to a process that stays up."""
+"""Graceful shutdown of a worker on SIGTERM and SIGINT."""
 
 import contextlib
 import os
@@ -12,40 +12,40 @@ from app.worker.loop import Worker
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # The longest that stopping takes, whatever hangs. Kubernetes waits 30 seconds before it kills.
 DEADLINE_SECONDS = 27.0
-# Enough to hand a batch back. If the database does not answer, the leases lapse instead.
-PARTING_SECONDS = 2.0
+# Enough to release a batch. If the database does not answer, the leases expire instead.
+RELEASE_SECONDS = 2.0
 
 
 @contextlib.contextmanager
 def stop_on_signals(worker: Worker) -> Iterator[None]:
-    """The first stops the worker taking work, and goes on to the handler in place, which ends the
-    process in good order. A second ends it at once, which is as safe as any crash."""
+    """On the first signal, stops claiming jobs and calls the previous handler, which shuts down.
+    A second signal, or the deadline, exits at once, which is as safe as any crash."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
 
-    def first(number: int, frame: FrameType | None) -> None:
-        worker.stop_taking()
+    def stop_gracefully(number: int, frame: FrameType | None) -> None:
+        worker.stop_claiming()
         for each in SIGNALS:
-            signal.signal(each, second)
-        deadline = threading.Timer(DEADLINE_SECONDS, second, (number, None))
+            signal.signal(each, exit_now)
+        deadline = threading.Timer(DEADLINE_SECONDS, exit_now, (number, None))
         deadline.daemon = True
         deadline.start()
-        if callable(orderly := before[number]):
-            orderly(number, frame)
+        if callable(handler := previous[number]):
+            handler(number, frame)
 
-    def second(number: int, _: FrameType | None) -> None:
-        parting = threading.Thread(target=worker.claimant.hand_back_all, daemon=True)
+    def exit_now(number: int, _: FrameType | None) -> None:
+        releasing = threading.Thread(target=worker.leases.release_all, daemon=True)
         try:
-            parting.start()
-            parting.join(PARTING_SECONDS)
+            releasing.start()
+            releasing.join(RELEASE_SECONDS)
         finally:
             os._exit(128 + number)
 
-    before = {int(number): signal.signal(number, first) for number in SIGNALS}
+    previous = {int(number): signal.signal(number, stop_gracefully) for number in SIGNALS}
     try:
         yield
     finally:
-        for number, handler in before.items():
-            if signal.getsignal(number) is first:
+        for number, handler in previous.items():
+            if signal.getsignal(number) is stop_gracefully:
                 signal.signal(number, handler)

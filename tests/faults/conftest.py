@@ -1,11 +1,11 @@
 import pytest
 
-from tests.faults.rig import open_rig
+from tests.faults.deployment import open_deployment
 
 
 @pytest.fixture
-def rig(tmp_path, tiny, database_url):
-    with open_rig(tmp_path, tiny, database_url) as opened:
+def deployment(tmp_path, tiny, database_url):
+    with open_deployment(tmp_path, tiny, database_url) as opened:
         yield opened
 
 

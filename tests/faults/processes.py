@@ -1,4 +1,4 @@
-"""What runs in the processes under test: the real command, on a quicker clock, with some traps."""
+"""The entry point of a test process: the real command, with short leases and injected faults."""
 
 import asyncio
 import os
@@ -20,7 +20,7 @@ from projections import rebuild, tables
 
 # A document with this word kills the process that asks a model about it.
 POISON = "Hemlock"
-# A document with this word ends the engine, if $FRAIL is set, and leaves its process running.
+# With $ENGINE_CAN_DIE set, a document with this word closes the engine but not its process.
 FATAL = "Nightshade"
 # A document with this word stays in the engine for as long as the file $GATE exists.
 SLOW = "Treacle"
@@ -36,30 +36,30 @@ def main(arguments, environment, log):
     loop.DRAIN_SECONDS = float(os.environ.get("DRAIN_SECONDS", loop.DRAIN_SECONDS))
     signals.DEADLINE_SECONDS = float(os.environ.get("DEADLINE_SECONDS", 600))
     connections.IDLE_TRANSACTION_SECONDS = 5
-    LocalEngine.generate = trapped(LocalEngine.generate)
+    LocalEngine.generate = with_injected_faults(LocalEngine.generate)
     sys.exit(keep_rebuilding() if arguments == ("keep-rebuilding",) else run(list(arguments)))
 
 
-def trapped(generate):
-    async def trap(engine, request):
+def with_injected_faults(generate):
+    async def generate_or_fail(engine, request):
         prompt = "".join(segment.text for segment in request.prompt)
         if POISON in prompt:
             os.kill(os.getpid(), signal.SIGKILL)
-        if FATAL in prompt and "FRAIL" in os.environ:
+        if FATAL in prompt and "ENGINE_CAN_DIE" in os.environ:
             engine.close()
         if SLOW in prompt and (gate := os.environ.get("GATE")):
             print("at the gate", flush=True)
             while Path(gate).exists():
                 await asyncio.sleep(0.02)
         print("asking", flush=True)
-        await asyncio.sleep(float(os.environ.get("THINK_SECONDS", 0)))
+        await asyncio.sleep(float(os.environ.get("MODEL_DELAY_SECONDS", 0)))
         return await generate(engine, request)
 
-    return trap
+    return generate_or_fail
 
 
 def keep_rebuilding():
-    """Each round finds a stray row for every document, and so has every range to replace."""
+    """Rebuilds in a loop. A stray row for every document makes each round replace every range."""
     rebuild.BATCH_SUBJECTS = 5
     stray = literal(f"{STRAY} {os.getpid()}")
     rows = select(tables.documents.c.document_id, stray, literal(STRAY), literal(0))
@@ -67,13 +67,13 @@ def keep_rebuilding():
         print("Rebuilding", flush=True)
         while True:
             with connections.write_transaction(service.ledger.database) as connection:
-                remove_strays(connection)
+                remove_stray_rows(connection)
                 connection.execute(insert(tables.decisions).from_select(tables.decisions.c, rows))
             rebuild.rebuild(service.ledger)
             time.sleep(0.02)
 
 
-def remove_strays(connection):
+def remove_stray_rows(connection):
     # Under the lock that keeps the runner out.
     connection.execute(select(tables.progress).with_for_update())
     connection.execute(tables.decisions.delete().where(tables.decisions.c.extractor == STRAY))

@@ -10,8 +10,8 @@ import pytest
 
 from tests.databases import Cluster, find_binaries, migrated
 from tests.e2e.conftest import eventually
+from tests.faults.deployment import open_deployment
 from tests.faults.processes import SLOW
-from tests.faults.rig import open_rig
 
 FILE_LIMIT = 200_000
 
@@ -60,10 +60,10 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
             cluster.start()
             stack.callback(cluster.stop)
             migrated(url := cluster.url("postgres"))
-        rig = stack.enter_context(open_rig(tmp_path, tiny, url))
-        held = rig.enqueue(*[SLOW] * 8)
-        ours = [rig.start("worker", GATE=gate), rig.serve("--no-engine")]
-        ours[0].said("at the gate")
+        deployment = stack.enter_context(open_deployment(tmp_path, tiny, url))
+        held = deployment.enqueue(*[SLOW] * 8)
+        ours = [deployment.start("worker", GATE=gate), deployment.serve("--no-engine")]
+        ours[0].wait_for_log("at the gate")
 
         def limit_files(size):
             if cluster:
@@ -71,22 +71,24 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
             else:
                 limit([process.pid for process in ours], size)
 
-        acknowledged = [*held, rig.upload("first").json()["document_id"]]
+        acknowledged = [*held, deployment.upload("first").json()["document_id"]]
         disk.fill(limit_files)
-        while (response := rig.upload(len(acknowledged))).status_code == 202:
+        while (response := deployment.upload(len(acknowledged))).status_code == 202:
             acknowledged.append(response.json()["document_id"])
             assert len(acknowledged) < 2000
         expected = {"database_unavailable"} | ({"disk_full"} if disk.is_mounted else set())
         assert response.json()["code"] in expected
         gate.unlink()
-        ours[0].said("extraction will be tried again")
+        ours[0].wait_for_log("extraction will be tried again")
 
         disk.free(limit_files)
         if cluster and not disk.is_mounted:  # It cannot write its log, and so shuts down.
             cluster.stop()
             cluster.start()
-        repeated = eventually(lambda: rig.upload(len(acknowledged)).json().get("document_id"))
-        eventually(lambda: not rig.jobs())
+        repeated = eventually(
+            lambda: deployment.upload(len(acknowledged)).json().get("document_id")
+        )
+        eventually(lambda: not deployment.jobs())
         assert all(process.is_alive() for process in ours)
-        rig.assert_sound([*acknowledged, repeated])
-        assert not rig.count("ExtractionInterrupted")
+        deployment.assert_sound([*acknowledged, repeated])
+        assert not deployment.count("ExtractionInterrupted")

@@ -13,23 +13,23 @@ from contextlib import contextmanager, suppress
 import httpx2
 
 from tests.e2e.conftest import eventually
-from tests.faults.rig import open_rig
+from tests.faults.deployment import open_deployment
 
 NUM_KILLS = int(os.environ.get("FAULT_KILLS", 5))
 SEED = int(os.environ.get("FAULT_SEED", 0))
 VICTIMS = ("server", "worker", "other worker", "rebuild", "all")
 # The tiny model is slowed down, so that there is always work in flight.
-BUSY = {"ONRECORD_MAX_PENDING": 30, "THINK_SECONDS": 0.5}
+BUSY = {"ONRECORD_MAX_PENDING": 30, "MODEL_DELAY_SECONDS": 0.5}
 
 
 @contextmanager
-def uploading(rig):
+def uploading(deployment):
     """Sends one document after another, each until it is acknowledged, and lists their ids."""
     acknowledged, enough = [], threading.Event()
 
     def attempt(number):
         with suppress(httpx2.TransportError):
-            response = rig.upload(number)
+            response = deployment.upload(number)
             assert response.status_code in (202, 429, 503), response.text
             return response.json().get("document_id")
 
@@ -53,40 +53,40 @@ def wait_for_more(acknowledged):
     eventually(lambda: len(acknowledged) > before + 1)
 
 
-def test_whatever_is_killed_every_acknowledged_document_has_one_outcome(rig):
+def test_whatever_is_killed_every_acknowledged_document_has_one_outcome(deployment):
     starts = {
-        "server": lambda: rig.serve(**BUSY),
-        "worker": lambda: rig.start("worker", **BUSY),
-        "other worker": lambda: rig.start("worker", **BUSY),
-        "rebuild": lambda: rig.start("keep-rebuilding"),
+        "server": lambda: deployment.serve(**BUSY),
+        "worker": lambda: deployment.start("worker", **BUSY),
+        "other worker": lambda: deployment.start("worker", **BUSY),
+        "rebuild": lambda: deployment.start("keep-rebuilding"),
     }
     chance = random.Random(SEED)
     rounds = (chance.sample(VICTIMS, len(VICTIMS)) for _ in itertools.count())
     victims = list(itertools.islice(itertools.chain.from_iterable(rounds), NUM_KILLS))
     alive = {name: start() for name, start in starts.items()}
-    with uploading(rig) as acknowledged:
+    with uploading(deployment) as acknowledged:
         for victim in victims:
             names = list(starts) if victim == "all" else [victim]
             # Most are killed at work, and some while they start.
             if chance.random() < 0.9:
                 wait_for_more(acknowledged)
                 for name in names:
-                    alive[name].said("asking|Rebuilding")
+                    alive[name].wait_for_log("asking|Rebuilding")
             time.sleep(chance.uniform(0, 1))
             for name in names:
                 alive[name].kill()
             for name in names:
-                assert alive[name].ended() == -signal.SIGKILL, alive[name].log.read_text()
+                assert alive[name].wait_for_exit() == -signal.SIGKILL, alive[name].log.read_text()
             alive |= {name: starts[name]() for name in names}
     alive["rebuild"].kill()
 
-    rig.assert_sound(acknowledged)
-    interrupted = rig.count("ExtractionInterrupted")
+    deployment.assert_sound(acknowledged)
+    interrupted = deployment.count("ExtractionInterrupted")
     assert interrupted
     print(
         f"\n{dict(Counter(victims))}: {len(acknowledged)} documents, "
         f"{interrupted.total()} attempts interrupted, at most {max(interrupted.values())} of one; "
-        f"failed: {dict(Counter(each.event.code for each in rig.events('ExtractionFailed')))}"
+        f"failed: {dict(Counter(e.event.code for e in deployment.events('ExtractionFailed')))}"
     )
 
 
@@ -94,18 +94,21 @@ def test_servers_and_workers_outlive_a_crash_of_postgresql(
     tmp_path, tiny, postgres_cluster, postgres_template
 ):
     cluster, chance = postgres_cluster, random.Random(SEED)
-    with cluster.database(postgres_template) as url, open_rig(tmp_path, tiny, url) as rig:
-        alive = [rig.start("worker", **BUSY), rig.serve(**BUSY)]
-        with uploading(rig) as acknowledged:
-            alive[0].said("extraction ended")
+    with (
+        cluster.database(postgres_template) as url,
+        open_deployment(tmp_path, tiny, url) as deployment,
+    ):
+        alive = [deployment.start("worker", **BUSY), deployment.serve(**BUSY)]
+        with uploading(deployment) as acknowledged:
+            alive[0].wait_for_log("extraction ended")
             for number in range(max(1, NUM_KILLS // 10)):
                 time.sleep(chance.uniform(0, 1))
                 cluster.stop(signal.SIGINT if number % 2 else signal.SIGQUIT)
                 try:
-                    assert rig.upload("refused").status_code == 503
+                    assert deployment.upload("refused").status_code == 503
                 finally:
                     cluster.start()
                 wait_for_more(acknowledged)
-        eventually(lambda: not rig.jobs())
+        eventually(lambda: not deployment.jobs())
         assert all(process.is_alive() for process in alive)
-        rig.assert_sound(acknowledged)
+        deployment.assert_sound(acknowledged)

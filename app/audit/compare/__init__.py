@@ -1,1 +1,1 @@
-"""Compares extractions with each other, with a replay, and with what depends on them."""
+"""Replays and compares extractions, and finds what depends on a model or an extractor."""

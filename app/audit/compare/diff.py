@@ -1,4 +1,4 @@
-"""Compares two extractions by a stated criterion, and says where and why they part."""
+"""Compares two extractions by tokens, text or values, and reports where and why they differ."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -71,7 +71,7 @@ def diff(
     after: str = "",
     with_withdrawn: bool = True,
 ) -> Iterator[Diff]:
-    """Takes two extraction ids, two extractor versions, or one document for its last two."""
+    """Compares two extraction ids, two extractor versions, or one document's last two answers."""
     require = require_content if with_withdrawn else require_active
     pairs: Iterator[tuple[Extraction, Extraction]]
     if right is None:
@@ -80,13 +80,15 @@ def diff(
     elif VERSION_ID.fullmatch(left) or VERSION_ID.fullmatch(right):
         versions = fold_extractors(ledger.about(EXTRACTORS))
         ids = find_version(versions, left).id, find_version(versions, right).id
-        pairs = _across_corpus(ledger, *ids, after)
+        pairs = _version_pairs(ledger, *ids, after)
     else:
-        pairs = iter([(_answered(ledger, left, require), _answered(ledger, right, require))])
+        pairs = iter(
+            [(_load_answered(ledger, left, require), _load_answered(ledger, right, require))]
+        )
     return (_compare(ledger, a, b, criterion) for a, b in pairs)
 
 
-def _answered(
+def _load_answered(
     ledger: Ledger, extraction_id: str, require: Callable[[Document], None]
 ) -> Extraction:
     require(document := load_document(ledger, document_id_of(ledger, extraction_id)))
@@ -105,7 +107,7 @@ def _last_two(document: Document, extractor: str | None) -> tuple[Extraction, Ex
     return answered[-2], answered[-1]
 
 
-def _across_corpus(
+def _version_pairs(
     ledger: Ledger, left: str, right: str, after: str
 ) -> Iterator[tuple[Extraction, Extraction]]:
     catch_up(ledger)
@@ -119,7 +121,7 @@ def _across_corpus(
 
 def _compare(ledger: Ledger, left: Extraction, right: Extraction, criterion: Criterion) -> Diff:
     contents = Contents(ledger.parts)
-    a, b = _run(ledger, left, contents), _run(ledger, right, contents)
+    a, b = _load_run(ledger, left, contents), _load_run(ledger, right, contents)
     first = _first_difference(a, b)
     changed = diff_fields(fields_of(left.findings, contents), fields_of(right.findings, contents))
     same = {
@@ -142,7 +144,7 @@ def _compare(ledger: Ledger, left: Extraction, right: Extraction, criterion: Cri
     )
 
 
-def _run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Run:
+def _load_run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Run:
     engine = fold_engines(ledger.about(ENGINES))[extraction.deciding_calls[0].event.engine_id]
     calls = (load_call(call.event, contents) for call in extraction.deciding_calls)
     info = contents.require(engine.registered.event.info, EngineInfo)
@@ -151,15 +153,15 @@ def _run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Run:
 
 def _first_difference(a: _Run, b: _Run) -> FirstDifference | None:
     choices = ([_choices(call) for call in run.calls] for run in (a, b))
-    for call, (ours, theirs) in enumerate(zip_longest(*choices, fillvalue=())):
-        for step, (left, right) in enumerate(zip_longest(ours, theirs)):
+    for call, pair in enumerate(zip_longest(*choices, fillvalue=())):
+        for step, (left, right) in enumerate(zip_longest(*pair)):
             if not (left and right and _same_choice(left, right)):
                 return FirstDifference(call=call, step=step, left=left, right=right)
     return None
 
 
 def _choices(call: StoredCall) -> list[Choice]:
-    """An answer whose tokens are unknown counts as one."""
+    """Returns the chosen tokens. An answer with no recorded tokens counts as a single one."""
     whole = Choice(token_id=None, text=call.answer.text)
     return [step.chosen for step in call.answer.steps] or [whole]
 
@@ -171,40 +173,39 @@ def _same_choice(a: Choice, b: Choice) -> bool:
 def _causes(a: _Run, b: _Run) -> Iterator[Cause]:
     pairs = list(zip(a.calls, b.calls, strict=False))
     same_input = len(a.calls) == len(b.calls) and all(_same_input(*pair) for pair in pairs)
-    one_model = same_model(a.engine.model, b.engine.model)
+    is_same_model = same_model(a.engine.model, b.engine.model)
     if not same_input:
         yield "input"
-    if not one_model:
+    if not is_same_model:
         yield "model"
     if a.engine.decoder_version != b.engine.decoder_version or any(
-        x.recipe.parameters != y.recipe.parameters for x, y in pairs
+        x.inputs.parameters != y.inputs.parameters for x, y in pairs
     ):
         yield "sampling"
-    if same_input and one_model and not all(_same_logits(*pair) for pair in pairs):
+    if same_input and is_same_model and not all(_same_logits(*pair) for pair in pairs):
         yield "numerics"
 
 
 def _same_input(a: StoredCall, b: StoredCall) -> bool:
-    """A prompt that has lost an erased precedent's turns can only be known by its references."""
-    if (a.recipe.grammar, a.answer.followed_grammar) != (
-        b.recipe.grammar,
-        b.answer.followed_grammar,
-    ):
+    """Compares prompts, or their context references if an erasure has removed turns."""
+    if a.inputs.grammar != b.inputs.grammar:
+        return False
+    if a.answer.followed_grammar != b.answer.followed_grammar:
         return False
     if a.request and b.request:
         if a.request.token_ids and b.request.token_ids:
             return a.request.token_ids == b.request.token_ids
         return a.request.prompt == b.request.prompt
-    return a.recipe.context == b.recipe.context
+    return a.inputs.context == b.inputs.context
 
 
 def _same_logits(a: StoredCall, b: StoredCall) -> bool:
-    """Up to and including the step at which the answers part; after it they cannot agree."""
+    """Compares logits through the first step whose tokens differ. Later ones cannot agree."""
     if a.answer.digest_scheme != b.answer.digest_scheme:
         return False
-    for ours, theirs in zip(a.answer.steps, b.answer.steps, strict=False):
-        if ours.logits_digest != theirs.logits_digest:
+    for left, right in zip(a.answer.steps, b.answer.steps, strict=False):
+        if left.logits_digest != right.logits_digest:
             return False
-        if ours.chosen != theirs.chosen:
+        if left.chosen != right.chosen:
             break
     return True

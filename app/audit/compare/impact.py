@@ -1,4 +1,4 @@
-"""What rests on a model or an extractor version, and which decisions have been overtaken."""
+"""Finds the conclusions and decisions that depend on a model or an extractor version."""
 
 from collections.abc import Iterator
 
@@ -27,7 +27,7 @@ class AffectedConclusion(Value):
 
 
 class Impact(Value):
-    """One document's share of an impact."""
+    """The affected conclusions and decisions of one document."""
 
     document_id: str
     state: State
@@ -38,7 +38,7 @@ class Impact(Value):
 def impact(
     ledger: Ledger, *, model: str | None = None, extractor: str | None = None, after: str = ""
 ) -> Iterator[Impact]:
-    """With neither a model nor an extractor: the decisions whose conclusion has changed since."""
+    """Yields what depends on the model or extractor, or with neither, the outdated decisions."""
     if model is not None and extractor is not None:
         raise RefusalError(
             Code.INVALID_REQUEST, "Ask about a model or an extractor version, not both."
@@ -48,16 +48,16 @@ def impact(
     if model is not None:
         engines = {each.id for each in find_model(fold_engines(ledger.about(ENGINES)), model)}
         query = select(rows.document_id).where(rows.engine_id.in_(engines))
-        return _resting_on(ledger, documents_among(ledger, query, after), engines)
+        return _depending_on(ledger, documents_among(ledger, query, after), engines)
     if extractor is not None:
         version = find_version(fold_extractors(ledger.about(EXTRACTORS)), extractor)
         query = select(rows.document_id).where(rows.extractor_version == version.id)
-        return _resting_on(ledger, documents_among(ledger, query, after), {version.id})
-    return _overtaken(ledger, after)
+        return _depending_on(ledger, documents_among(ledger, query, after), {version.id})
+    return _outdated_decisions(ledger, after)
 
 
-def _resting_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) -> Iterator[Impact]:
-    def rests(extraction: Extraction) -> bool:
+def _depending_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) -> Iterator[Impact]:
+    def depends(extraction: Extraction) -> bool:
         return extraction.engine_id in ids or extraction.extractor_version in ids
 
     for document in documents:
@@ -68,12 +68,12 @@ def _resting_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) ->
                 status=now.status,
             )
             for now in (conclusion.current for conclusion in document.conclusions)
-            if rests(now.extraction)
+            if depends(now.extraction)
         )
         decisions = tuple(
             decision
-            for decision in _decisions(ledger, document)
-            if rests(document.extractions[decision.extraction_id])
+            for decision in _view_decisions(ledger, document)
+            if depends(document.extractions[decision.extraction_id])
         )
         if conclusions or decisions:
             yield Impact(
@@ -84,21 +84,21 @@ def _resting_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) ->
             )
 
 
-def _overtaken(ledger: Ledger, after: str) -> Iterator[Impact]:
-    made, now = tables.decisions.c, tables.conclusions.c
+def _outdated_decisions(ledger: Ledger, after: str) -> Iterator[Impact]:
+    decided, now = tables.decisions.c, tables.conclusions.c
     revised = and_(
-        made.document_id == now.document_id,
-        made.extractor == now.extractor,
-        made.revision != now.revision,
+        decided.document_id == now.document_id,
+        decided.extractor == now.extractor,
+        decided.revision != now.revision,
     )
-    query = select(made.document_id).join(tables.conclusions, revised)
+    query = select(decided.document_id).join(tables.conclusions, revised)
     for document in documents_among(ledger, query, after):
-        if decisions := tuple(d for d in _decisions(ledger, document) if d.changed_since):
+        if decisions := tuple(d for d in _view_decisions(ledger, document) if d.changed_since):
             yield Impact(
                 document_id=document.id, state=document.state, conclusions=(), decisions=decisions
             )
 
 
-def _decisions(ledger: Ledger, document: Document) -> list[DecisionView]:
+def _view_decisions(ledger: Ledger, document: Document) -> list[DecisionView]:
     contents = Contents(ledger.parts)
     return [view_decision(document, decision, contents) for decision in document.decisions]

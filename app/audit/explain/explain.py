@@ -1,4 +1,4 @@
-"""What was concluded, and why. It rests on stored facts; the model is never asked."""
+"""Builds a document's explanation from stored facts. It never calls a model."""
 
 import base64
 from collections.abc import Iterator
@@ -21,16 +21,16 @@ from app.audit.explain.fragility import Fragility, fragility
 from app.audit.explain.summaries import summarise_event, summarise_fields
 from app.reading.result import Reading
 from app.state.as_of import resolve_position
-from app.state.calls import Failure
+from app.state.calls import CallInputs, Failure
 from app.state.catalog import view_engine, view_extractor
 from app.state.changes import diff_fields, fields_of, view_decision
-from app.state.record import CallInputs, DocumentRecord, load_document, load_record, pick_conclusion
+from app.state.record import DocumentRecord, load_document, load_record, pick_conclusion
 from app.state.views import failure_reason, first_copy, view_conclusion, view_facts
 from inference.engine import Answer, Segment
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.format.events import ModelAnswered
-from ledger.format.fields import Findings
+from ledger.format.fields import Field, Findings
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
 from onrecord.errors import Code, RefusalError
@@ -49,14 +49,14 @@ def explain(
     field: str | None = None,
     with_withdrawn: bool = True,
 ) -> Explanation:
-    """Without `with_withdrawn`, a withdrawn precedent's turns are left out of the prompts."""
+    """Explains a document. `with_withdrawn=False` hides withdrawn precedents' turns in prompts."""
     record = load_record(ledger, document_id, resolve_position(ledger, as_of))
     if not with_withdrawn:
         hidden = {id_ for id_ in record.precedents if load_document(ledger, id_).state != "active"}
         shown = Contents(lambda refs: ledger.parts(r for r in refs if r.owner not in hidden))
         record = replace(record, contents=shown)
     duplicate_of = first_copy(ledger, record.document, record.contents)
-    proof = prove(Tree(ledger), record)
+    proof = prove_conclusions(Tree(ledger), record)
     return explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
 
 
@@ -70,23 +70,21 @@ def explain_record(
 ) -> Explanation:
     document, contents = record.document, record.contents
     file = document.received.event.file
-    contents.preload(
-        ref for envelope in document.envelopes for ref in envelope.parts if ref != file
-    )
+    contents.preload(ref for each in document.envelopes for ref in each.parts if ref != file)
     conclusions = [pick_conclusion(document, extractor)] if extractor else document.conclusions
     names = {conclusions[0].extractor} if extractor else set(document.by_extractor)
     reading = contents.get(document.reading, Reading)
     answers = (
         [a for c in conclusions for a in summarise_fields(record, c, reading)] if reading else []
     )
-    history = [revision for each in conclusions for revision in _history(record, each, field)]
+    history = [revision for each in conclusions for revision in _view_history(record, each, field)]
     fragilities = (fragility(document.id, each, contents) for each in conclusions)
     return Explanation(
         document_id=document.id,
         position=record.position,
-        answers=_only(field, answers),
+        answers=_select_answers(field, answers),
         conclusions=tuple(view_conclusion(each, contents) for each in conclusions),
-        fragility=tuple(_fragility_of(field, each) for each in fragilities if each),
+        fragility=tuple(_select_fragility(field, each) for each in fragilities if each),
         history=tuple(sorted(history, key=lambda revision: revision.position)),
         decisions=tuple(
             view_decision(document, decision, contents)
@@ -96,15 +94,11 @@ def explain_record(
         document=view_facts(document, contents, duplicate_of),
         reading=ReadingView.model_validate(reading, from_attributes=True) if reading else None,
         events=tuple(
-            EventView(
-                **dict(summarise_event(record, envelope)),
-                type=envelope.type,
-                stream=envelope.stream,
-            )
-            for envelope in document.envelopes
+            EventView(**dict(summarise_event(record, each)), type=each.type, stream=each.stream)
+            for each in document.envelopes
         ),
         extractions=tuple(
-            _extraction(record, extraction)
+            _view_extraction(record, extraction)
             for extraction in document.extractions.values()
             if extraction.request.extractor in names
         ),
@@ -112,7 +106,7 @@ def explain_record(
     )
 
 
-def _only(field: str | None, answers: list[FieldAccount]) -> tuple[FieldAccount, ...]:
+def _select_answers(field: str | None, answers: list[FieldAccount]) -> tuple[FieldAccount, ...]:
     chosen = tuple(a for a in answers if field is None or f"{a.field}.".startswith(f"{field}."))
     if answers and not chosen:
         names = ", ".join(dict.fromkeys(answer.field.partition(".")[0] for answer in answers))
@@ -120,19 +114,20 @@ def _only(field: str | None, answers: list[FieldAccount]) -> tuple[FieldAccount,
     return chosen
 
 
-def _fragility_of(field: str | None, found: Fragility) -> Fragility:
+def _select_fragility(field: str | None, found: Fragility) -> Fragility:
     name = field and field.partition(".")[0]
     chosen = tuple(each for each in found.fields if name in (None, each.field))
     return found.model_copy(update={"fields": chosen})
 
 
-def _history(
+def _view_history(
     record: DocumentRecord, conclusion: Conclusion, field: str | None
 ) -> Iterator[RevisionView]:
     name = field and field.partition(".")[0]
-    before = fields_of(None, record.contents)
+    before: dict[str, Field] = {}
     for revision in conclusion.history:
         after = fields_of(revision.findings, record.contents)
+        changes = diff_fields(before, after)
         yield RevisionView(
             **dict(summarise_event(record, revision.fact)),
             extractor=conclusion.extractor,
@@ -140,14 +135,12 @@ def _history(
             cause=revision.cause,
             status=revision.status,
             rule=revision.extraction.request.rule,
-            changes=tuple(
-                each for each in diff_fields(before, after) if name in (None, each.field)
-            ),
+            changes=tuple(each for each in changes if name in (None, each.field)),
         )
         before = after
 
 
-def _extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionView:
+def _view_extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionView:
     contents, engine_id = record.contents, extraction.engine_id
     return ExtractionView(
         extraction_id=extraction.id,
@@ -158,7 +151,7 @@ def _extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionVie
         locale=extraction.request.locale,
         engine=view_engine(record.engines[engine_id], contents) if engine_id else None,
         extractor=view_extractor(record.extractor_of(extraction), contents),
-        calls=tuple(_call(extraction, call, contents) for call in extraction.calls),
+        calls=tuple(_view_call(extraction, call, contents) for call in extraction.calls),
         parses=tuple(
             ParseView(
                 position=parse.position,
@@ -172,12 +165,12 @@ def _extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionVie
     )
 
 
-def _call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents) -> CallView:
+def _view_call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents) -> CallView:
     call = fact.event
     segments = [contents.get(ref, Segment) for ref in call.prompt]
-    # With a turn missing it is not the prompt that was sent: it is given whole or not at all.
+    # A prompt with a turn missing is not the one that was sent, so it is shown whole or not at all.
     whole = [segment for segment in segments if segment] if all(segments) else None
-    recipe, answer = contents.get(call.recipe, CallInputs), contents.get(call.answer, Answer)
+    inputs, answer = contents.get(call.recipe, CallInputs), contents.get(call.answer, Answer)
     outcome = answer or contents.get(call.error, Failure)
     remote = outcome.remote if outcome else None
     return CallView(
@@ -186,7 +179,7 @@ def _call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents)
         superseded=extraction.status != "pending" and call.attempt != extraction.attempt,
         engine_id=call.engine_id,
         guarantee=call.guarantee,
-        prompt="".join(map(_written, whole)) if whole else None,
+        prompt="".join(map(_format_turn, whole)) if whole else None,
         prompt_token_ids=tuple(id_ for each in whole or () for id_ in each.token_ids) or None,
         segments=tuple(
             SegmentView(
@@ -196,10 +189,10 @@ def _call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents)
             )
             for ref, segment in zip(call.prompt, segments, strict=True)
         ),
-        context=recipe.context if recipe else None,
-        grammar=recipe.grammar if recipe else None,
+        context=inputs.context if inputs else None,
+        grammar=inputs.grammar if inputs else None,
         followed_grammar=answer.followed_grammar if answer else None,
-        parameters=recipe.parameters if recipe else None,
+        parameters=inputs.parameters if inputs else None,
         raw_output=answer.text if answer else None,
         output_token_ids=tuple(answer.token_ids if answer else ()) or None,
         finish_reason=answer.finish_reason if answer else None,
@@ -213,11 +206,11 @@ def _call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents)
     )
 
 
-def _written(turn: Segment) -> str:
+def _format_turn(turn: Segment) -> str:
     return f"{turn.role}: {turn.text}\n" if turn.role else turn.text
 
 
-def prove(tree: Tree, record: DocumentRecord) -> Proof:
+def prove_conclusions(tree: Tree, record: DocumentRecord) -> Proof:
     size = record.position + 1
     positions = {record.document.received.position}
     for now in (conclusion.current for conclusion in record.document.conclusions):
@@ -226,14 +219,14 @@ def prove(tree: Tree, record: DocumentRecord) -> Proof:
         tree_size=size,
         root_hash=to_base64(tree.root(size)),
         inclusions=tuple(
-            include(tree, envelope, size)
+            prove_inclusion(tree, envelope, size)
             for envelope in record.document.envelopes
             if envelope.position in positions
         ),
     )
 
 
-def include(tree: Tree, envelope: Envelope, size: int) -> Inclusion:
+def prove_inclusion(tree: Tree, envelope: Envelope, size: int) -> Inclusion:
     return Inclusion(
         position=envelope.position,
         leaf_hash=to_base64(leaf_hash(envelope.raw)),

@@ -1,4 +1,4 @@
-"""The shape of an explanation: first the answer for a person, then every fact behind it."""
+"""The schema of an explanation: a summary of each field, then every fact behind it."""
 
 from app.audit.explain.fragility import Fragility
 from app.extraction.choose.context import Context
@@ -26,7 +26,7 @@ class Happening(Value):
 
 
 class Excerpt(Value):
-    """A quote in its surroundings."""
+    """A quote with the text around it."""
 
     before: str
     quote: str
@@ -36,14 +36,14 @@ class Excerpt(Value):
 
 
 class FieldAccount(Value):
-    """Why one field has its value."""
+    """The explanation of one field's value."""
 
     extractor: str
     field: str
     """A name, or the path of an item or cell in a list: `items.0.amount`."""
     summary: str
     value: str | None
-    """For display; the conclusion has it typed."""
+    """Formatted for display. The conclusion has the typed value."""
     excerpt: Excerpt | None
     closest: ClosestChoice | None
     correction: Happening | None
@@ -69,12 +69,12 @@ class SegmentView(Value):
 
 
 class CallView(Value):
-    """What is erased or withheld is None."""
+    """One model call. Content that is erased or withheld is None."""
 
     position: int
     time: str
     superseded: bool
-    """True for a late answer, which the outcome does not rest on."""
+    """True for a late answer, which the outcome did not use."""
     engine_id: str
     guarantee: str
     prompt: str | None
@@ -93,7 +93,7 @@ class CallView(Value):
     steps: tuple[Step, ...] | None
     conditions: Conditions | None
     request_body: str | None
-    """What a server was sent, to the byte."""
+    """The exact request that a remote server was sent."""
     remote: Remote | None
     error: str | None
 
@@ -155,7 +155,7 @@ class Explanation(Value):
     answers: tuple[FieldAccount, ...]
     conclusions: tuple[ConclusionView, ...]
     fragility: tuple[Fragility, ...]
-    """Of each conclusion that rests on a model's answer, at the default noise."""
+    """One for each conclusion that came from a model's answer, at the default noise."""
     history: tuple[RevisionView, ...]
     decisions: tuple[DecisionView, ...]
     document: DocumentFacts

@@ -1,4 +1,4 @@
-"""The chance that a noisy stack would have concluded otherwise, from stored margins alone."""
+"""Estimates from stored logit margins how likely numerical noise is to change a conclusion."""
 
 from collections.abc import Iterable, Iterator
 
@@ -15,12 +15,12 @@ from projections.conclusion import Conclusion
 from projections.document import Document
 
 MIN_NOISE, MAX_NOISE = 1e-9, 100.0
+# Chances are rounded, because further digits depend on the machine's `erfc`.
 DECIMALS = 6
-"""Of a chance. Further ones would show the machine's `erfc`."""
 
 
 class KnifeEdge(Value):
-    """A token that won by less than five times the noise."""
+    """A near tie: a token that won by less than five times the noise."""
 
     call: int
     step: int
@@ -35,7 +35,7 @@ class FieldFragility(Value):
     chance: float | None
     """None if the engine did not report the margins that decide it."""
     least_margin: float | None
-    """Among the reported runners-up that pointed to another value, if there were any."""
+    """The smallest margin over a runner-up that led to another value, if there was one."""
     knife_edges: tuple[KnifeEdge, ...]
 
 
@@ -46,9 +46,9 @@ class Fragility(Value):
     noise: float
     """E|δ|: by how many logits the noisy stack moves a margin, on average."""
     chance: float | None
-    """That any field would differ. None if that is not known of one of them."""
+    """The chance that any field would differ. None if one field's chance is unknown."""
     fields: tuple[FieldFragility, ...]
-    """Without those that a person has corrected, which no model would change."""
+    """Leaves out corrected fields, which no model would change."""
 
 
 class FieldTotal(Value):
@@ -70,7 +70,7 @@ class FragilitySummary(Value):
     expected: float
     """How many of the measured conclusions would differ, on average."""
     chance: float | None
-    """That at least one would. None if none was measured."""
+    """The chance that at least one would differ. None if none was measured."""
     fields: tuple[FieldTotal, ...]
 
 
@@ -87,27 +87,27 @@ def of_documents(
 def fragility(
     document_id: str, conclusion: Conclusion, contents: Contents, noise: float = DEFAULT_NOISE
 ) -> Fragility | None:
-    """None if no answer of a model stands behind the conclusion, or it has been erased."""
+    """Returns None if the conclusion did not come from a model's answer, or has been erased."""
     extraction = conclusion.current.extraction
     if conclusion.current.findings is None:
         return None
-    model_said = fields_of(extraction.findings, contents)
+    model_fields = fields_of(extraction.findings, contents)
     stored = (contents.get(call.event.answer, Answer) for call in extraction.deciding_calls)
-    if not model_said or not (answers := list(filter(None, stored))):
+    if not model_fields or not (answers := list(filter(None, stored))):
         return None
 
-    rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_said}
+    rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_fields}
     unknown = set()
     for index, answer in enumerate(answers):
         output = ParsedOutput(index, answer)
         members = output.root.value if isinstance(output.root.value, dict) else {}
         for name in members.keys() & rivals.keys():
             rivals[name] += output.rivals(members[name])
-            if not _tells_margins(answer, members[name], noise):
+            if not _margins_are_known(answer, members[name], noise):
                 unknown.add(name)
     fields = tuple(
-        _field(name, _harmful(rivals[name], field), name not in unknown, noise)
-        for name, field in model_said.items()
+        _field_fragility(name, _value_changing(rivals[name], field), name not in unknown, noise)
+        for name, field in model_fields.items()
         if name not in conclusion.corrections
     )
     chances = [field.chance for field in fields if field.chance is not None]
@@ -121,23 +121,20 @@ def fragility(
     )
 
 
-def _tells_margins(answer: Answer, node: JsonNode, noise: float) -> bool:
-    """A server may give only a bound on a margin. That is enough if the noise cannot reach it."""
+def _margins_are_known(answer: Answer, node: JsonNode, noise: float) -> bool:
+    """A server may report only a lower bound on a margin, enough if noise cannot reach it."""
     start = 0
     for step in answer.steps:
         is_inside = start < node.end and node.start < step.end
-        if (
-            is_inside
-            and step.least_margin is not None
-            and step.least_margin < near_tie_margin(noise)
-        ):
+        bound = step.least_margin
+        if is_inside and bound is not None and bound < near_tie_margin(noise):
             return False
         start = step.end
     return bool(answer.steps)
 
 
-def _harmful(rivals: list[ClosestChoice], field: Field) -> list[ClosestChoice]:
-    """The stored parse says that any choice nearer than its closest led to the same value."""
+def _value_changing(rivals: list[ClosestChoice], field: Field) -> list[ClosestChoice]:
+    """Drops the runners-up that, by the stored parse, would have led to the same value."""
     if field.closest is None or isinstance(field.value, list):
         return rivals
     if field.closest.harmless:
@@ -145,7 +142,9 @@ def _harmful(rivals: list[ClosestChoice], field: Field) -> list[ClosestChoice]:
     return [rival for rival in rivals if rival.margin >= field.closest.margin]
 
 
-def _field(name: str, rivals: list[ClosestChoice], known: bool, noise: float) -> FieldFragility:
+def _field_fragility(
+    name: str, rivals: list[ClosestChoice], known: bool, noise: float
+) -> FieldFragility:
     chances = [flip_chance(rival.margin, noise) for rival in rivals]
     return FieldFragility(
         field=name,
@@ -160,7 +159,7 @@ def _field(name: str, rivals: list[ClosestChoice], known: bool, noise: float) ->
 
 
 def summarise(found: Iterable[Fragility], position: int, noise: float) -> FragilitySummary:
-    """Keeps only running totals, so a ledger of any size fits."""
+    """Aggregates with running totals, so that memory does not grow with the ledger."""
     totals: dict[tuple[str, str], tuple[int, int, float]] = {}
     measured = unmeasured = 0
     expected = chance = 0.0
@@ -171,11 +170,13 @@ def summarise(found: Iterable[Fragility], position: int, noise: float) -> Fragil
             measured += 1
             expected, chance = expected + each.chance, chance_of_any([chance, each.chance])
         for field in each.fields:
-            values, edges, differing = totals.get(key := (each.extractor, field.field), (0, 0, 0))
+            values, edges, expected_flips = totals.get(
+                key := (each.extractor, field.field), (0, 0, 0)
+            )
             totals[key] = (
                 values + (field.chance is not None),
                 edges + len(field.knife_edges),
-                differing + (field.chance or 0),
+                expected_flips + (field.chance or 0),
             )
     return FragilitySummary(
         position=position,
@@ -191,15 +192,15 @@ def summarise(found: Iterable[Fragility], position: int, noise: float) -> Fragil
                 field=field,
                 measured=values,
                 knife_edges=edges,
-                expected=round(differing, DECIMALS),
+                expected=round(expected_flips, DECIMALS),
             )
-            for (extractor, field), (values, edges, differing) in totals.items()
+            for (extractor, field), (values, edges, expected_flips) in totals.items()
         ),
     )
 
 
 def describe_chance(chance: float | None) -> str:
-    """A chance in a word or two. The tails of real noise are not known well enough for more."""
+    """Formats a chance coarsely, because the tails of real noise are not well known."""
     if chance is None:
         return "unknown"
     if chance < 0.0001:

@@ -1,4 +1,4 @@
-"""An explanation as one HTML page that loads nothing and runs nothing."""
+"""Renders an explanation as one HTML page, with no scripts or external resources."""
 
 import re
 
@@ -28,8 +28,9 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"display": display_field, "headline": headline, "odds": describe_chance}
-    environment.filters["moment"] = lambda time: f"{time[:10]} {time[11:19]} UTC"
+    environment.filters |= {"display": display_field, "headline": headline}
+    environment.filters["chance"] = describe_chance
+    environment.filters["timestamp"] = lambda time: f"{time[:10]} {time[11:19]} UTC"
     reading = record.contents.get(record.document.reading, Reading)
     page = environment.get_template("report.html").render(
         explanation=explanation, text=reading and reading.text, checkpoint=checkpoint, key=key

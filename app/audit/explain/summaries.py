@@ -1,4 +1,4 @@
-"""Says in plain words why each field has its value. Every word rests on a stored fact."""
+"""Writes the sentences that say why each field has its value, from stored facts only."""
 
 from collections.abc import Iterator
 from itertools import pairwise
@@ -15,7 +15,7 @@ from projections.conclusion import Conclusion, Revision
 from projections.fact import Fact
 
 # Enough on each side to show a value's label, and little enough to take in at a glance.
-SURROUNDINGS = 80
+CONTEXT_CHARS = 80
 
 
 def summarise_event(record: DocumentRecord, fact: Fact[Event] | Envelope) -> Happening:
@@ -37,15 +37,16 @@ def summarise_fields(
     findings = record.contents.get(now.findings.part, Findings) if now.findings else None
     if findings is None:
         return
-    model_said = fields_of(now.extraction.findings, record.contents)
+    model_fields = fields_of(now.extraction.findings, record.contents)
     for path, field in leaf_fields(findings.fields):
         name = path.partition(".")[0]
         excerpt = _excerpt(field, reading)
         correction = None
         if field.source == "person":
-            made, replaced = _origin(record, conclusion, path, field)
-            correction = summarise_event(record, made)
-            sentences = _corrected(path, field, correction, model_said.get(path), replaced)
+            fact, replaced = _find_correction(record, conclusion, path, field)
+            correction = summarise_event(record, fact)
+            original = model_fields.get(path)
+            sentences = _describe_corrected(path, field, correction, original, replaced)
         else:
             sentences = _extracted(path, field, excerpt)
         yield FieldAccount(
@@ -64,8 +65,8 @@ def _excerpt(field: Field, reading: Reading) -> Excerpt | None:
     if not field.evidence:
         return None
     text, where = reading.text, field.evidence[0]
-    before = text[max(0, where.start - SURROUNDINGS) : where.start]
-    after = text[where.end : where.end + SURROUNDINGS]
+    before = text[max(0, where.start - CONTEXT_CHARS) : where.start]
+    after = text[where.end : where.end + CONTEXT_CHARS]
     return Excerpt(
         before="\n".join(before.split("\n")[-2:]),
         quote=text[where.start : where.end],
@@ -75,10 +76,10 @@ def _excerpt(field: Field, reading: Reading) -> Excerpt | None:
     )
 
 
-def _origin(
+def _find_correction(
     record: DocumentRecord, conclusion: Conclusion, path: str, field: Field
 ) -> tuple[Fact[Event], Field | None]:
-    """The correction that gave a field its value, and for a cell, the value that it replaced.
+    """Returns the correction that set a field and, for a list's cell, the value that it replaced.
 
     Rows move when one is removed, so a cell is traced by its content and not by its index.
     """
@@ -90,25 +91,25 @@ def _origin(
         fields = fields_of(revision.findings, record.contents)
         return dict(leaf_fields({name: fields[name]})) if name in fields else {}
 
-    def places(found: dict[str, Field]) -> list[str]:
+    def matching_paths(found: dict[str, Field]) -> list[str]:
         column = rest.partition(".")[2]
         return [at for at, cell in found.items() if cell == field and at.endswith(column)]
 
     for earlier, later in reversed(list(pairwise(conclusion.history))):
         before, after = cells(earlier), cells(later)
-        if later.cause == "corrected" and len(places(after)) > len(places(before)):
-            new = [at for at in places(after) if before.get(at) != field]
+        if later.cause == "corrected" and len(matching_paths(after)) > len(matching_paths(before)):
+            new = [at for at in matching_paths(after) if before.get(at) != field]
             return later.fact, before.get(new[0]) if before.keys() == after.keys() else None
     return conclusion.corrections[name], None
 
 
-def _corrected(
-    path: str, field: Field, by: Happening, model_said: Field | None, replaced: Field | None
+def _describe_corrected(
+    path: str, field: Field, by: Happening, model_value: Field | None, replaced: Field | None
 ) -> Iterator[str]:
     who, day = by.actor.name or by.actor.id, by.time[:10]
     yield f"{path} is {display_field(field)}, because {who} corrected it on {day}: “{by.reason}”."
-    if model_said:
-        yield f"The model's answer was: {display_field(model_said)}."
+    if model_value:
+        yield f"The model's answer was: {display_field(model_value)}."
     elif replaced:
         yield f"Before that it was: {display_field(replaced)}."
 

@@ -1,4 +1,4 @@
-"""Conclusions as JSON Lines or CSV, one to a line, streamed."""
+"""Streams conclusions as JSON Lines or CSV, one per line."""
 
 import csv
 import io
@@ -24,7 +24,7 @@ DOCUMENT_COLUMNS = ("document_id", "reference", "file_name", "received_at", "sta
 CONCLUSION_COLUMNS = ("extractor", "extractor_version", "extraction_id", "revision", "status")
 FIXED_COLUMNS = (*DOCUMENT_COLUMNS, *CONCLUSION_COLUMNS, "reasons")
 
-# Spreadsheets run a cell that begins so, even after blanks or in the full-width forms.
+# Spreadsheets run such a cell as a formula, even after blanks or with a full-width sign.
 FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
 NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
@@ -43,7 +43,7 @@ def _json_line(document: DocumentView, conclusion: ConclusionView) -> str:
 
 
 def _field_columns(ledger: Ledger, wanted: Filter, position: int) -> list[str]:
-    """From the extractors and not the rows, so that the heading can be written first."""
+    """Takes the columns from the extractors' definitions, so that the header can be sent first."""
     contents = Contents(ledger.parts)
     name = wanted.extractor and wanted.extractor.partition("@")[0]
     columns = []
@@ -59,7 +59,7 @@ def _csv_lines(
     yield _csv_line([*FIXED_COLUMNS, *(f"fields.{n}" if n in FIXED_COLUMNS else n for n in names)])
     for document, conclusion in pairs:
         reasons = (f"{r.field}: {r.code}" if r.field else r.code for r in conclusion.reasons)
-        values = {name: _plain(field) for name, field in conclusion.fields.items()}
+        values = {name: _json_value(field) for name, field in conclusion.fields.items()}
         values |= {f"{name}.currency": field.currency for name, field in conclusion.fields.items()}
         yield _csv_line(
             [
@@ -71,11 +71,13 @@ def _csv_lines(
         )
 
 
-def _plain(field: Field) -> JsonValue:
+def _json_value(field: Field) -> JsonValue:
     if not isinstance(field.value, list):
         return field.value
     return [
-        _plain(item) if isinstance(item, Field) else {k: _plain(v) for k, v in item.items()}
+        _json_value(item)
+        if isinstance(item, Field)
+        else {k: _json_value(v) for k, v in item.items()}
         for item in field.value
     ]
 
@@ -83,11 +85,11 @@ def _plain(field: Field) -> JsonValue:
 def _csv_line(values: list[JsonValue]) -> str:
     line = io.StringIO()
     # Quoting every cell keeps it whole where a spreadsheet splits on semicolons or tabs.
-    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(cell, values))
+    csv.writer(line, quoting=csv.QUOTE_ALL).writerow(map(csv_cell, values))
     return line.getvalue()
 
 
-def cell(value: JsonValue) -> str:
+def csv_cell(value: JsonValue) -> str:
     if value is None:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""Finds documents as they stand now, newest first."""
+"""Lists current documents, newest first."""
 
 from itertools import islice
 
@@ -10,7 +10,7 @@ from projections.document import Document
 def newest_first(
     ledger: Ledger, wanted: Filter, limit: int, before: int | None = None
 ) -> list[Document]:
-    """What `search` finds at the head, in reverse. `before` is a position of arrival."""
+    """Returns the last matches of a search. `before` is an arrival position, for paging."""
     size = ledger.size()
     span = arrivals(ledger, wanted, range(size if before is None else min(size, before)))
     found = matching(ledger, wanted, size - 1, span, newest_first=True, expected=limit)

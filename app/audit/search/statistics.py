@@ -1,4 +1,4 @@
-"""A ledger in a few numbers, from its head and from indexes. No event is folded for them."""
+"""Summary counts of a ledger, from its head and the projection tables."""
 
 from collections.abc import Collection
 
@@ -17,14 +17,14 @@ from projections.tables import conclusions, documents, extractions
 class LedgerStatistics(Value):
     events: int
     checkpoint: str | None
-    """The last signed note."""
+    """The last signed checkpoint."""
     signed: int
     """How many events it covers."""
     verifier_key: str | None
     lag: int
-    """Events that the projections have yet to fold, and that `conclusions` leaves out."""
+    """The number of events not yet projected, which `conclusions` leaves out."""
     conclusions: dict[str, int]
-    """By status, those of withdrawn and erased documents included."""
+    """Counts by status, including withdrawn and erased documents."""
 
 
 def ledger_statistics(ledger: Ledger, signer: CheckpointSigner) -> LedgerStatistics:
@@ -44,7 +44,7 @@ def ledger_statistics(ledger: Ledger, signer: CheckpointSigner) -> LedgerStatist
 
 
 def count_active(ledger: Ledger, status: Status, at_most: int) -> int:
-    """Conclusions of active documents, as far as the projections have got."""
+    """Counts active documents' conclusions with this status. The projections may lag."""
     found = (
         select(conclusions.c.extractor)
         .join(documents, documents.c.document_id == conclusions.c.document_id)
@@ -56,7 +56,7 @@ def count_active(ledger: Ledger, status: Status, at_most: int) -> int:
 
 
 def count_resting_on(ledger: Ledger, ids: Collection[str]) -> int:
-    """Current conclusions that came from any of these engines or extractor versions."""
+    """Counts the current conclusions that came from any of these engines or extractor versions."""
     now, source = conclusions.c, extractions.c
     rests_on = and_(
         source.document_id == now.document_id, source.extraction_id == now.extraction_id

@@ -1,4 +1,4 @@
-"""A bundle: one document's record in a ZIP file, checked with no database, model or network."""
+"""Verifies a bundle: one document's record as a ZIP file. Needs no database, model or network."""
 
 import base64
 import hashlib
@@ -37,7 +37,7 @@ Inclusions = TypeAdapter(list[Inclusion], config=ConfigDict(defer_build=True))
 
 
 class Statement(Value):
-    """Proofs show that events are in the ledger. Here the signer says that none is left out."""
+    """The signer's claim that the bundle is complete, which inclusion proofs cannot show."""
 
     document_id: str
     tree_size: int
@@ -52,7 +52,7 @@ class Statement(Value):
 
 @dataclass(frozen=True)
 class Bundle:
-    """One that has passed every check."""
+    """A bundle that has passed every check."""
 
     statement: Statement
     record: DocumentRecord
@@ -73,13 +73,13 @@ def stream_heads(envelopes: Iterable[Envelope]) -> dict[str, int]:
 
 
 def open_bundle(data: bytes, key: str | None = None) -> Bundle:
-    """Raises unless it is whole and signed by `key`, or with no key, by the one that it names."""
+    """Verifies and loads a bundle. Without `key`, it trusts the key that the bundle names."""
     try:
-        return _check(_unzip(data), key)
+        return _verify(_unzip(data), key)
     except LedgerError as error:
-        raise _bad(error.detail) from None
+        raise _invalid(error.detail) from None
     except (KeyError, ValueError) as error:
-        raise _bad(f"It is incomplete or malformed ({type(error).__name__}).") from None
+        raise _invalid(f"It is incomplete or malformed ({type(error).__name__}).") from None
 
 
 def _unzip(data: bytes) -> dict[str, bytes]:
@@ -87,33 +87,33 @@ def _unzip(data: bytes) -> dict[str, bytes]:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
             if sum(member.file_size for member in members) > MAX_UNPACKED_BYTES:
-                raise _bad(f"It unpacks to more than {MAX_UNPACKED_BYTES:,} bytes.")
+                raise _invalid(f"It unpacks to more than {MAX_UNPACKED_BYTES:,} bytes.")
             files = {member.filename: archive.read(member) for member in members}
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
-        raise _bad(f"It is no intact ZIP file: {error}.") from None
+        raise _invalid(f"It is no intact ZIP file: {error}.") from None
     if len(files) != len(members):
-        raise _bad("Two of its files have the same name.")
+        raise _invalid("Two of its files have the same name.")
     if STATEMENT not in files:
-        raise _bad(f"It has no {STATEMENT}, so it is no bundle.")
+        raise _invalid(f"It has no {STATEMENT}, so it is no bundle.")
     return files
 
 
-def _check(files: dict[str, bytes], key: str | None) -> Bundle:
+def _verify(files: dict[str, bytes], key: str | None) -> Bundle:
     signed = files.pop(STATEMENT).decode()
     header, _, body = Note.from_text(signed).text.partition("\n")
     if header != HEADER:
-        raise _bad(f"It is of the format {header!r}, which needs another version of onrecord.")
+        raise _invalid(f"It is of the format {header!r}, which needs another version of onrecord.")
     statement = Statement.model_validate_json(body)
     found = digests(files)
     for name in sorted(found.keys() | statement.files.keys()):
         if found.get(name) != statement.files.get(name):
-            raise _bad(f"{name} has been changed, added or removed.")
+            raise _invalid(f"{name} has been changed, added or removed.")
 
     envelopes = [Envelope.from_bytes(line) for line in files[EVENTS].splitlines()]
     keyring = _check_signer(signed, statement, envelopes, statement.key if key is None else key)
     checkpoint = keyring.checkpoint(files[CHECKPOINT].decode())
     if checkpoint.size != statement.tree_size:
-        raise _bad("Its statement and its checkpoint speak of different sizes of the ledger.")
+        raise _invalid("Its statement and its checkpoint speak of different sizes of the ledger.")
     _check_inclusion(envelopes, Inclusions.validate_json(files[PROOFS]), checkpoint)
 
     by_subject: dict[str, list[Envelope]] = defaultdict(list)
@@ -122,11 +122,11 @@ def _check(files: dict[str, bytes], key: str | None) -> Bundle:
     own = by_subject[statement.document_id]
     _check_streams(own, statement)
     if (document := fold_document(own)) is None:
-        raise _bad("It lacks the document's first events.")
+        raise _invalid("It lacks the document's first events.")
     parts = _check_parts(envelopes, files)
     needed = {ref for envelope in own for ref in envelope.parts if ref.owner == document.id}
     if document.state != "erased" and not needed <= parts.keys():
-        raise _bad("A part of the document is missing, and no erasure accounts for it.")
+        raise _invalid("A part of the document is missing, and no erasure accounts for it.")
     contents = Contents(lambda _: parts)
     record = DocumentRecord.fold(checkpoint.size - 1, document, by_subject, contents)
     return Bundle(statement, record, len(envelopes), len(parts))
@@ -135,14 +135,14 @@ def _check(files: dict[str, bytes], key: str | None) -> Bundle:
 def _check_signer(
     signed: str, statement: Statement, envelopes: list[Envelope], key: str
 ) -> Keyring:
-    """Only the key that the bundle's handovers end in may sign it.
+    """Requires the signature of the last key in the bundle's chain of rotations.
 
-    Handovers are public, so a thief could otherwise lend a retired key the trust of its successor.
+    Rotations are public, so whoever stole a retired key could otherwise pass it off as trusted.
     """
     rotations = [each.event for each in envelopes if isinstance(each.event, SigningKeyRotated)]
     keyring = trusted_keys(key, rotations)
     if keyring.current.to_text() != statement.key:
-        raise _bad(
+        raise _invalid(
             f"Its signer is {statement.key}, which the key you gave does not lead to. A bundle "
             "made before a rotation needs the key of its time: `onrecord signing-key list`."
         )
@@ -156,7 +156,7 @@ def _check_inclusion(
     previous = -1
     for envelope, proof in zip(envelopes, proofs, strict=True):
         if envelope.position <= previous:
-            raise _bad(f"Event {envelope.position} is out of order.")
+            raise _invalid(f"Event {envelope.position} is out of order.")
         path = [base64.b64decode(sibling) for sibling in proof.path]
         leaf = merkle.leaf_hash(envelope.raw)
         merkle.verify_inclusion(leaf, envelope.position, checkpoint.size, path, checkpoint.root)
@@ -167,7 +167,7 @@ def _check_streams(envelopes: list[Envelope], statement: Statement) -> None:
     present = {(envelope.stream, envelope.stream_version) for envelope in envelopes}
     heads = statement.stream_heads
     if stream_heads(envelopes) != heads or len(present) != sum(heads.values()) + len(heads):
-        raise _bad("It lacks events that its statement says the document has.")
+        raise _invalid("It lacks events that its statement says the document has.")
 
 
 def _check_parts(envelopes: list[Envelope], files: Mapping[str, bytes]) -> dict[PartRef, Part]:
@@ -177,11 +177,11 @@ def _check_parts(envelopes: list[Envelope], files: Mapping[str, bytes]) -> dict[
             if (data := files.get(part_name(ref))) is not None:
                 parts[ref] = Part(ref.owner, data[:SALT_BYTES], data[SALT_BYTES:])
                 if parts[ref].ref != ref:
-                    raise _bad(
+                    raise _invalid(
                         f"A part of event {envelope.position} does not match its commitment."
                     )
     return parts
 
 
-def _bad(why: str) -> RefusalError:
-    return RefusalError(Code.INVALID_BUNDLE, f"The bundle does not verify. {why}")
+def _invalid(detail: str) -> RefusalError:
+    return RefusalError(Code.INVALID_BUNDLE, f"The bundle does not verify. {detail}")

@@ -1,10 +1,10 @@
-"""Gathers what an auditor needs to check one document away from the ledger."""
+"""Writes a bundle: all that an auditor needs to check one document offline."""
 
 import io
 import zipfile
 from dataclasses import replace
 
-from app.audit.explain.explain import explain_record, include, prove
+from app.audit.explain.explain import explain_record, prove_conclusions, prove_inclusion
 from app.audit.explain.report import render_report
 from app.audit.verify import bundle
 from app.audit.verify.bundle import Statement
@@ -33,9 +33,10 @@ def make_bundle(
     # The report is written from the bundle's own parts, so it can show nothing that is withheld.
     tree = Tree(ledger)
     shown = replace(record, contents=Contents(lambda _: parts))
-    proofs = [include(tree, envelope, size) for envelope in envelopes]
+    proofs = [prove_inclusion(tree, envelope, size) for envelope in envelopes]
+    explanation = explain_record(shown, prove_conclusions(tree, shown))
     files = {
-        bundle.REPORT: render_report(shown, explain_record(shown, prove(tree, shown)), signed, key),
+        bundle.REPORT: render_report(shown, explanation, signed, key),
         bundle.CHECKPOINT: signed.encode(),
         bundle.EVENTS: b"".join(envelope.raw + b"\n" for envelope in envelopes),
         bundle.PROOFS: bundle.Inclusions.dump_json(proofs),
@@ -49,17 +50,16 @@ def make_bundle(
         withheld=tuple(withheld),
         files=bundle.digests(files),
     )
-    files[bundle.STATEMENT] = signer.sign(
-        f"{bundle.HEADER}\n{statement.model_dump_json()}"
-    ).encode()
+    text = f"{bundle.HEADER}\n{statement.model_dump_json()}"
+    files[bundle.STATEMENT] = signer.sign(text).encode()
     data = _zip(files)
-    # An erasure or a key rotation meanwhile would leave a bundle that fails for its reader.
+    # Verify it now: a concurrent erasure or key rotation would have made it invalid.
     bundle.open_bundle(data)
     return data
 
 
 def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
-    """The document's events, those of what they name, and the signing key's handovers."""
+    """Returns the document's events, the catalog events that they refer to, and key rotations."""
     document = record.document
     actors = {envelope.actor for envelope in document.envelopes}
     versions = {

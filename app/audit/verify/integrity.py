@@ -1,4 +1,4 @@
-"""Verifies a ledger or a bundle, and says how far the result can be trusted."""
+"""Verifies a ledger or a bundle, and lists the caveats of the result."""
 
 from collections.abc import Sequence
 
@@ -58,9 +58,9 @@ def verify_ledger(
     checkpoints: Sequence[str] = (),
     key: str | None = None,
 ) -> LedgerVerified:
-    """Checks against the given checkpoints, and the last one that was signed here."""
+    """Verifies the ledger against the given checkpoints, and the last one signed on this host."""
     own, caveats = signer.last(), []
-    # An earlier signer's key cannot speak for this one's checkpoint, nor be failed by it.
+    # An earlier signer's key cannot verify the current signer's checkpoint, so that is skipped.
     if own and checkpoints and key is not None:
         origin = read_checkpoint(own)[1].origin
         if origin != VerifierKey.from_text(key).name:

@@ -13,20 +13,19 @@ from onrecord.errors import Code, RefusalError
 from projections.catalog import ExtractorVersion, expected_version, fold_extractors, version_id
 
 
-def register(
-    ledger: Ledger, extractor: Extractor, *, actor: str, candidate: bool = False
-) -> ExtractorVersion:
-    """Appends a version, unless its name already means this definition."""
-    return _register(ledger, extractor, actor, is_built_in=False, candidate=candidate)
-
-
 @retrying
-def _register(
-    ledger: Ledger, extractor: Extractor, actor: str, *, is_built_in: bool, candidate: bool = False
+def register(
+    ledger: Ledger,
+    extractor: Extractor,
+    *,
+    actor: str,
+    candidate: bool = False,
+    is_built_in: bool = False,
 ) -> ExtractorVersion:
-    seen = ledger.about(EXTRACTORS)
-    versions = [each for each in fold_extractors(seen).values() if each.name == extractor.name]
-    if same := _defined_as(ledger, versions, extractor):
+    """Appends a new version, unless the name already resolves to this definition."""
+    history = ledger.about(EXTRACTORS)
+    versions = [each for each in fold_extractors(history).values() if each.name == extractor.name]
+    if same := _with_definition(ledger, versions, extractor):
         best = require_in_service(_preferred(same))
         if candidate or best is _preferred(versions):
             return best
@@ -40,12 +39,12 @@ def _register(
         definition=definition.ref,
     )
     added = ledger.append(
-        [event], actor=actor, parts=[definition], unchanged=expected_version(EXTRACTORS, seen)
+        [event], actor=actor, parts=[definition], unchanged=expected_version(EXTRACTORS, history)
     )
     return fold_extractors(added)[definition.owner]
 
 
-def _defined_as(
+def _with_definition(
     ledger: Ledger, versions: list[ExtractorVersion], extractor: Extractor
 ) -> list[ExtractorVersion]:
     # Compared as text, because the order of fields matters and dictionaries ignore it.
@@ -54,10 +53,10 @@ def _defined_as(
 
 
 def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
-    """NAME@VERSION, or NAME for its latest version in service.
+    """Finds NAME@VERSION, or for a bare NAME its latest version that is not retired.
 
     A built-in extractor is registered on first use, and again when an upgrade has changed it,
-    unless the operator has taken over its name.
+    unless the operator has registered an extractor of that name.
     """
     known = fold_extractors(ledger.about(EXTRACTORS))
     name, at, number = reference.partition("@")
@@ -67,27 +66,25 @@ def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
     added = (each.registered.event for each in versions)
     if name in BUILT_IN and all(event.built_in or event.candidate for event in added):
         shipped = built_in(name)
-        if not _defined_as(ledger, versions, shipped):
-            return _register(ledger, shipped, SYSTEM, is_built_in=True)
+        if not _with_definition(ledger, versions, shipped):
+            return register(ledger, shipped, actor=SYSTEM, is_built_in=True)
     if not versions:
         raise unknown(reference, [*BUILT_IN, *(each.name for each in known.values())])
     return require_in_service(_preferred(versions))
 
 
 def _preferred(versions: list[ExtractorVersion]) -> ExtractorVersion:
-    """The latest, of those in service if any is, and of those no candidate if any is not."""
+    """Prefers versions that are not retired, then those that are no candidate, then the latest."""
     return max(versions, key=lambda v: (not v.retired, not v.registered.event.candidate, v.version))
 
 
 def unknown(reference: str, names: Iterable[str]) -> RefusalError:
-    there_are = ", ".join(sorted(set(names)))
-    return RefusalError(
-        Code.UNKNOWN_EXTRACTOR, f"There is no extractor {reference!r}. There are: {there_are}."
-    )
+    detail = f"There is no extractor {reference!r}. There are: {', '.join(sorted(set(names)))}."
+    return RefusalError(Code.UNKNOWN_EXTRACTOR, detail)
 
 
 def available(ledger: Ledger) -> list[ExtractorView]:
-    """Every version on record, after the built-in extractors that nothing has used yet."""
+    """Lists the built-in extractors that are not registered yet, then every registered version."""
     recorded = list_extractors(ledger)
     unused = [name for name in BUILT_IN if all(each.name != name for each in recorded)]
     return [
@@ -114,13 +111,12 @@ def require_in_service(version: ExtractorVersion) -> ExtractorVersion:
 
 @retrying
 def retire(ledger: Ledger, reference: str, reason: str, *, actor: str) -> ExtractorVersion:
-    seen = ledger.about(EXTRACTORS)
-    version = find_version(fold_extractors(seen), reference)
+    history = ledger.about(EXTRACTORS)
+    version = find_version(fold_extractors(history), reference)
     if version.retired:
         return version
-    why = note(version.id, reason)
-    event = ExtractorRetired(name=version.name, version=version.version, reason=why.ref)
-    added = ledger.append(
-        [event], actor=actor, parts=[why], unchanged=expected_version(EXTRACTORS, seen)
-    )
-    return fold_extractors([*seen, *added])[version.id]
+    reason_part = note(version.id, reason)
+    event = ExtractorRetired(name=version.name, version=version.version, reason=reason_part.ref)
+    unchanged = expected_version(EXTRACTORS, history)
+    added = ledger.append([event], actor=actor, parts=[reason_part], unchanged=unchanged)
+    return fold_extractors([*history, *added])[version.id]

@@ -1,4 +1,4 @@
-"""Who acts: API keys with their roles, and users of the command line."""
+"""Principals: API keys with their roles, and users of the command line."""
 
 import getpass
 import hashlib
@@ -20,7 +20,7 @@ from onrecord.errors import Code, RefusalError
 from projections.catalog import expected_version, fold_principals
 
 _callers = select(api_keys.c.principal_id, api_keys.c.role)
-_CALLER = Statement(_callers.where(api_keys.c.key_hash == bindparam("key_hash")))
+_FIND_CALLER = Statement(_callers.where(api_keys.c.key_hash == bindparam("key_hash")))
 
 
 @dataclass(frozen=True)
@@ -38,39 +38,39 @@ class NewKey(Value):
 
 def create_key(ledger: Ledger, role: Role, name: str | None, *, actor: str) -> NewKey:
     new = NewKey(key=f"onr_{secrets.token_urlsafe(32)}", key_id=new_id("key"), role=role)
-    named = note(new.key_id, f"{role} key" if name is None else name, "name")
-    event = PrincipalAdded(principal_id=new.key_id, credential="key", role=role, name=named.ref)
+    name_part = note(new.key_id, f"{role} key" if name is None else name, "name")
+    event = PrincipalAdded(principal_id=new.key_id, credential="key", role=role, name=name_part.ref)
 
-    def keep_hash(connection: Connection) -> None:
+    def insert_hash(connection: Connection) -> None:
         row = {"key_hash": _hash(new.key), "principal_id": new.key_id, "role": role}
         connection.execute(insert(api_keys).values(row))
 
-    ledger.append([event], actor=actor, parts=[named], also=keep_hash)
+    ledger.append([event], actor=actor, parts=[name_part], also=insert_hash)
     return new
 
 
 @retrying
 def revoke_key(ledger: Ledger, principal_id: str, *, actor: str) -> KeyView:
-    seen = ledger.about(PRINCIPALS)
-    principal = fold_principals(seen).get(principal_id)
+    history = ledger.about(PRINCIPALS)
+    principal = fold_principals(history).get(principal_id)
     if principal is None or principal.added.event.credential != "key":
         raise RefusalError(
             Code.UNKNOWN_KEY, "No key has that id. The list of keys shows their ids."
         )
 
-    def drop_hash(connection: Connection) -> None:
+    def delete_hash(connection: Connection) -> None:
         connection.execute(delete(api_keys).where(api_keys.c.principal_id == principal_id))
 
     if not principal.revoked:
         event = PrincipalRevoked(principal_id=principal_id)
         ledger.append(
-            [event], actor=actor, unchanged=expected_version(PRINCIPALS, seen), also=drop_hash
+            [event], actor=actor, unchanged=expected_version(PRINCIPALS, history), also=delete_hash
         )
     return next(key for key in list_keys(ledger) if key.key_id == principal_id)
 
 
 def authenticate(ledger: Ledger, key: str) -> Caller | None:
-    rows = _CALLER.fetch(ledger.database, key_hash=_hash(key))
+    rows = _FIND_CALLER.fetch(ledger.database, key_hash=_hash(key))
     return Caller(*rows[0]) if rows else None
 
 
@@ -81,17 +81,19 @@ def _hash(key: str) -> str:
 
 @retrying
 def shell_actor(ledger: Ledger) -> str:
-    """The operating system's user. Whoever can open the database may do anything with it."""
+    """Returns the OS user's principal id. It is an admin, since it can open the database itself."""
     user, contents = _user_name(), Contents(ledger.parts)
-    seen = ledger.about(PRINCIPALS)
-    for principal in fold_principals(seen).values():
-        known = principal.added.event
-        if known.credential == "shell" and contents.note(known.name) == user:
-            return known.principal_id
+    history = ledger.about(PRINCIPALS)
+    for principal in fold_principals(history).values():
+        added = principal.added.event
+        if added.credential == "shell" and contents.note(added.name) == user:
+            return added.principal_id
     id_ = new_id("user")
-    named = note(id_, user, "name")
-    event = PrincipalAdded(principal_id=id_, credential="shell", role="admin", name=named.ref)
-    ledger.append([event], actor=id_, parts=[named], unchanged=expected_version(PRINCIPALS, seen))
+    name_part = note(id_, user, "name")
+    event = PrincipalAdded(principal_id=id_, credential="shell", role="admin", name=name_part.ref)
+    ledger.append(
+        [event], actor=id_, parts=[name_part], unchanged=expected_version(PRINCIPALS, history)
+    )
     return id_
 
 

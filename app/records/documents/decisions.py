@@ -1,4 +1,4 @@
-"""Records that a caller acted on a conclusion, so that a later change can be traced to the act."""
+"""Records that a caller acted on a conclusion, so that later changes can be traced to it."""
 
 from app.records.append import new_id, note, replace_surrogates, retrying
 from app.records.idempotency import Idempotency, require_same
@@ -21,41 +21,41 @@ def decide(
     revision: int | None = None,
     idempotency_key: str | None = None,
 ) -> DecisionView:
-    """`revision` is the one that the caller saw, even if it has been overtaken since."""
-    once = Idempotency(actor, "decide", idempotency_key)
-    if earlier := once.recall(ledger):
-        made = _view(ledger, earlier.document_id, earlier.created_id)
-        same = (made.document_id, made.action) == (document_id, replace_surrogates(action))
-        require_same(same and revision in (None, made.revision))
-        return made
+    """Records a decision. `revision` is the one that the caller saw, even if it is now stale."""
+    idempotency = Idempotency(actor, "decide", idempotency_key)
+    if earlier := idempotency.recall(ledger):
+        decision = _view(ledger, earlier.document_id, earlier.created_id)
+        same = (decision.document_id, decision.action) == (document_id, replace_surrogates(action))
+        require_same(same and revision in (None, decision.revision))
+        return decision
 
     document = load_document(ledger, document_id)
     require_active(document)
     conclusion = pick_conclusion(document, extractor)
-    acted_on = conclusion.current.position if revision is None else revision
-    if not any(each.position == acted_on and each.findings for each in conclusion.history):
+    position = conclusion.current.position if revision is None else revision
+    if not any(each.position == position and each.findings for each in conclusion.history):
         raise RefusalError(
-            Code.NOT_CONCLUDED, f"{document_id} has no concluded values at revision {acted_on}."
+            Code.NOT_CONCLUDED, f"{document_id} has no concluded values at revision {position}."
         )
-    said = note(document_id, action, "action")
+    action_part = note(document_id, action, "action")
     event = DecisionRecorded(
         document_id=document_id,
         extractor=conclusion.extractor,
         decision_id=new_id("dec"),
-        revision=acted_on,
-        action=said.ref,
+        revision=position,
+        action=action_part.ref,
     )
     ledger.append(
         [event],
         actor=actor,
-        parts=[said],
+        parts=[action_part],
         unchanged=document.as_seen,
-        also=lambda connection: once.remember(connection, document_id, event.decision_id),
+        also=lambda connection: idempotency.remember(connection, document_id, event.decision_id),
     )
     return _view(ledger, document_id, event.decision_id)
 
 
 def _view(ledger: Ledger, document_id: str, decision_id: str) -> DecisionView:
     document = load_document(ledger, document_id)
-    made = next(each for each in document.decisions if each.event.decision_id == decision_id)
-    return view_decision(document, made, Contents(ledger.parts))
+    decision = next(each for each in document.decisions if each.event.decision_id == decision_id)
+    return view_decision(document, decision, Contents(ledger.parts))

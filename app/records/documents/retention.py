@@ -1,4 +1,4 @@
-"""How long a document stays: withdrawal hides it, a hold keeps it, erasure ends it."""
+"""Withdrawal, legal holds and erasure of a document."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -8,11 +8,10 @@ from app.queue.backends import queue_of
 from app.records import idempotency
 from app.records.append import new_id, note, retrying
 from app.state.record import load_document, require_active, require_content
-from app.state.views import copies
+from app.state.views import find_copies
 from ledger.database.connections import is_sqlite
 from ledger.format import events as e
 from ledger.format.contents import Contents
-from ledger.format.parts import Part
 from ledger.format.value import Value
 from ledger.maintenance.scrub import scrub
 from ledger.store.ledger import Ledger
@@ -44,9 +43,9 @@ class Erasure(Value):
 def withdraw(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> StateChange:
     document = load_document(ledger, document_id)
     require_active(document)
-    why = note(document_id, reason)
-    event = e.DocumentWithdrawn(document_id=document_id, reason=why.ref)
-    _append(ledger, document, event, why, actor)
+    reason_part = note(document_id, reason)
+    event = e.DocumentWithdrawn(document_id=document_id, reason=reason_part.ref)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
     return StateChange(document_id=document_id, state="withdrawn")
 
 
@@ -56,20 +55,20 @@ def reinstate(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> S
     require_content(document)
     if document.state != "withdrawn":
         raise RefusalError(Code.NOT_WITHDRAWN, f"{document_id} has not been withdrawn.")
-    why = note(document_id, reason)
-    event = e.DocumentReinstated(document_id=document_id, reason=why.ref)
-    _append(ledger, document, event, why, actor)
+    reason_part = note(document_id, reason)
+    event = e.DocumentReinstated(document_id=document_id, reason=reason_part.ref)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
     return StateChange(document_id=document_id, state="active")
 
 
 @retrying
 def place_hold(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> Hold:
-    """Each matter has a hold of its own, so that releasing one leaves the others in force."""
+    """Adds a legal hold. A document can have several, and each is released on its own."""
     document = load_document(ledger, document_id)
     require_content(document)
-    why = note(document_id, reason)
-    event = e.HoldPlaced(document_id=document_id, hold_id=new_id("hold"), reason=why.ref)
-    _append(ledger, document, event, why, actor)
+    reason_part = note(document_id, reason)
+    event = e.HoldPlaced(document_id=document_id, hold_id=new_id("hold"), reason=reason_part.ref)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
     return Hold(document_id=document_id, hold_id=event.hold_id)
 
 
@@ -77,66 +76,57 @@ def place_hold(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> 
 def release_hold(
     ledger: Ledger, document_id: str, hold_id: str | None, reason: str, *, actor: str
 ) -> Hold:
-    """The hold need not be named if there is only one."""
+    """Releases a legal hold. `hold_id` may be None if there is only one."""
     document = load_document(ledger, document_id)
     matching = [each for each in document.holds if hold_id in (None, each)]
     if len(matching) != 1:
         in_force = ", ".join(document.holds) or "none"
-        raise RefusalError(
-            Code.UNKNOWN_HOLD, f"Name a hold on {document_id}. In force: {in_force}."
-        )
-    why = note(document_id, reason)
-    event = e.HoldReleased(document_id=document_id, hold_id=matching[0], reason=why.ref)
-    _append(ledger, document, event, why, actor)
+        detail = f"Name a hold on {document_id}. In force: {in_force}."
+        raise RefusalError(Code.UNKNOWN_HOLD, detail)
+    reason_part = note(document_id, reason)
+    event = e.HoldReleased(document_id=document_id, hold_id=matching[0], reason=reason_part.ref)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
     return Hold(document_id=document_id, hold_id=event.hold_id)
-
-
-def _append(ledger: Ledger, document: Document, event: e.Event, why: Part, actor: str) -> None:
-    ledger.append([event], actor=actor, parts=[why], unchanged=document.as_seen)
 
 
 @retrying
 def erase(
     ledger: Ledger, document_id: str, reason: str, *, actor: str, min_retention_days: int
 ) -> Erasure:
-    """Final. Repeating it finishes an erasure that was interrupted."""
+    """Deletes a document's content for good. Calling it again finishes an interrupted erasure."""
     document = load_document(ledger, document_id)
-    alike = copies(ledger, document, Contents(ledger.intact_parts))
-    others = tuple(id_ for id_ in alike if id_ != document_id)
+    duplicates = find_copies(ledger, document, Contents(ledger.intact_parts))
+    others = tuple(id_ for id_ in duplicates if id_ != document_id)
     if document.state != "erased":
         _require_erasable(document, min_retention_days)
-        why, queue = note(actor, reason), queue_of(ledger)
+        reason_part, queue = note(actor, reason), queue_of(ledger)
 
-        def forget(connection: Connection) -> None:
+        def delete_rows(connection: Connection) -> None:
             idempotency.forget(connection, document_id)
             for extraction_id in document.extractions:
                 queue.remove(connection, extraction_id)
 
+        event = e.DocumentErased(document_id=document_id, reason=reason_part.ref)
         ledger.append(
-            [*_end_pending(document), e.DocumentErased(document_id=document_id, reason=why.ref)],
+            [*_fail_pending(document), event],
             actor=actor,
-            parts=[why],
+            parts=[reason_part],
             unchanged=document.as_seen,
-            also=forget,
+            also=delete_rows,
         )
     # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.
-    if embedded := is_sqlite(ledger.database):
+    if can_scrub := is_sqlite(ledger.database):
         scrub_erased(ledger)
     else:
         catch_up(ledger)
-    erased = (
-        each for each in ledger.about(document_id) if isinstance(each.event, e.DocumentErased)
-    )
+    erased = next(x for x in ledger.about(document_id) if isinstance(x.event, e.DocumentErased))
     return Erasure(
-        document_id=document_id,
-        position=next(erased).position,
-        scrubbed=embedded,
-        other_copies=others,
+        document_id=document_id, position=erased.position, scrubbed=can_scrub, other_copies=others
     )
 
 
 def scrub_erased(ledger: Ledger) -> None:
-    """Takes erased documents out of the projections, and then out of the database's files."""
+    """Removes erased documents from the projections, and then from the database's files."""
     catch_up(ledger)
     scrub(ledger.database)
 
@@ -157,8 +147,8 @@ def _require_erasable(document: Document, min_retention_days: int) -> None:
         )
 
 
-def _end_pending(document: Document) -> list[e.ExtractionFailed]:
-    """An answer still on its way will then be late, and the ledger will keep none of its parts."""
+def _fail_pending(document: Document) -> list[e.ExtractionFailed]:
+    """Fails the pending extractions, so that the ledger keeps no part of an answer in flight."""
     return [
         e.ExtractionFailed(
             document_id=document.id, extraction_id=each.id, attempt=None, code="erased", detail=None

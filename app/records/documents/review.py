@@ -1,4 +1,4 @@
-"""What people do with a conclusion: correct it, approve it or replace it."""
+"""Human review of a conclusion: correct, approve or promote."""
 
 import json
 from collections.abc import Mapping
@@ -13,9 +13,8 @@ from app.extraction.spec.extractor import Extractor
 from app.queue.protocol import Job
 from app.reading.result import Reading
 from app.records.append import note, replace_surrogates, retrying
-from app.records.documents.conclude import fail, merge
-from app.records.documents.merge import store, with_approval, with_corrections
-from app.state.catalog import definition_of
+from app.records.documents import merge
+from app.records.documents.conclude import record_failure
 from app.state.record import (
     DocumentRecord,
     document_id_of,
@@ -35,8 +34,8 @@ from projections.conclusion import Conclusion
 
 
 @dataclass(frozen=True)
-class _Case:
-    """What a reviewer has before them."""
+class _ReviewContext:
+    """The conclusion under review, with what is needed to change it."""
 
     record: DocumentRecord
     conclusion: Conclusion
@@ -57,42 +56,43 @@ def correct(
     extractor: str | None = None,
     revision: int | None = None,
 ) -> ConclusionView:
-    """Each key is a field's path, and None means that the document has no such value."""
+    """Corrects fields. Each key is a field's path, and None means that there is no such value."""
     if not changes:
         raise RefusalError(Code.INVALID_REQUEST, "No field is given to correct.")
-    case = _open(ledger, document_id, extractor, revision)
+    context = _load_for_review(ledger, document_id, extractor, revision)
     corrected = corrections.correct(
-        case.extractor,
-        case.reading,
-        locale=case.locale,
-        current=case.findings.fields,
+        context.extractor,
+        context.reading,
+        locale=context.locale,
+        current=context.findings.fields,
         changes=json.loads(replace_surrogates(json.dumps(dict(changes), ensure_ascii=False))),
     )
-    return _correct(ledger, case, corrected, reason, actor)
+    return _append_correction(ledger, context, corrected, reason, actor)
 
 
 def label(ledger: Ledger, job: Job, gold: Gold, *, actor: str) -> None:
-    """Takes a document's labels in place of a model's answer, which makes it a precedent."""
-    fail(ledger, job, "labelled", "The document came with labels, so no model was asked.")
-    case = _open(ledger, job.document_id, None, None)
-    labelled = labelled_fields(case.extractor, case.reading, case.locale, gold)
-    _correct(ledger, case, labelled, "Labelled data.", actor)
+    """Stores gold labels in place of a model's answer, which makes the document a precedent."""
+    record_failure(ledger, job, "labelled", "The document came with labels, so no model was asked.")
+    context = _load_for_review(ledger, job.document_id, None, None)
+    labelled = labelled_fields(context.extractor, context.reading, context.locale, gold)
+    _append_correction(ledger, context, labelled, "Labelled data.", actor)
 
 
-def _correct(
-    ledger: Ledger, case: _Case, corrected: Mapping[str, Field], reason: str, actor: str
+def _append_correction(
+    ledger: Ledger, context: _ReviewContext, corrected: Mapping[str, Field], reason: str, actor: str
 ) -> ConclusionView:
-    id_ = case.record.document.id
-    parts = [why := note(id_, reason), index := _index(case)]
+    id_ = context.record.document.id
+    findings = merge.with_corrections(context.extractor, context.findings, corrected)
+    parts = [reason_part := note(id_, reason), terms_part := _index_terms(context)]
     event = FieldsCorrected(
         document_id=id_,
-        extractor=case.extractor.name,
+        extractor=context.extractor.name,
         fields=tuple(corrected),
-        findings=store(parts, id_, with_corrections(case.extractor, case.findings, corrected)),
-        reason=why.ref,
-        terms=index.ref,
+        findings=merge.add_findings(parts, id_, findings),
+        reason=reason_part.ref,
+        terms=terms_part.ref,
     )
-    return _revise(ledger, case.record, case.conclusion, event, parts, actor)
+    return _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
 
 
 @retrying
@@ -105,20 +105,20 @@ def approve(
     extractor: str | None = None,
     revision: int | None = None,
 ) -> ConclusionView:
-    case = _open(ledger, document_id, extractor, revision)
-    if case.conclusion.current.findings is None:
+    context = _load_for_review(ledger, document_id, extractor, revision)
+    if context.conclusion.current.findings is None:
         raise RefusalError(
             Code.NOT_CONCLUDED, "The extraction failed, so there is nothing to approve. Correct it."
         )
-    parts = [why := note(document_id, reason), index := _index(case)]
+    parts = [reason_part := note(document_id, reason), terms_part := _index_terms(context)]
     event = ConclusionApproved(
         document_id=document_id,
-        extractor=case.extractor.name,
-        findings=store(parts, document_id, with_approval(case.findings)),
-        reason=why.ref,
-        terms=index.ref,
+        extractor=context.extractor.name,
+        findings=merge.add_findings(parts, document_id, merge.with_approval(context.findings)),
+        reason=reason_part.ref,
+        terms=terms_part.ref,
     )
-    return _revise(ledger, case.record, case.conclusion, event, parts, actor)
+    return _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
 
 
 @retrying
@@ -135,21 +135,23 @@ def promote(ledger: Ledger, extraction_id: str, reason: str, *, actor: str) -> C
     if conclusion.history and conclusion.current.extraction is extraction:
         return view_conclusion(conclusion, record.contents)
     findings = record.contents.require(extraction.findings.part, Findings)
-    parts = [why := note(record.document.id, reason)]
+    parts = [reason_part := note(record.document.id, reason)]
     event = ExtractionPromoted(
         document_id=record.document.id,
         extraction_id=extraction_id,
-        reason=why.ref,
-        merged=merge(record, extraction, findings, parts),
+        reason=reason_part.ref,
+        merged=merge.add_merged_findings(parts, record, extraction, findings),
     )
-    return _revise(ledger, record, conclusion, event, parts, actor)
+    return _append_revision(ledger, record, conclusion.extractor, event, parts, actor)
 
 
-def _open(ledger: Ledger, document_id: str, extractor: str | None, revision: int | None) -> _Case:
+def _load_for_review(
+    ledger: Ledger, document_id: str, extractor: str | None, revision: int | None
+) -> _ReviewContext:
     record = load_record(ledger, document_id)
     require_active(record.document)
     conclusion = pick_conclusion(record.document, extractor)
-    now, contents = conclusion.current, record.contents
+    now = conclusion.current
     if now.status == "pending":
         raise RefusalError(
             Code.NOT_CONCLUDED, f"{document_id} is still being extracted. Wait for it."
@@ -160,19 +162,15 @@ def _open(ledger: Ledger, document_id: str, extractor: str | None, revision: int
             f"The conclusion is at revision {now.position} ({now.cause} at {now.fact.time}), "
             f"not {revision}. Look at it again before you change it.",
         )
-    definition = definition_of(record.extractor_of(now.extraction), contents)
-    return _Case(
-        record,
-        conclusion,
-        definition,
-        contents.require(record.document.reading, Reading),
-        now.extraction.request.locale or definition.locale,
-        contents.require(now.findings.part, Findings) if now.findings else _blank(definition),
-    )
+    definition = record.definition_of(now.extraction)
+    locale = now.extraction.request.locale or definition.locale
+    stored = record.contents.require(now.findings.part, Findings) if now.findings else None
+    findings = stored or _blank_findings(definition)
+    return _ReviewContext(record, conclusion, definition, record.load_reading(), locale, findings)
 
 
-def _blank(extractor: Extractor) -> Findings:
-    """Where a person starts when the extraction failed: nobody has looked for any field yet."""
+def _blank_findings(extractor: Extractor) -> Findings:
+    """Returns unread fields, for a reviewer to fill in after a failed extraction."""
     return Findings(
         fields=dict.fromkeys(extractor.field_names, Field(status="unread", review=True)),
         reasons=tuple(
@@ -182,19 +180,15 @@ def _blank(extractor: Extractor) -> Findings:
     )
 
 
-def _index(case: _Case) -> Part:
-    return pack(case.record.document.id, Terms(terms=terms(case.reading.text)))
+def _index_terms(context: _ReviewContext) -> Part:
+    return pack(context.record.document.id, Terms(terms=terms(context.reading.text)))
 
 
-def _revise(
-    ledger: Ledger,
-    record: DocumentRecord,
-    conclusion: Conclusion,
-    event: Event,
-    parts: list[Part],
-    actor: str,
+def _append_revision(
+    ledger: Ledger, record: DocumentRecord, name: str, event: Event, parts: list[Part], actor: str
 ) -> ConclusionView:
+    """Appends the event, and returns the named extractor's conclusion as it then stands."""
     document = record.document
     added = ledger.append([event], actor=actor, parts=parts, unchanged=document.as_seen)
     revised = load_document(ledger, document.id, added[-1].position)
-    return view_conclusion(revised.by_extractor[conclusion.extractor], record.contents)
+    return view_conclusion(revised.by_extractor[name], record.contents)

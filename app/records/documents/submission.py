@@ -1,4 +1,4 @@
-"""A file on its way in, with what its sender says about it."""
+"""Validates an upload and reads its text, before anything is stored."""
 
 import hashlib
 import json
@@ -8,7 +8,7 @@ from pydantic import JsonValue
 
 from app.reading.read import read
 from app.reading.result import Reading
-from app.records.append import replace_surrogates
+from app.records.append import check_text, replace_surrogates
 from ledger.format.contents import DocumentLabel
 from onrecord.errors import Code, RefusalError
 
@@ -19,7 +19,7 @@ MAX_METADATA_DEPTH = 16
 
 @dataclass(frozen=True)
 class Submission:
-    """A file that has been read, and so is fit to be stored."""
+    """An uploaded file that has passed validation, with its label and its text."""
 
     file: bytes
     label: DocumentLabel
@@ -35,10 +35,10 @@ def read_submission(
     password: str | None = None,
     charset: str | None = None,
 ) -> Submission:
-    """Refuses bad input before anything is stored. `metadata` is a JSON object, as text."""
+    """Reads an upload, or refuses it. `metadata` is a JSON object, as text."""
     label = DocumentLabel(
-        file_name=_bounded("file name", file_name),
-        reference=_bounded("reference", reference),
+        file_name=check_text(file_name or "", "file name", MAX_LABEL_LENGTH) or None,
+        reference=check_text(reference or "", "reference", MAX_LABEL_LENGTH) or None,
         metadata=parse_metadata(metadata),
         size=len(file),
         sha256=hashlib.sha256(file).hexdigest(),
@@ -46,16 +46,8 @@ def read_submission(
     try:
         return Submission(file, label, read(file, password=password, charset=charset))
     except RefusalError as error:
-        named = f"{label.file_name}: {error.detail}" if label.file_name else error.detail
-        raise RefusalError(error.code, named) from None
-
-
-def _bounded(what: str, text: str | None) -> str | None:
-    if text and len(text) > MAX_LABEL_LENGTH:
-        raise RefusalError(
-            Code.INVALID_REQUEST, f"The {what} is longer than {MAX_LABEL_LENGTH:,} characters."
-        )
-    return replace_surrogates(text) if text else None
+        detail = f"{label.file_name}: {error.detail}" if label.file_name else error.detail
+        raise RefusalError(error.code, detail) from None
 
 
 def parse_metadata(text: str | None) -> dict[str, JsonValue]:
@@ -64,8 +56,8 @@ def parse_metadata(text: str | None) -> dict[str, JsonValue]:
     try:
         if len(text) > MAX_METADATA_LENGTH:
             raise ValueError(f"it is longer than {MAX_METADATA_LENGTH:,} characters")
-        written = json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)
-        if not isinstance(metadata := json.loads(replace_surrogates(written)), dict):
+        normalised = json.dumps(json.loads(text), ensure_ascii=False, allow_nan=False)
+        if not isinstance(metadata := json.loads(replace_surrogates(normalised)), dict):
             raise ValueError('it is not of the form {"key": "value"}')
         if _depth(metadata) > MAX_METADATA_DEPTH:
             raise RecursionError

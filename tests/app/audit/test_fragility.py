@@ -17,8 +17,8 @@ from tests.desk import ANSWER, Dictated
 CHANCES = {0.0: 0.5, 0.025: 0.159296, 0.05: 0.023037}
 
 
-class Contested(Dictated):
-    """Says that at the first byte of each given text, a runner-up lost by the given margin."""
+class NearTieEngine(Dictated):
+    """Reports a runner-up that lost by the given margin at the first byte of each given text."""
 
     def __init__(self, engine, contests, **others):
         super().__init__(engine, ANSWER)
@@ -37,7 +37,7 @@ class Contested(Dictated):
 
 def contested(desk, contests, **others):
     job = desk.send()
-    asyncio.run(extract(desk.ledger, Contested(desk.service.engine, contests, **others), job))
+    asyncio.run(extract(desk.ledger, NearTieEngine(desk.service.engine, contests, **others), job))
     return job.document_id
 
 

@@ -12,7 +12,7 @@ from tests.ledger.facts import owned_by
 MARKER = "Zyxwvut"
 
 
-def listed(desk, **wanted):
+def search_ids(desk, **wanted):
     return [document.id for document in search(desk.ledger, Filter(**wanted), desk.head)]
 
 
@@ -27,7 +27,7 @@ def test_erasure_leaves_no_trace_in_any_file(desk):
     decide(desk.ledger, document_id, f"paid {MARKER}", actor=desk.actor)
     follower = desk.extract()
     assert MARKER in desk.explain(follower).extractions[0].calls[0].prompt
-    assert listed(desk, values={"shop": f"{MARKER} Cafe"}) == [document_id]
+    assert search_ids(desk, values={"shop": f"{MARKER} Cafe"}) == [document_id]
 
     # Most parts are compressed, so a search for the marker alone would miss them.
     traces = [MARKER.encode(), hashlib.sha256(text.encode()).hexdigest().encode()]
@@ -96,11 +96,11 @@ def test_a_withdrawn_document_is_hidden_and_comes_back_whole(desk):
     before = desk.conclusion(document_id)
     retention.withdraw(desk.ledger, document_id, "Sent twice.", actor=desk.actor)
 
-    assert (listed(desk), listed(desk, state="withdrawn")) == ([], [document_id])
+    assert (search_ids(desk), search_ids(desk, state="withdrawn")) == ([], [document_id])
     with refused("withdrawn"):
         desk.approve(document_id)
     retention.reinstate(desk.ledger, document_id, "It was not.", actor=desk.actor)
-    assert (listed(desk), desk.conclusion(document_id)) == ([document_id], before)
+    assert (search_ids(desk), desk.conclusion(document_id)) == ([document_id], before)
 
 
 def test_the_retention_on_arrival_binds_whoever_erases(desk):

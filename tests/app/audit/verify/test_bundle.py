@@ -18,16 +18,16 @@ from tests.desk import ANSWER, TEXT, open_desk, refused
 from tests.ledger.facts import owned_by
 
 
-def bundled(desk, document_id, **options):
+def bundle_of(desk, document_id, **options):
     return make_bundle(desk.ledger, desk.service.signer, document_id, **options)
 
 
-def unzipped(data):
+def unzip(data):
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         return {name: archive.read(name) for name in archive.namelist()}
 
 
-def zipped(files):
+def zip_files(files):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, data in files.items():
@@ -35,11 +35,11 @@ def zipped(files):
     return buffer.getvalue()
 
 
-def signed_again(desk, files):
-    """As a signer who has changed the files could."""
+def sign_again(desk, files):
+    """Signs changed files again, as a dishonest signer could."""
     statement = json.loads(Note.from_text(files.pop(bundle.STATEMENT).decode()).text.split("\n")[1])
     text = f"{bundle.HEADER}\n{json.dumps(statement | {'files': bundle.digests(files)})}"
-    return zipped(files | {bundle.STATEMENT: desk.service.signer.sign(text)})
+    return zip_files(files | {bundle.STATEMENT: desk.service.signer.sign(text)})
 
 
 def verdicts(desk, data):
@@ -52,7 +52,7 @@ def verdicts(desk, data):
 
 
 def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_desk):
-    data = bundled(any_desk, any_desk.extract(answer=None))
+    data = bundle_of(any_desk, any_desk.extract(answer=None))
     key = any_desk.service.signer.verifier_key()
 
     assert verify_bundle(data, key).signatures_checked
@@ -63,19 +63,19 @@ def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_desk):
 
 
 def test_a_changed_removed_or_added_file_fails(desk):
-    files = unzipped(bundled(desk, desk.extract()))
+    files = unzip(bundle_of(desk, desk.extract()))
     for name, data in files.items():
         middle = len(data) // 2
         changed = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
         for tampered in (files | {name: changed}, {n: d for n, d in files.items() if n != name}):
             with refused("invalid_bundle"):
-                open_bundle(zipped(tampered))
+                open_bundle(zip_files(tampered))
     with refused("invalid_bundle"):
-        open_bundle(zipped(files | {"readme.html": b"All is well."}))
+        open_bundle(zip_files(files | {"readme.html": b"All is well."}))
 
 
 @pytest.mark.parametrize(
-    "data", [b"", b"Total 9.00", zipped({"a": b"b"}), zipped({"statement.txt": b"\xff"})]
+    "data", [b"", b"Total 9.00", zip_files({"a": b"b"}), zip_files({"statement.txt": b"\xff"})]
 )
 def test_what_is_no_bundle_is_refused(data):
     with refused("invalid_bundle"):
@@ -85,9 +85,9 @@ def test_what_is_no_bundle_is_refused(data):
 def test_even_the_signer_cannot_depart_from_its_checkpoint(desk):
     document_id = desk.extract()
     desk.correct(document_id, total="1.00")
-    files = unzipped(bundled(desk, document_id))
+    files = unzip(bundle_of(desk, document_id))
     file = bundle.part_name(desk.ledger.about(document_id)[0].event.file)
-    open_bundle(signed_again(desk, dict(files)))
+    open_bundle(sign_again(desk, dict(files)))
 
     without_the_correction = {
         bundle.EVENTS: b"".join(files[bundle.EVENTS].splitlines(keepends=True)[:-1]),
@@ -100,7 +100,7 @@ def test_even_the_signer_cannot_depart_from_its_checkpoint(desk):
         (files | without_the_correction, "lacks events"),
     ]:
         with refused("invalid_bundle") as caught:
-            open_bundle(signed_again(desk, tampered))
+            open_bundle(sign_again(desk, tampered))
         assert complaint in caught.value.detail
 
 
@@ -108,38 +108,38 @@ def test_a_precedent_is_withheld_unless_it_is_asked_for(desk):
     precedent = desk.extract(TEXT.replace("Cafe", "Secret"), ANSWER | {"shop": "Quince Secret"})
     desk.approve(precedent)
     follower = desk.extract(answer=None)
-    without, whole = (bundled(desk, follower, with_precedents=flag) for flag in (False, True))
+    without, whole = (bundle_of(desk, follower, with_precedents=flag) for flag in (False, True))
 
     theirs = {bundle.part_name(part.ref) for part in owned_by(desk.ledger, precedent)}
-    assert not theirs & unzipped(without).keys() and theirs & unzipped(whole).keys()
-    assert b"Secret" not in unzipped(without)[bundle.REPORT]
-    assert b"Secret" in unzipped(whole)[bundle.REPORT]
+    assert not theirs & unzip(without).keys() and theirs & unzip(whole).keys()
+    assert b"Secret" not in unzip(without)[bundle.REPORT]
+    assert b"Secret" in unzip(whole)[bundle.REPORT]
     assert (verdicts(desk, without), verdicts(desk, whole)) == (["inputs_withheld"], ["identical"])
 
     desk.erase(precedent)
-    assert verdicts(desk, bundled(desk, follower)) == ["inputs_erased"]
+    assert verdicts(desk, bundle_of(desk, follower)) == ["inputs_erased"]
 
 
 def test_the_first_key_still_checks_a_bundle_after_rotations(desk):
     document_id = desk.extract()
     first = desk.service.signer.verifier_key()
     desk.service.signer.rotate(desk.actor)
-    assert verify_bundle(bundled(desk, document_id), first).key != first
+    assert verify_bundle(bundle_of(desk, document_id), first).key != first
 
 
 def test_an_erased_document_still_has_a_bundle(desk):
     document_id = desk.extract()
     desk.erase(document_id)
-    data = bundled(desk, document_id)
+    data = bundle_of(desk, document_id)
     assert open_bundle(data).record.document.state == "erased"
-    assert b"Quince" not in b"".join(unzipped(data).values())
+    assert b"Quince" not in b"".join(unzip(data).values())
 
 
 def test_the_report_reads_as_an_answer_and_keeps_text_as_text(desk):
     attack = "<script>alert(1)</script>{{ 7*7 }}"
     document_id = desk.extract(f"{TEXT}{attack}\x00\n", file_name=attack)
     desk.correct(document_id, attack, shop=attack)
-    report = unzipped(bundled(desk, document_id))[bundle.REPORT].decode()
+    report = unzip(bundle_of(desk, document_id))[bundle.REPORT].decode()
 
     assert "Total <mark>9.00</mark>" in report
     assert "&lt;script&gt;alert(1)&lt;/script&gt;{{ 7*7 }}\\x00" in report

@@ -13,14 +13,14 @@ from onrecord.errors import LedgerError
 
 @pytest.fixture
 def host(tmp_path, postgres_cluster, postgres_template):
-    """Opens one database from the home of that name."""
+    """A factory of services that share one database, each with a home of its own."""
     with postgres_cluster.database(postgres_template) as url, ExitStack() as stack:
         yield lambda name: stack.enter_context(
             open_service(Settings(home=tmp_path / name, database_url=url))
         )
 
 
-def vacate(service):
+def unregister_signer(service):
     with write_transaction(service.ledger.database) as connection:
         connection.execute(text("DELETE FROM signer"))
 
@@ -45,13 +45,13 @@ def test_an_empty_home_is_refused_proofs_until_it_has_the_key(host, tmp_path):
     assert second.signer.checkpoint() == first.signer.checkpoint()
 
 
-def test_a_restored_key_takes_office_and_a_replaced_one_is_refused(host):
+def test_a_restored_key_is_registered_and_a_replaced_one_is_refused(host):
     old = host("old")
     assert old.sign()
-    vacate(old)
+    unregister_signer(old)
     assert host("old").sign() and not host("new").sign()
 
-    vacate(old)
+    unregister_signer(old)
     assert host("new").sign()
     with pytest.raises(LedgerError, match="whose key is not in"):
         host("old").sign()

@@ -53,7 +53,7 @@ def pick(options, number):
     return options[number % len(options)]
 
 
-class Life(RuleBasedStateMachine):
+class DocumentStateMachine(RuleBasedStateMachine):
     def __init__(self, home, model):
         super().__init__()
         self.stack = contextlib.ExitStack()
@@ -172,7 +172,7 @@ class Life(RuleBasedStateMachine):
     def corrections_stand(self):
         for (document_id, name), value in self.corrected.items():
             if document_id not in self.erased:
-                assert plain(self.desk.values(document_id)[name]) == plain(value)
+                assert plain_value(self.desk.values(document_id)[name]) == plain_value(value)
 
     @invariant()
     def remember_the_present(self):
@@ -200,7 +200,7 @@ class Life(RuleBasedStateMachine):
                     assert self.export(position) == lines
 
 
-def plain(value):
+def plain_value(value):
     if isinstance(value, list):
         return [{name: cell.value for name, cell in row.items()} for row in value]
     return value
@@ -209,43 +209,44 @@ def plain(value):
 def test_the_record_holds_under_any_sequence_of_operations(tmp_path, tiny):
     homes = (tmp_path / str(number) for number in itertools.count())
     run_state_machine_as_test(
-        lambda: Life(next(homes), tiny), settings=settings(max_examples=20, stateful_step_count=20)
+        lambda: DocumentStateMachine(next(homes), tiny),
+        settings=settings(max_examples=20, stateful_step_count=20),
     )
 
 
 def test_the_record_holds_through_every_kind_of_event(tmp_path, tiny):
     """Random sequences are mostly refused at some point, so one is spelled out that never is."""
-    life = Life(tmp_path, tiny)
+    machine = DocumentStateMachine(tmp_path, tiny)
     right, short, _, nonsense = OUTPUTS
     for step, *arguments in [
-        (life.start, short),
-        (life.note, 0, decide),
-        (life.correct, 0, {"items.1": BUN}),
-        (life.approve, 0),
-        (life.send, right, 1),
-        (life.administer, 0, "register"),
-        (life.reextract, 0, True, short),
-        (life.promote, 2),
-        (life.reparse, 2),
-        (life.reextract, 1, False, nonsense),
-        (life.note, 1, retention.withdraw),
-        (life.note, 1, retention.reinstate),
-        (life.note, 0, retention.place_hold),
-        (life.release, 0),
-        (life.send, right, 2),
-        (life.administer, 0, "rotate"),
-        (life.send, None, 2),
-        (life.interrupt, 5),
-        (life.interrupt, 5),
-        (life.erase, 4),
-        (life.administer, 0, "retire"),
-        (life.administer, 0, "retire model"),
-        (life.bundle, 1),
+        (machine.start, short),
+        (machine.note, 0, decide),
+        (machine.correct, 0, {"items.1": BUN}),
+        (machine.approve, 0),
+        (machine.send, right, 1),
+        (machine.administer, 0, "register"),
+        (machine.reextract, 0, True, short),
+        (machine.promote, 2),
+        (machine.reparse, 2),
+        (machine.reextract, 1, False, nonsense),
+        (machine.note, 1, retention.withdraw),
+        (machine.note, 1, retention.reinstate),
+        (machine.note, 0, retention.place_hold),
+        (machine.release, 0),
+        (machine.send, right, 2),
+        (machine.administer, 0, "rotate"),
+        (machine.send, None, 2),
+        (machine.interrupt, 5),
+        (machine.interrupt, 5),
+        (machine.erase, 4),
+        (machine.administer, 0, "retire"),
+        (machine.administer, 0, "retire model"),
+        (machine.bundle, 1),
     ]:
         step(*arguments)
-        life.live_state_is_rebuilt_state()
-        life.corrections_stand()
-        life.remember_the_present()
-    seen = {envelope.type for envelope in life.ledger.read()}
-    life.teardown()
+        machine.live_state_is_rebuilt_state()
+        machine.corrections_stand()
+        machine.remember_the_present()
+    seen = {envelope.type for envelope in machine.ledger.read()}
+    machine.teardown()
     assert seen == EVENT_TYPES.keys() - {"PrincipalRevoked"}

@@ -1,4 +1,4 @@
-"""Whole extractions by a model on a server."""
+"""Extractions through a remote, OpenAI-compatible server."""
 
 import asyncio
 import contextlib
@@ -24,7 +24,7 @@ from tests.desk import ANSWER, BILL, TEXT, Desk, reasons, refused
 from tests.e2e.conftest import eventually
 from tests.inference.servers import ALONE, KEY, Scripted, completion, llama_server
 
-WARY = BILL.replace("bill", "wary").replace("review_below: 0", "review_below: 0.9")
+CAUTIOUS_BILL = BILL.replace("bill", "wary").replace("review_below: 0", "review_below: 0.9")
 
 
 @contextlib.contextmanager
@@ -52,13 +52,13 @@ def last_call(desk, document_id):
     return desk.explain(document_id).extractions[-1].calls[0]
 
 
-def replayed(desk, document_id):
+def replay_document(desk, document_id):
     found = replay.find(desk.ledger, desk.conclusion(document_id).extraction_id)
     return asyncio.run(replay.replay(*found, desk.service.engines.matching))
 
 
-def stored(desk, document_id):
-    """All that a document's events refer to."""
+def stored_bytes(desk, document_id):
+    """Returns the content of every part that a document's events refer to."""
     events = load_document(desk.ledger, document_id).envelopes
     contents = []
     for part in desk.ledger.parts(ref for event in events for ref in event.parts).values():
@@ -67,7 +67,7 @@ def stored(desk, document_id):
     return "".join(contents)
 
 
-def pages(desk, document_id):
+def rendered_pages(desk, document_id):
     with Visitor(desk) as visitor:
         visitor.sign_in("admin")
         model = desk.service.engine.info.model.weights
@@ -82,11 +82,11 @@ def test_a_document_lives_its_life_on_llama_cpp(tmp_path):
         assert (call.guarantee, call.followed_grammar) == ("observed", True)
         assert (call.prompt_token_ids, call.output_token_ids) == (None, None)
         assert all(field.status != "invalid" and field.confidence > 0 for field in fields.values())
-        assert replayed(desk, document_id).verdict == "identical"
-        assert call.remote.system_fingerprint in pages(desk, document_id)
+        assert replay_document(desk, document_id).verdict == "identical"
+        assert call.remote.system_fingerprint in rendered_pages(desk, document_id)
         open_bundle(make_bundle(desk.ledger, desk.service.signer, document_id))
         desk.erase(document_id)
-        assert "Quince" not in stored(desk, document_id)
+        assert "Quince" not in stored_bytes(desk, document_id)
         desk.assert_sound()
 
 
@@ -96,7 +96,7 @@ def test_a_value_that_the_document_does_not_hold_is_invalid(desk, server):
     assert desk.values(document_id) == {"shop": "Quince Cafe", "date": None, "total": None}
     assert reasons(desk.conclusion(document_id)) == [("invalid", "date"), ("invalid", "total")]
     assert last_call(desk, document_id).followed_grammar is False
-    assert "It was not enforced" in pages(desk, document_id)
+    assert "It was not enforced" in rendered_pages(desk, document_id)
 
 
 def test_rows_are_asked_for_by_their_schema(desk, server):
@@ -111,7 +111,7 @@ def test_rows_are_asked_for_by_their_schema(desk, server):
 
 
 def test_an_unknown_confidence_needs_review_and_an_unseen_rival_lowers_it(desk, server):
-    desk.register(WARY)
+    desk.register(CAUTIOUS_BILL)
     blind = desk.conclusion(desk.extract(answer=None, extractor="wary"))
     assert reasons(blind) == [("unknown_confidence", name) for name in ANSWER]
 
@@ -130,12 +130,12 @@ def test_every_try_is_on_record_and_the_key_is_not(desk, server):
     statuses = [[each.status for each in call.remote.exchanges] for call in calls]
     assert statuses == [[503] * client.TRIES, [503, 200]]
     assert [call.request_body for call in calls] == server.bodies[-2:]
-    assert "[credential]" in stored(desk, document_id)
-    assert KEY not in stored(desk, document_id) + pages(desk, document_id)
+    assert "[credential]" in stored_bytes(desk, document_id)
+    assert KEY not in stored_bytes(desk, document_id) + rendered_pages(desk, document_id)
 
 
-def work_off(desk, job):
-    """Gives the statuses of each call's tries."""
+def run_on_worker(desk, job):
+    """Runs the job on a worker, and returns the HTTP statuses of each call's tries."""
 
     def extraction():
         return load_document(desk.ledger, job.document_id).extractions[job.extraction_id]
@@ -160,7 +160,7 @@ def test_the_queue_waits_for_a_server_that_is_out_of_service(
     monkeypatch.setattr("app.records.catalog.engines.OUTAGE_PAUSE_SECONDS", 0)
     server.replies += [(status, b"")] * 5 * client.TRIES
     job = desk.send()
-    assert work_off(desk, job) == [[200], [status] * tries]
+    assert run_on_worker(desk, job) == [[200], [status] * tries]
     assert desk.conclusion(job.document_id).status == "accepted"
     desk.assert_sound()
 
@@ -182,7 +182,7 @@ def test_the_service_is_unready_while_it_waits_for_its_server(desk, server, monk
 def test_a_document_that_the_server_alone_fails_on_does_not_hold_up_the_queue(desk, server):
     server.usual = lambda body: (500, b"") if "Quince" in str(body) else completion("Hello")
     job = desk.send()
-    assert work_off(desk, job) == [[500] * client.TRIES] * 3
+    assert run_on_worker(desk, job) == [[500] * client.TRIES] * 3
     assert reasons(desk.conclusion(job.document_id)) == [("server_unavailable", None)]
 
 
@@ -204,21 +204,21 @@ def test_erasing_a_precedent_reaches_into_the_request(desk, server):
     document_id = desk.extract(answer=None)
     assert "Ottoline" in last_call(desk, document_id).request_body
     desk.erase(precedent)
-    assert "Ottoline" not in stored(desk, document_id)
+    assert "Ottoline" not in stored_bytes(desk, document_id)
     assert last_call(desk, document_id).request_body is None
-    assert replayed(desk, document_id).verdict == "inputs_erased"
+    assert replay_document(desk, document_id).verdict == "inputs_erased"
 
 
 def test_replay_and_diff_go_by_the_text_where_there_is_nothing_else(desk, server):
     document_id = desk.extract(answer=None)
-    again = replayed(desk, document_id)
+    again = replay_document(desk, document_id)
     assert (again.verdict, "weak evidence" in again.detail) == ("identical", True)
     server.usual = lambda _: completion(json.dumps(ANSWER | {"total": "50.00"}))
-    assert replayed(desk, document_id).verdict == "not_guaranteed"
+    assert replay_document(desk, document_id).verdict == "not_guaranteed"
     desk.reextract(document_id, None)
     assert [each.same for each in diff(desk.ledger, document_id, None, "tokens")] == [False]
     server.usual = lambda _: completion(json.dumps(ANSWER), model="m-2027")
-    assert replayed(desk, document_id).verdict == "model_unavailable"
+    assert replay_document(desk, document_id).verdict == "model_unavailable"
 
 
 def test_an_answer_from_a_stack_that_was_not_probed_has_no_guarantee(server, tmp_path):

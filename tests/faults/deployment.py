@@ -1,4 +1,4 @@
-"""Servers and workers in processes of their own, and a look at the ledger that they share."""
+"""Runs servers and workers as subprocesses, and inspects the ledger that they share."""
 
 import itertools
 import multiprocessing
@@ -34,7 +34,7 @@ class Process(FORKS.Process):
         super().__init__(target=processes.main, args=(arguments, environment, log))
         self.log = log
 
-    def said(self, pattern):
+    def wait_for_log(self, pattern):
         def look():
             is_alive, log = self.is_alive(), self.log.read_text()
             found = re.search(pattern, log)
@@ -43,12 +43,12 @@ class Process(FORKS.Process):
 
         return eventually(look)[0]
 
-    def ended(self):
+    def wait_for_exit(self):
         self.join(PATIENCE_SECONDS)
         return self.exitcode
 
 
-class Rig:
+class Deployment:
     def __init__(self, folder, model, url):
         self.folder, self.model, self.url = folder, model, url
         self.processes, self.address = [], None
@@ -61,11 +61,11 @@ class Rig:
         )
 
     def desk(self):
-        """Opened only for a moment, so that SQLite has to recover its log when all others die."""
+        """Opens the ledger briefly, so that SQLite must recover its log when all others die."""
         return open_desk(self.folder / "home", self.model, self.url)
 
     def start(self, *arguments, **environment):
-        """Only the server has the keys. Any other is on a host with an empty home."""
+        """Starts a command. Only the server has the signing keys; others get an empty home."""
         name = f"{arguments[0]}-{next(self._numbers)}"
         settings = {
             "ONRECORD_HOME": self.folder / ("home" if arguments[0] == "serve" else name),
@@ -82,7 +82,7 @@ class Rig:
 
     def serve(self, *options, **environment):
         server = self.start("serve", "--port", "0", *options, **environment)
-        self.address = server.said(ADDRESS)
+        self.address = server.wait_for_log(ADDRESS)
         return server
 
     def upload(self, number):
@@ -133,7 +133,7 @@ class Rig:
             signer.checkpoint()
             assert verify_ledger(ledger, signer).events_signed == ledger.size()
             with write_transaction(ledger.database) as connection:
-                processes.remove_strays(connection)
+                processes.remove_stray_rows(connection)
             live = rebuild(ledger, check=True)
             tables.metadata.drop_all(ledger.database)
             tables.install(ledger.database)
@@ -141,10 +141,10 @@ class Rig:
 
 
 @contextmanager
-def open_rig(folder, model, url):
-    rig = Rig(folder, model, url)
+def open_deployment(folder, model, url):
+    deployment = Deployment(folder, model, url)
     try:
-        yield rig
+        yield deployment
     finally:
-        rig.kill_all()
-        rig.client.close()
+        deployment.kill_all()
+        deployment.client.close()

@@ -13,13 +13,13 @@ from tests.desk import ANSWER, BILL, TEXT, Dictated, reasons, refused
 from tests.ledger.facts import owned_by
 
 
-class Broken(Dictated):
+class FailingEngine(Dictated):
     async def generate(self, request):
         raise InferenceError(Code.ENGINE_FAILED, "The device is full.")
 
 
-class Paused(Dictated):
-    """Lets something else happen while the model is at work."""
+class InterleavingEngine(Dictated):
+    """Runs a callback during the model call, to simulate a race."""
 
     def __init__(self, engine, answer, meanwhile):
         super().__init__(engine, answer)
@@ -34,14 +34,14 @@ def run_with(desk, engine, job):
     asyncio.run(extraction.extract(desk.ledger, engine, job))
 
 
-def types(desk, document_id):
+def event_types(desk, document_id):
     return [envelope.type for envelope in desk.ledger.about(document_id)]
 
 
 def test_a_document_becomes_a_conclusion_through_five_facts(any_desk):
     document_id = any_desk.extract()
 
-    assert types(any_desk, document_id) == [
+    assert event_types(any_desk, document_id) == [
         "DocumentReceived",
         "DocumentRead",
         "ExtractionRequested",
@@ -105,7 +105,7 @@ def test_a_cut_off_answer_is_never_repaired(desk):
 
 def test_an_engine_failure_is_a_fact_with_its_prompt(desk):
     job = desk.send()
-    run_with(desk, Broken(desk.service.engine, ""), job)
+    run_with(desk, FailingEngine(desk.service.engine, ""), job)
 
     call = desk.explain(job.document_id).extractions[0].calls[0]
     assert (call.error, call.raw_output) == ("The device is full.", None)
@@ -136,12 +136,14 @@ def test_an_answer_stored_before_a_crash_is_used_and_not_asked_for_again(desk, m
 
     desk.run(job, ANSWER | {"total": "50.00"})
     assert desk.values(job.document_id)["total"] == "9.00"
-    assert types(desk, job.document_id).count("ModelAnswered") == 1
+    assert event_types(desk, job.document_id).count("ModelAnswered") == 1
 
 
 def test_a_late_answer_is_kept_as_superseded(any_desk):
     job = any_desk.send()
-    slow = Paused(any_desk.service.engine, ANSWER | {"total": "50.00"}, lambda: any_desk.run(job))
+    slow = InterleavingEngine(
+        any_desk.service.engine, ANSWER | {"total": "50.00"}, lambda: any_desk.run(job)
+    )
     run_with(any_desk, slow, job)
 
     calls = any_desk.explain(job.document_id).extractions[0].calls
@@ -150,15 +152,15 @@ def test_a_late_answer_is_kept_as_superseded(any_desk):
         (True, True),
     ]
     assert any_desk.values(job.document_id)["total"] == "9.00"
-    assert types(any_desk, job.document_id).count("ExtractionConcluded") == 1
+    assert event_types(any_desk, job.document_id).count("ExtractionConcluded") == 1
 
 
 def test_erasure_wins_over_an_extraction_in_flight(any_desk):
     job = any_desk.send()
     erase = lambda: any_desk.erase(job.document_id)  # noqa: E731
-    run_with(any_desk, Paused(any_desk.service.engine, ANSWER, erase), job)
+    run_with(any_desk, InterleavingEngine(any_desk.service.engine, ANSWER, erase), job)
 
-    assert types(any_desk, job.document_id)[-3:] == [
+    assert event_types(any_desk, job.document_id)[-3:] == [
         "ExtractionFailed",
         "DocumentErased",
         "ModelAnswered",
@@ -178,7 +180,7 @@ def test_an_erasure_between_reading_the_events_and_the_text_is_no_fault(desk, mo
 
     monkeypatch.setattr(step, "load_record", overtaken)
     desk.run(job)
-    assert types(desk, job.document_id)[-2:] == ["ExtractionFailed", "DocumentErased"]
+    assert event_types(desk, job.document_id)[-2:] == ["ExtractionFailed", "DocumentErased"]
 
 
 def test_a_precedent_erased_in_flight_leaves_nothing_in_the_new_prompt(any_desk):
@@ -186,7 +188,9 @@ def test_a_precedent_erased_in_flight_leaves_nothing_in_the_new_prompt(any_desk)
     any_desk.approve(precedent)
     job = any_desk.send(TEXT + "Again\n")
     run_with(
-        any_desk, Paused(any_desk.service.engine, ANSWER, lambda: any_desk.erase(precedent)), job
+        any_desk,
+        InterleavingEngine(any_desk.service.engine, ANSWER, lambda: any_desk.erase(precedent)),
+        job,
     )
 
     segments = any_desk.explain(job.document_id).extractions[0].calls[0].segments
