@@ -1,1 +1,1 @@
-"""Engines: prompt, grammar and parameters in; tokens, margins and a digest out."""
+"""Inference engines. Each turns a prompt and a grammar into tokens, margins and a logits digest."""

@@ -55,10 +55,10 @@ class Request(Value):
     They are not stored: replay of a remote call sends the stored request body again.
     """
     json_schema: str | None = None
-    """The answer's shape alone, for a server that cannot follow the grammar."""
+    """The answer's JSON schema, for a server that cannot enforce the grammar."""
     parameters: Parameters = Parameters()
     draft: str = ""
-    """Text that the answer is likely to repeat, spelled as the answer would. Changes only speed."""
+    """Text that the answer is likely to copy, for speculative decoding. Changes only speed."""
 
     @property
     def token_ids(self) -> list[int]:
@@ -81,9 +81,9 @@ class Step(Value):
     runner_up: Choice | None
     """The best other allowed token; None if there was none, or the engine did not report it."""
     margin: float | None
-    """The chosen token's logit less the runner-up's."""
+    """The chosen token's logit minus the runner-up's."""
     least_margin: float | None = None
-    """In place of `margin`, where the runner-up was not among the tokens reported: a bound."""
+    """A lower bound on the margin, set when the runner-up was not among the reported tokens."""
     probability: float | None
     """The chosen token's share of the softmax over the allowed tokens that were reported."""
     end: int
@@ -95,9 +95,9 @@ class Step(Value):
 
 
 class Conditions(Value):
-    """The circumstances of a call. None of them may change the answer.
+    """The batching, caching and timing of a call. None of them may change the answer.
 
-    What an engine does not tell is empty or None.
+    Whatever an engine does not report is empty or None.
     """
 
     batch_sizes: tuple[int, ...]
@@ -109,41 +109,41 @@ class Conditions(Value):
 
 
 class Exchange(Value):
-    """One try at a server."""
+    """One HTTP attempt at a server."""
 
     status: int | None
     """The HTTP status. None if no whole response came."""
     response: str
     """Verbatim, but for credentials, and for an error's excess length and echoes of the prompt."""
     problem: str | None
-    """Why it gave no answer."""
+    """Why the attempt failed. None if it succeeded."""
     running_ms: int
 
 
 class Remote(Value):
-    """What passed between an engine and its server in one call."""
+    """The HTTP request and responses of one call to a server."""
 
     options: str
-    """The body of the request without its messages, which are stored each with its owner."""
+    """The request body without its messages, which are stored with the documents that own them."""
     exchanges: tuple[Exchange, ...]
     model: str | None = None
     system_fingerprint: str | None = None
     """Both as the server returned them."""
 
     def body(self, prompt: Sequence[Segment]) -> str:
-        """The body of the request, to the byte."""
+        """Rebuilds the request body, byte for byte."""
         messages = json.dumps([{"role": turn.role, "content": turn.text} for turn in prompt])
         return f'{self.options.removesuffix("}")}, "messages": {messages}}}'
 
 
 class Answer(Value):
     text: str
-    """Without the end token, which does have a step."""
+    """The generated text. The end token has a step but is not part of it."""
     finish_reason: FinishReason
     steps: tuple[Step, ...]
-    """Empty if a server told nothing of its tokens."""
+    """Empty if a server reported no logprobs."""
     logits_digest: str | None
-    """Of the logits, or of as much as the engine reports of them: the scheme says which."""
+    """A hash of the logits, or of the reported logprobs. `digest_scheme` says which."""
     digest_scheme: str | None
     conditions: Conditions
     followed_grammar: bool = True
@@ -167,15 +167,16 @@ class ModelIdentity(Value):
 
     @property
     def weights(self) -> str:
-        """What a model is retired by: the hash of its weights, or failing that its name."""
+        """The key by which a model is retired: the hash of its weights, or else its name."""
         return self.weights_sha256 or f"unknown:{self.name}"
 
 
 class EngineInfo(Value):
-    """Everything about an engine that could bear on its answers."""
+    """An engine's description on record: everything that could affect its answers."""
 
     engine: str
     engine_version: str
+    """Raised by hand when a change to the engine calls for a new probe."""
     numerics_version: int
     decoder_version: int
     model: ModelIdentity
@@ -187,16 +188,28 @@ class EngineInfo(Value):
     libraries: dict[str, str]
     hardware: str
     guarantee: Guarantee
-    """What the engine is built to give. It holds only once a probe has passed."""
+    """The guarantee that the engine claims. It holds only once a probe has passed."""
 
     @property
     def fingerprint(self) -> str:
+        """The key under which this engine is registered and probed."""
         described = json.dumps(self.model_dump(mode="json"), sort_keys=True)
         return hashlib.sha256(described.encode()).hexdigest()
 
+    @property
+    def stack(self) -> dict[str, object]:
+        """What decides the logits of a given model: the scope of a guarantee short of `portable`.
+
+        It leaves out the model's folder, the libraries that compute no logit, and the engine's
+        version, to which the first release appended a hash of its source files.
+        """
+        ignored = {"model": True, "engine_version": True, "decoder_version": True}
+        libraries = {"libraries": {"llguidance", "numpy", "tokenizers"}}
+        return self.model_dump(exclude={**ignored, **libraries})
+
 
 class Comparison(Value):
-    """A stored answer against the same request run again. Each `*_at` is a step of the answer."""
+    """The result of replaying a stored answer. Each `*_at` is a step of the answer."""
 
     logits_digest: str | None
     numerics_match: bool | None
@@ -214,16 +227,16 @@ class Capacity(Value):
 
 
 class Engine(Protocol):
-    """Safe to call from any thread and any event loop."""
+    """An inference engine. Safe to call from any thread and any event loop."""
 
     @property
     def info(self) -> EngineInfo: ...
 
     def render(self, messages: Sequence[Message]) -> tuple[Segment, ...]:
-        """One segment per message; the last also holds the opening of the model's turn."""
+        """Applies the chat template: a segment per message, the last with the answer's opening."""
 
     def count_tokens(self, text: str) -> int:
-        """An estimate, where a server does the tokenising."""
+        """Counts the tokens of a text. An estimate where a server does the tokenising."""
 
     async def generate(self, request: Request) -> Answer:
         """Raises InferenceError. Cancelling the call frees its place in the batch."""
@@ -231,16 +244,16 @@ class Engine(Protocol):
     async def replay(self, request: Request, answer: Answer) -> Comparison: ...
 
     def forget(self) -> None:
-        """Has every cached prefix dropped and zeroed before the next pass, without waiting for it.
+        """Drops and zeroes every cached prefix before the next pass. It does not block.
 
-        What a running call holds goes when that call ends. A server's cache is out of reach.
+        A running call's pages are zeroed when it ends. A server's cache cannot be cleared.
         """
 
     @property
     def capacity(self) -> Capacity: ...
 
     def resize(self, capacity: Capacity) -> None:
-        """Takes effect from the next pass. Changes only speed, which is what a probe checks."""
+        """Sets threads and batch size from the next pass. A probe checks that no bit changes."""
 
     @property
     def is_alive(self) -> bool:

@@ -1,4 +1,4 @@
-"""What an engine refuses or fails to do."""
+"""The error that engines raise."""
 
 from typing import TYPE_CHECKING
 

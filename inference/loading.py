@@ -1,4 +1,4 @@
-"""Opens an engine by name. Importing this module loads no numerical library."""
+"""Opens an engine by name and numerics version. Importing this loads no numerical library."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -26,11 +26,11 @@ DEFAULT_CACHE_MB = 650
 class EngineOptions:
     engine: str = "exact"
     numerics: int | None = None
-    """The numerics version. By default the engine's newest; a replay asks for the recorded one."""
+    """The numerics version: by default the newest. A replay asks for the recorded one."""
     model: str = DEFAULT_MODEL
     """A hub name or a folder."""
     commit: str | None = None
-    """Of a hub model. By default the pinned one, else the one last downloaded, else the newest."""
+    """A hub commit. By default the pinned one, else the last downloaded, else the newest."""
     threads: int | None = None
     """By default, one for each core that the process may use."""
     max_batch: int = DEFAULT_MAX_BATCH
@@ -39,7 +39,7 @@ class EngineOptions:
     device: str = "cpu"
     """As torch names it: cpu, cuda, cuda:1 or mps."""
     url: str | None = field(default=None, repr=False)
-    """Of the openai engine's server, up to /chat/completions."""
+    """The base URL of the openai engine's server, without /chat/completions."""
     key: str | None = field(default=None, repr=False)
     allow_unguaranteed: bool = False
     """Lets vLLM run where it has no batch-invariant mode."""
@@ -78,7 +78,7 @@ def _open_exact(options: EngineOptions, capacity: Capacity) -> Engine:
             Code.BAD_OPTIONS,
             f"the exact engine runs only on the CPU. For {options.device}, use torch.",
         )
-    from inference.exact.opening import open_exact
+    from inference.exact.loader import open_exact
 
     return open_exact(options.model, options.commit, capacity, options.cache_mb)
 
@@ -88,7 +88,7 @@ def _open_torch(options: EngineOptions, capacity: Capacity) -> Engine:
         raise InferenceError(
             Code.UNKNOWN_ENGINE, "the torch engine is not installed. Run: pip install '.[torch]'"
         )
-    from inference.torch.opening import open_torch
+    from inference.torch.loader import open_torch
 
     return open_torch(
         options.model,
@@ -101,7 +101,7 @@ def _open_torch(options: EngineOptions, capacity: Capacity) -> Engine:
 
 
 def _open_vllm(options: EngineOptions, capacity: Capacity) -> Engine:
-    from inference.vllm.opening import open_vllm
+    from inference.vllm.loader import open_vllm
 
     return open_vllm(
         options.model,
@@ -119,7 +119,7 @@ def _open_openai(options: EngineOptions, capacity: Capacity) -> Engine:
             Code.BAD_OPTIONS,
             "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1.",
         )
-    from inference.openai.opening import open_openai
+    from inference.openai.loader import open_openai
 
     chosen = options.model != DEFAULT_MODEL
     return open_openai(options.url, options.key, options.model, capacity, chosen=chosen)

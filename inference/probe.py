@@ -30,10 +30,10 @@ WORDS = "amber bridge cloud delta ember field glass harbour island lantern meado
 LONG_PROMPT_TOKENS = 600
 """Several chunks of prefill, so that the question's steps share passes with a prompt."""
 LARGEST_BATCH = 256
-MOST_TO_SHRINK = 16
-"""Dropping each other question in turn takes a number of requests that is the square of theirs."""
-ALWAYS_IN_FULL = ("openai", "vllm")
-"""These have only the probe to vouch for them, and llama.cpp can pass a quick one by luck."""
+MAX_SHRINK_QUESTIONS = 16
+"""The most background questions to shrink. Shrinking n of them takes n squared requests."""
+FULL_PROBE_ENGINES = ("openai", "vllm")
+"""Engines that always get the full probe: llama.cpp can pass a quick one by luck."""
 
 
 class Question(Value):
@@ -47,7 +47,7 @@ class Setting(Value):
     name: str
     capacity: Capacity
     cache: Literal["cold", "warm"] = "cold"
-    """Warm is what the trial before left behind."""
+    """`warm` keeps the cache that the previous trial left."""
     replay: bool = False
     """Runs the baseline's answer all at once, the way that drafts and replays are run."""
     before: tuple[Question, ...] = ()
@@ -56,7 +56,7 @@ class Setting(Value):
 
 
 class Fixture(Value):
-    """All that it takes to look for a difference again."""
+    """A minimal case that reproduces a difference."""
 
     question: Question
     baseline: Setting
@@ -74,7 +74,7 @@ class Trial(Value):
 class Difference(Value):
     trial: str
     position: int
-    """Of the first token that differs: in the prompt if the cause is input, else in the answer."""
+    """The first token that differs: in the prompt if the cause is input, else in the answer."""
     cause: Cause
     fixture: Fixture
 
@@ -97,8 +97,8 @@ class _Outcome(NamedTuple):
 
 
 def probe(engine: Engine, *, quick: bool = False, seed: int = 0) -> ProbeReport:
-    """Needs an otherwise idle engine. Empties its cache, and leaves its capacity as it was."""
-    quick = quick and engine.info.engine not in ALWAYS_IN_FULL
+    """Probes an otherwise idle engine. Empties its cache, and restores its capacity."""
+    quick = quick and engine.info.engine not in FULL_PROBE_ENGINES
     if quick:
         question = Question(text="Who was Feynman?", max_tokens=3)
     else:
@@ -108,35 +108,35 @@ def probe(engine: Engine, *, quick: bool = False, seed: int = 0) -> ProbeReport:
         )
         question = Question(text=text, max_tokens=24)
     settings = list(_settings(engine, question, quick, random.Random(seed)))
-    return _complete(engine, _report(engine, question, settings, quick=quick, seed=seed))
+    return _run_blocking(engine, _report(engine, question, settings, quick=quick, seed=seed))
 
 
 def rerun(engine: Engine, fixture: Fixture) -> ProbeReport:
     settings = [fixture.baseline, fixture.setting]
-    return _complete(engine, _report(engine, fixture.question, settings, quick=True, seed=0))
+    return _run_blocking(engine, _report(engine, fixture.question, settings, quick=True, seed=0))
 
 
 def _settings(
-    engine: Engine, question: Question, quick: bool, chance: random.Random
+    engine: Engine, question: Question, quick: bool, rng: random.Random
 ) -> Iterator[Setting]:
     threads, max_batch = engine.capacity.threads, max(engine.capacity.max_batch, 4)
     usual = Capacity(threads=threads, max_batch=max_batch)
 
     def other(words: int) -> Question:
-        text = "Continue: " + " ".join(chance.choices(WORDS, k=words))
-        return Question(text=text, max_tokens=question.max_tokens + chance.randrange(2))
+        text = "Continue: " + " ".join(rng.choices(WORDS, k=words))
+        return Question(text=text, max_tokens=question.max_tokens + rng.randrange(2))
 
-    def crowd(name: str, capacity: Capacity, count: int) -> Setting:
+    def under_load(name: str, capacity: Capacity, count: int) -> Setting:
         # Prompts of equal length would hide a fault that comes from padding.
-        others = [other(words) for words in chance.sample(range(1, 2 * count), count)]
-        place = chance.randrange(1, count)
+        others = [other(words) for words in rng.sample(range(1, 2 * count), count)]
+        place = rng.randrange(1, count)
         before, after = tuple(others[:place]), tuple(others[place:])
         return Setting(name=name, capacity=capacity, before=before, after=after)
 
     yield Setting(name="alone", capacity=usual)
     yield Setting(name="warm cache", capacity=usual, cache="warm")
     yield Setting(name="all tokens in one pass", capacity=usual, cache="warm", replay=True)
-    yield crowd("among short requests", usual, 2 if quick else 5)
+    yield under_load("among short requests", usual, 2 if quick else 5)
     for count in [1 if threads > 1 else 2] if quick else sorted({1, 2, threads + 1} - {threads}):
         capacity = Capacity(threads=count, max_batch=max_batch)
         yield Setting(name=f"thread count {count}", capacity=capacity)
@@ -146,12 +146,12 @@ def _settings(
     tokens = min(LONG_PROMPT_TOKENS, engine.info.context_length // 2)
     long = other(tokens * len(WORDS) // engine.count_tokens(" ".join(WORDS)))
     yield Setting(name="beside a long request", capacity=usual, after=(long,))
-    warm = crowd("warm cache among short requests", usual, 3)
+    warm = under_load("warm cache among short requests", usual, 3)
     yield warm.model_copy(update={"cache": "warm"})
     # Kernels are chosen by the size of the batch, so the largest that will occur is tried too.
     largest = min(max_batch, LARGEST_BATCH, engine.info.context_length // 16)
     for size, count in [(1, 2), (2, 3), (16, 15)] + [(largest, largest - 1)] * (largest > 16):
-        yield crowd(f"batch size {size}", Capacity(threads=threads, max_batch=size), count)
+        yield under_load(f"batch size {size}", Capacity(threads=threads, max_batch=size), count)
 
 
 async def _report(
@@ -249,7 +249,7 @@ async def _shrink(engine: Engine, fixture: Fixture, max_tokens: int) -> Fixture:
 
     shorter = Question(text=fixture.question.text, max_tokens=max_tokens)
     fixture = await if_it_differs(question=shorter)
-    if len(fixture.setting.before + fixture.setting.after) > MOST_TO_SHRINK:
+    if len(fixture.setting.before + fixture.setting.after) > MAX_SHRINK_QUESTIONS:
         return fixture
     for side in ("after", "before"):
         for index in reversed(range(len(getattr(fixture.setting, side)))):
@@ -259,7 +259,7 @@ async def _shrink(engine: Engine, fixture: Fixture, max_tokens: int) -> Fixture:
     return fixture
 
 
-def _complete(engine: Engine, report: Coroutine[Any, Any, ProbeReport]) -> ProbeReport:
+def _run_blocking(engine: Engine, report: Coroutine[Any, Any, ProbeReport]) -> ProbeReport:
     capacity = engine.capacity
     try:
         with ThreadPoolExecutor(1) as thread:  # The caller's thread may be running an event loop.

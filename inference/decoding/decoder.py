@@ -1,4 +1,4 @@
-"""Rows of logits to an answer, or to the verdict on a stored one. Any local engine can use it."""
+"""Consumers of logits: they decode an answer, replay a stored one, or collect the rows."""
 
 import hashlib
 from typing import Protocol
@@ -6,9 +6,9 @@ from typing import Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from inference.decoding.drafts import Drafter
 from inference.decoding.grammar import Matcher
 from inference.decoding.sampling import choose
+from inference.decoding.speculation import Drafter
 from inference.engine import Answer, Choice, Comparison, Conditions, Parameters, Step
 from inference.errors import InferenceError
 from inference.model.vocabulary import Vocabulary
@@ -17,28 +17,28 @@ from onrecord.errors import Code
 DECODER_VERSION = 1
 DIGEST_SCHEME = "sha256-of-row-sha256s/float32-le"
 SHORT_DIGEST = 8
-"""Hexadecimal digits in a step's digests. They locate a difference; the whole digest finds it."""
+"""Hex digits kept of a step's digests: enough to locate what the answer's full digest detects."""
 
 Logits = NDArray[np.float32]
 
 
-class Reader(Protocol):
-    """Takes the row of logits for each token of an answer in turn."""
+class LogitsConsumer(Protocol):
+    """Consumes one row of logits for each token of an answer."""
 
     @property
     def finished(self) -> bool: ...
 
-    def guess(self, limit: int, threshold: float) -> list[int]:
-        """The next tokens, as far as the chance that all are right exceeds `threshold`."""
+    def draft(self, limit: int, threshold: float) -> list[int]:
+        """Draft tokens, for as long as the chance that all are accepted exceeds `threshold`."""
 
-    def take(self, logits: Logits) -> int:
-        """The token that follows."""
+    def consume(self, logits: Logits) -> int:
+        """Consumes one row and returns the next token."""
 
-    def conclude(self, conditions: Conditions) -> Answer | Comparison | Logits: ...
+    def result(self, conditions: Conditions) -> Answer | Comparison | Logits: ...
 
 
 class Decoder:
-    """Chooses among the allowed tokens, and keeps account of each choice."""
+    """Samples from the tokens that the grammar allows, and records each choice as a step."""
 
     def __init__(
         self,
@@ -58,11 +58,11 @@ class Decoder:
     def finished(self) -> bool:
         return self._stopped or len(self._steps) == self._parameters.max_tokens
 
-    def guess(self, limit: int, threshold: float) -> list[int]:
+    def draft(self, limit: int, threshold: float) -> list[int]:
         limit = min(limit, self._parameters.max_tokens - len(self._steps) - 1)
-        return self._drafter.guess(self._text, self._matcher, limit, threshold)
+        return self._drafter.draft(self._text, self._matcher, limit, threshold)
 
-    def take(self, logits: Logits) -> int:
+    def consume(self, logits: Logits) -> int:
         if not np.isfinite(logits).all():
             raise InferenceError(
                 Code.NUMERICS_FAILED,
@@ -98,7 +98,7 @@ class Decoder:
         )
         return token
 
-    def conclude(self, conditions: Conditions) -> Answer:
+    def result(self, conditions: Conditions) -> Answer:
         return Answer(
             text=self._text.decode(errors="replace"),
             finish_reason="stop" if self._stopped else "length",
@@ -114,7 +114,7 @@ class Decoder:
 
 
 class Replayer:
-    """Follows a stored answer. Its tokens are all known, so they can run at once, like a prompt."""
+    """Checks a stored answer. Its tokens are all known, so they can be prefilled like a prompt."""
 
     def __init__(
         self,
@@ -135,10 +135,10 @@ class Replayer:
     def finished(self) -> bool:
         return self._step == len(self._tokens)
 
-    def guess(self, limit: int, threshold: float) -> list[int]:
+    def draft(self, limit: int, threshold: float) -> list[int]:
         return self._tokens[self._step : -1][:limit]
 
-    def take(self, logits: Logits) -> int:
+    def consume(self, logits: Logits) -> int:
         stored, token = self._answer.steps[self._step], self._tokens[self._step]
         self._digest.update(digest := row_digest(logits))
         if self._numerics_differ_at is None and digest.hex()[:SHORT_DIGEST] != stored.logits_digest:
@@ -148,7 +148,7 @@ class Replayer:
         self._step += 1
         return token
 
-    def conclude(self, conditions: Conditions) -> Comparison:
+    def result(self, conditions: Conditions) -> Comparison:
         digest = self._digest.hexdigest()
         return Comparison(
             logits_digest=digest,
@@ -171,8 +171,8 @@ class Replayer:
         return True
 
 
-class Collector:
-    """Follows a text whose first token is the prompt, and keeps the row that each token gave."""
+class LogitsCollector:
+    """Collects the logits after each token of a text. The first token serves as the prompt."""
 
     def __init__(self, tokens: list[int]) -> None:
         self._tokens = tokens
@@ -182,14 +182,14 @@ class Collector:
     def finished(self) -> bool:
         return len(self._rows) == len(self._tokens)
 
-    def guess(self, limit: int, threshold: float) -> list[int]:
+    def draft(self, limit: int, threshold: float) -> list[int]:
         return self._tokens[len(self._rows) + 1 :][:limit]
 
-    def take(self, logits: Logits) -> int:
+    def consume(self, logits: Logits) -> int:
         self._rows.append(logits.copy())
         return self._tokens[len(self._rows) % len(self._tokens)]  # The last is never run.
 
-    def conclude(self, conditions: Conditions) -> Logits:
+    def result(self, conditions: Conditions) -> Logits:
         return np.stack(self._rows)
 
 

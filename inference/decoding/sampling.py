@@ -9,13 +9,13 @@ from inference.engine import Parameters
 from inference.numerics.oracle import exp
 
 UNIT = 2**32
-"""The best token's weight. Whole weights add up to the same sum in any order."""
+"""The best token's weight. Integer weights have the same sum in any order."""
 NEGLIGIBLE = -23.0
 """Below this exponent a weight is 0 in any case."""
 
 
 def choose(scores: NDArray[np.float32], parameters: Parameters, step: int) -> int:
-    """An index into `scores`, which are finite and in order of token id."""
+    """Returns the chosen index into `scores`, which are finite and in order of token id."""
     if parameters.temperature == 0:
         return int(scores.argmax())
     with np.errstate(over="ignore"):

@@ -1,1 +1,1 @@
-"""The engine whose answers are the same bits on every CPU. docs/numerics.md is its law."""
+"""The engine that gives the same bits on every CPU, as specified in docs/numerics.md."""

@@ -35,7 +35,7 @@ DIGEST = "f1dad63d7de91578791d8bfda9f9d0690972a91037b5af9be6dcf2f5f22ad7c7"
 
 
 def tensors(weight_type: str) -> dict[str, Tensor]:
-    """Multiples of 1/512, which every weight type holds exactly."""
+    """The test model's weights: multiples of 1/512, which every weight type holds exactly."""
     layer = {f"self_attn.{name}_proj": (48, 48) for name in "qo"}
     layer |= {f"self_attn.{name}_proj": (24, 48) for name in "kv"}
     layer |= {f"mlp.{name}_proj": (48, 48) for name in ("gate", "up", "down")}
@@ -53,7 +53,7 @@ def tensors(weight_type: str) -> dict[str, Tensor]:
 
 
 def known_answer_test(weight_type: str) -> Callable[[], None]:
-    """A test for the thread that calls it: rounding and flushing modes are set per thread."""
+    """Returns a test that each thread must run: rounding and flush modes are set per thread."""
     packed = dict(pack(ARCHITECTURE, tensors(weight_type), weight_type))
     pages = range(ARCHITECTURE.context_length // PAGE_TOKENS)
 

@@ -65,12 +65,12 @@ class Model(NamedTuple):
     rotations: Floats
     """[position][cosines, sines][half a head]"""
     consecutive: Integers
-    """The table of blocks of a panel that lies in one piece."""
+    """The block offsets of a panel that is contiguous in memory."""
     no_bias: Floats
 
 
 class Memory(NamedTuple):
-    """What the threads of a pass share."""
+    """The buffers that all threads of a pass share."""
 
     cache: Floats
     """[page][layer][head][keys, values][block]"""
@@ -114,7 +114,7 @@ class Batch(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    """What one thread keeps to itself."""
+    """One thread's private buffers."""
 
     products: Floats
     scores: Floats
@@ -122,11 +122,11 @@ class Scratch(NamedTuple):
     key_blocks: Integers
     value_blocks: Integers
     tasks_passed: Integers
-    """How many tasks the stages that this thread has entered hold between them."""
+    """The total number of tasks in the stages that this thread has entered."""
 
 
 def as_struct(value: object) -> bytes:
-    """The bytes that a kernel reads. They hold addresses, so `value` must outlive them."""
+    """Serialises `value` as a C struct. The bytes hold addresses, so `value` must outlive them."""
     if isinstance(value, tuple | list):
         return b"".join(map(as_struct, value))
     if isinstance(value, np.ndarray):

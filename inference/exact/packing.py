@@ -14,7 +14,7 @@ import numpy as np
 
 from inference.errors import InferenceError
 from inference.exact.layout import padded
-from inference.exact.mapping import HUGE_PAGE, with_huge_pages
+from inference.exact.memory import HUGE_PAGE, with_huge_pages
 from inference.exact.target import LANES
 from inference.host.disk_cache import file_sha256
 from inference.model.architecture import Architecture
@@ -27,7 +27,7 @@ ALIGNMENT = 128
 
 
 def pack(architecture: Architecture, tensors: Tensors, weight_type: str) -> Packed:
-    """Named arrays, in the order in which a pass reads them."""
+    """Yields the packed arrays by name, in the order in which a pass reads them."""
     packer = Packer(architecture, tensors, weight_type)
     shape = architecture.vocabulary_size, architecture.hidden_size
     yield from packer.matrix("embedding", *packer.linear("model.embed_tokens", *shape))
@@ -112,7 +112,7 @@ def pad_heads(tensor: Tensor, head_size: int) -> Tensor:
 
 
 def write_packed(file: BinaryIO, arrays: Iterable[tuple[str, Tensor]]) -> None:
-    """The aligned arrays, an index of them in JSON, its offset, and the SHA-256 of all that."""
+    """Writes the aligned arrays, a JSON index, the index's offset, and the SHA-256 of all that."""
     index, pending, digest = {}, bytearray(), hashlib.sha256()
     for name, array in arrays:
         pending += bytes(-len(pending) % ALIGNMENT)
@@ -129,7 +129,7 @@ def write_packed(file: BinaryIO, arrays: Iterable[tuple[str, Tensor]]) -> None:
 
 
 def map_packed(path: Path) -> dict[str, Tensor]:
-    """Raises ValueError for a file that has changed. Processes share the mapped pages."""
+    """Maps a packed file, so that processes share it. Raises ValueError if it is damaged."""
     with path.open("rb") as file:
         content = with_huge_pages(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
     # The record names the model's own files, so weights that differ from them must never run.

@@ -5,21 +5,21 @@ from collections.abc import Callable
 
 from inference.engine import Capacity
 from inference.errors import InferenceError
-from inference.exact.pages import PagePool
+from inference.exact.kv_cache import PagePool
 from inference.exact.sequence import Sequence
 from inference.exact.transformer import TokenBatch, Transformer
 from inference.runtime.call import Call
 
 PASS_ROWS = 192
-"""Enough to hide the reading of the weights; few enough that a pass's rows stay in the L2 cache."""
+"""Tokens in a pass: enough to amortise reading the weights, few enough to stay in the L2 cache."""
 
-# What a step of one sequence costs besides its own row, in rows.
+# The overhead of one decoding step, in rows: reading the weights, and reading the cache.
 WEIGHTS_COST = 6.0
 CACHE_COST = 0.5
 
 
 class Scheduler:
-    """Belongs to the engine's thread."""
+    """Admits calls and schedules their tokens into passes. Only the engine's thread uses it."""
 
     def __init__(self, transformer: Transformer, check_thread: Callable[[], None]) -> None:
         self.max_batch = 1
@@ -48,63 +48,67 @@ class Scheduler:
         self._transformer.close()
 
     def step(self) -> None:
-        for sequence in [s for s in self._running if s.call.outcome.cancelled()]:
-            self._retire(sequence, None)
+        for sequence in [s for s in self._running if s.call.future.cancelled()]:
+            self._finish(sequence, None)
         self._admit()
         if not (scheduled := self._schedule()):
             return
-        logits = self._transformer.forward([span for _, span in scheduled])
-        for sequence, span in scheduled:
-            own, logits = logits[: span.num_wanted], logits[span.num_wanted :]
+        logits = self._transformer.forward([chunk for _, chunk in scheduled])
+        for sequence, chunk in scheduled:
+            own, logits = logits[: chunk.num_wanted], logits[chunk.num_wanted :]
             try:
-                sequence.absorb(span, own, len(scheduled))
+                sequence.postprocess(chunk, own, len(scheduled))
             except InferenceError as error:
-                self._retire(sequence, error)
+                self._finish(sequence, error)
                 continue
-            self.pool.remember(sequence.lease, sequence.call.prompt, sequence.num_computed)
-            if sequence.reader.finished:
+            self.pool.cache_prefix(sequence.allocation, sequence.call.prompt, sequence.num_computed)
+            if sequence.consumer.finished:
                 conditions = sequence.conditions(self._transformer.threads)
-                self._retire(sequence, sequence.reader.conclude(conditions))
+                self._finish(sequence, sequence.consumer.result(conditions))
 
     def fail_running(self, error: InferenceError) -> None:
         for sequence in list(self._running):
-            self._retire(sequence, error)
+            self._finish(sequence, error)
 
     def _admit(self) -> None:
-        """In order, and only into a pass with room: by then a shared prefix is in the cache."""
+        """Admits calls in order, and only to a pass with room: shared prefixes are then cached."""
         while self.waiting and len(self._running) < self.max_batch and self._pending() < PASS_ROWS:
             call = self.waiting[0]
-            if call.outcome.cancelled():
+            if call.future.cancelled():
                 self.waiting.popleft()
                 continue
             # The answer's last token is never run.
-            if not (lease := self.pool.lease(call.prompt, len(call.prompt) + call.max_tokens - 1)):
+            if not (
+                allocation := self.pool.allocate(
+                    call.prompt, len(call.prompt) + call.max_tokens - 1
+                )
+            ):
                 return
             self.waiting.popleft()
             try:
-                self._running.append(Sequence(call, lease))
+                self._running.append(Sequence(call, allocation))
             except BaseException as error:
-                self.pool.release(lease)
-                call.settle(error)
+                self.pool.release(allocation)
+                call.resolve(error)
 
     def _schedule(self) -> list[tuple[Sequence, TokenBatch]]:
-        """The oldest first. Each leaves a row for every sequence after it."""
+        """Fills a pass, oldest sequence first. Each leaves one row for every later sequence."""
         running = self._running[:PASS_ROWS]
         scheduled, room = [], PASS_ROWS - len(running)
         for sequence in running:
-            span = sequence.next_span(self.pool, room + 1, self._guess_threshold())
-            scheduled.append((sequence, span))
-            room -= len(span.tokens) - 1
+            chunk = sequence.next_chunk(self.pool, room + 1, self._draft_threshold())
+            scheduled.append((sequence, chunk))
+            room -= len(chunk.tokens) - 1
         return scheduled
 
-    def _guess_threshold(self) -> float:
-        """A guess costs one row; a right one saves a step, which is worth less in a full pass."""
+    def _draft_threshold(self) -> float:
+        """A draft token costs a row and may save a step, which is worth less in a full pass."""
         return 1 / (1 + CACHE_COST + WEIGHTS_COST / self._pending())
 
     def _pending(self) -> int:
         return sum(sequence.num_pending for sequence in self._running)
 
-    def _retire(self, sequence: Sequence, result: object) -> None:
+    def _finish(self, sequence: Sequence, result: object) -> None:
         self._running.remove(sequence)
-        self.pool.release(sequence.lease)
-        sequence.call.settle(result)
+        self.pool.release(sequence.allocation)
+        sequence.call.resolve(result)

@@ -1,4 +1,4 @@
-"""The threads that work through a pass together."""
+"""A thread pool in which every thread runs the same job: one forward pass."""
 
 import queue
 import threading
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from inference.host.cores import ENGINE_THREAD
 
 Job = Callable[[int], None]
-"""Takes the number of the thread that runs it. The caller's is 0."""
+"""A function of the index of the thread that runs it. The caller's index is 0."""
 
 
 class ThreadPool:
@@ -16,15 +16,15 @@ class ThreadPool:
         check()
         self.size = size
         self._inboxes = [queue.SimpleQueue[Job | None]() for _ in range(1, size)]
-        verdicts = queue.SimpleQueue[Exception | None]()
+        check_results = queue.SimpleQueue[Exception | None]()
 
         def work(number: int, inbox: queue.SimpleQueue[Job | None]) -> None:
             try:
                 check()
             except Exception as error:
-                verdicts.put(error)
+                check_results.put(error)
                 return
-            verdicts.put(None)
+            check_results.put(None)
             while job := inbox.get():
                 job(number)
 
@@ -34,12 +34,12 @@ class ThreadPool:
         ]
         for thread in self._threads:
             thread.start()
-        for error in filter(None, [verdicts.get() for _ in self._threads]):
+        for error in filter(None, [check_results.get() for _ in self._threads]):
             self.close()
             raise error
 
     def run(self, job: Job) -> None:
-        """Returns when the caller's share does. A thread that comes later finds no task left."""
+        """Runs `job` on every thread, and waits only for the caller's. A late one finds no task."""
         for inbox in self._inboxes:
             inbox.put(job)
         job(0)

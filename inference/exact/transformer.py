@@ -1,4 +1,4 @@
-"""A packed model and its working memory: spans of tokens in, rows of logits out."""
+"""Runs the compiled forward pass over a packed model and its buffers."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ from inference.exact.layout import (
     as_struct,
     padded,
 )
-from inference.exact.mapping import zeros
+from inference.exact.memory import zeros
 from inference.exact.native import load_forward
 from inference.exact.target import LANES
 from inference.exact.thread_pool import ThreadPool
@@ -44,7 +44,7 @@ class TokenBatch:
 
 
 def page_floats(architecture: Architecture) -> int:
-    """The size of a page of the cache.
+    """The number of floats in a page of the key-value cache.
 
     One spare head keeps pages from being a large power of two apart, where the same head of every
     page would compete for the same sets of the processor's caches.
@@ -54,7 +54,7 @@ def page_floats(architecture: Architecture) -> int:
 
 
 class Transformer:
-    """For one calling thread at a time. The kernels check no bounds, so `forward` does."""
+    """Turns tokens into logits. Not thread-safe. The kernels check no bounds, so `forward` does."""
 
     def __init__(
         self,
@@ -72,37 +72,37 @@ class Transformer:
         self._group = architecture.num_heads // architecture.num_kv_heads
         self._run_length = max(1, RUN_QUERIES // self._group)
         self._layers = [_layer(packed, index) for index in range(architecture.num_layers)]
-        self._model = self._describe(packed)
+        self._model = self._build_model(packed)
         self._memory = self._allocate_memory()
         self._shared_structs = as_struct(self._model), as_struct(self._memory)
-        self._team = ThreadPool(1, lambda: None)
+        self._pool = ThreadPool(1, lambda: None)
         self._scratches = [self._allocate_scratch()]
 
     @property
     def threads(self) -> int:
-        return self._team.size
+        return self._pool.size
 
     def use_threads(self, count: int, check: Callable[[], None] = lambda: None) -> None:
-        """The caller is one of them. Each runs `check` first."""
-        team = ThreadPool(count, check)
-        self._team.close()
-        self._team, self._scratches = team, [self._allocate_scratch() for _ in range(count)]
+        """Sets the thread count, which includes the caller. Each thread runs `check` first."""
+        pool = ThreadPool(count, check)
+        self._pool.close()
+        self._pool, self._scratches = pool, [self._allocate_scratch() for _ in range(count)]
 
-    def forward(self, spans: Sequence[TokenBatch]) -> NDArray[np.float32]:
-        """The wanted rows of logits, in order. The next pass overwrites them."""
-        batch = self._arrange(spans)
+    def forward(self, chunks: Sequence[TokenBatch]) -> NDArray[np.float32]:
+        """Returns the wanted rows of logits, in order. The next pass overwrites them."""
+        batch = self._build_batch(chunks)
         batch_struct, scratches = as_struct(batch), self._scratches
 
         # A late thread still reads the batch, so the job keeps it alive.
         def job(thread: int, alive: Batch = batch) -> None:
             self._forward(*self._shared_structs, batch_struct, as_struct(scratches[thread]))
 
-        self._team.run(job)
+        self._pool.run(job)
         logits: NDArray[np.float32] = self._memory.logits
         return logits[: batch.num_wanted_rows, : self.architecture.vocabulary_size]
 
     def wipe(self) -> None:
-        """Zeroes what the last passes left outside the cache."""
+        """Zeroes the activations that the last passes left."""
         memory = self._memory
         for array in (memory.residual, memory.normed, memory.queries, memory.attended):
             array.fill(0)
@@ -110,31 +110,31 @@ class Transformer:
             array.fill(0)
 
     def close(self) -> None:
-        self._team.close()
+        self._pool.close()
 
-    def _arrange(self, spans: Sequence[TokenBatch]) -> Batch:
+    def _build_batch(self, chunks: Sequence[TokenBatch]) -> Batch:
         pages: list[int] = []
         wanted, others = [], []
-        for span in spans:
-            self._check(span)
-            split = len(span.tokens) - span.num_wanted
-            others.append((span, len(pages), 0, split))
-            wanted.append((span, len(pages), split, len(span.tokens)))
-            pages += span.pages
+        for chunk in chunks:
+            self._check(chunk)
+            split = len(chunk.tokens) - chunk.num_wanted
+            others.append((chunk, len(pages), 0, split))
+            wanted.append((chunk, len(pages), split, len(chunk.tokens)))
+            pages += chunk.pages
 
         runs: list[Run] = []
         rows: list[tuple[int, int, int]] = []
-        for span, first_page, start, end in wanted + others:
+        for chunk, first_page, start, end in wanted + others:
             for index in range(start, end):
-                position = span.position + index
+                position = chunk.position + index
                 if (index - start) % self._run_length == 0:
                     length = min(self._run_length, end - index)
                     runs.append(Run(len(rows), length, position, first_page))
-                rows.append((span.tokens[index], position, span.pages[position // PAGE_TOKENS]))
+                rows.append((chunk.tokens[index], position, chunk.pages[position // PAGE_TOKENS]))
         if not 0 < len(rows) <= self.max_rows:
             raise ValueError(f"a pass takes 1 to {self.max_rows} rows, not {len(rows)}")
 
-        num_wanted_rows = sum(span.num_wanted for span in spans)
+        num_wanted_rows = sum(chunk.num_wanted for chunk in chunks)
         tokens, positions, row_pages = np.array(rows, np.int64).T.copy()
         return Batch(
             num_rows=len(rows),
@@ -150,17 +150,17 @@ class Transformer:
             num_threads=self.threads,
         )
 
-    def _check(self, span: TokenBatch) -> None:
-        room = min(self.context_length, len(span.pages) * PAGE_TOKENS)
+    def _check(self, chunk: TokenBatch) -> None:
+        room = min(self.context_length, len(chunk.pages) * PAGE_TOKENS)
         if not (
-            0 <= span.position <= room - len(span.tokens)
-            and 0 <= span.num_wanted <= len(span.tokens)
-            and 0 <= min(span.tokens) <= max(span.tokens) < self.architecture.vocabulary_size
-            and 0 <= min(span.pages) <= max(span.pages) < len(self.cache)
+            0 <= chunk.position <= room - len(chunk.tokens)
+            and 0 <= chunk.num_wanted <= len(chunk.tokens)
+            and 0 <= min(chunk.tokens) <= max(chunk.tokens) < self.architecture.vocabulary_size
+            and 0 <= min(chunk.pages) <= max(chunk.pages) < len(self.cache)
         ):
-            raise ValueError("a span lies outside the vocabulary, the context or the cache")
+            raise ValueError("a chunk lies outside the vocabulary, the context or the cache")
 
-    def _describe(self, packed: Tensors) -> Model:
+    def _build_model(self, packed: Tensors) -> Model:
         shape, width = self.architecture, _head_width(self.architecture)
         table = zeros(self.context_length, 2, width // 2)
         table[:, :, : shape.head_size // 2] = rotations(shape, self.context_length)

@@ -1,4 +1,4 @@
-"""An engine's share of the processor."""
+"""The core count and thread priority of an engine."""
 
 import math
 import os
@@ -25,7 +25,7 @@ def usable_cores() -> int:
 
 
 def lower_engine_priority() -> None:
-    """Lets other threads go ahead of the open engines', which still get all the time left over.
+    """Lowers the priority of the engines' threads, so that request handlers run first.
 
     Only Linux has a priority for each thread. Threads that these start later inherit it.
     """

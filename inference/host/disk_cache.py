@@ -1,6 +1,6 @@
-"""Files that are slow to make and safe to delete: compiled kernels, packed weights, hashes.
+"""A disk cache for compiled kernels, packed weights and file hashes. It is safe to delete.
 
-Each is named after everything that it was made from, so none is ever stale.
+An entry's key covers everything that it was made from, so no entry is ever stale.
 """
 
 import atexit
@@ -67,15 +67,8 @@ def file_sha256(path: Path, *, skip_last: int = 0) -> str:
     return cached("hashes", key, lambda file: file.write(compute().encode()), read)
 
 
-@functools.cache
-def source_digest() -> str:
-    """Of this package's code, since a probe speaks only for the code that it ran."""
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
-
-
 def file_stamp(path: Path) -> str:
-    """Changes whenever the file does: a copy can keep its mtime, but nothing can set ctime."""
+    """A key that changes with the file: a copy can keep its mtime, but nothing can set ctime."""
     status = path.stat()
     times = f"{status.st_mtime_ns} {status.st_ctime_ns}"
     return f"{path.resolve()} {status.st_ino} {status.st_size} {times}"
@@ -104,7 +97,7 @@ def _fill(
 
 
 def _writable(path: Path) -> Path:
-    """Without a cache folder to write in, an entry lasts as long as the process."""
+    """Returns `path`, or a temporary one for this process if the cache folder is not writable."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.access(path.parent, os.W_OK):

@@ -1,4 +1,4 @@
-"""How often noise changes the best token, against the formula p = f(0) E|δ| / 2.
+"""Measures how often noise flips the best token, against the formula p = f(0) E|δ| / 2.
 
 The gap is the reference's best logit less its second, f is the density of gaps, and δ is what
 another stack adds to that gap. Both read the same text, so one flip does not cause the next.
@@ -17,10 +17,10 @@ from inference.lab.noise import KNIFE_EDGE
 from onrecord.errors import Code
 
 BINS = 40
-"""Of the histogram of gaps, each as wide as KNIFE_EDGE."""
+"""Bins in the histogram of gaps, each KNIFE_EDGE wide."""
 
 
-class Contests(NamedTuple):
+class TopTwo(NamedTuple):
     """The reference's two best tokens at each position of one window."""
 
     pairs: NDArray[np.intp]
@@ -28,7 +28,7 @@ class Contests(NamedTuple):
 
 
 class Outcomes(NamedTuple):
-    """One entry for each position of every window."""
+    """The gap, flip and δ at each position of every window."""
 
     gaps: NDArray[np.float64]
     flipped: NDArray[np.bool_]
@@ -46,19 +46,19 @@ class Flips(Value):
     observed: float
     flips: int
     density: tuple[float, ...]
-    """Of gaps, in steps of KNIFE_EDGE from 0. The first is `f0`."""
+    """The density of gaps, in bins of KNIFE_EDGE from 0. The first is `f0`."""
 
 
-def contests(rows: Logits) -> Contests:
-    """On a tie the lowest id is the better, as in the decoder."""
+def top_two(rows: Logits) -> TopTwo:
+    """Finds the two best tokens of each row. On a tie the lowest id wins, as in the decoder."""
     places, best = np.arange(len(rows)), _best(rows)
     rest = rows.copy()
     rest[places, best] = -np.inf
     pairs = np.stack([best, rest.argmax(1)], axis=1)
-    return Contests(pairs, _gaps(rows, pairs))
+    return TopTwo(pairs, _gaps(rows, pairs))
 
 
-def outcomes(reference: Iterable[Contests], other: Iterable[Logits]) -> Outcomes:
+def outcomes(reference: Iterable[TopTwo], other: Iterable[Logits]) -> Outcomes:
     windows = [
         (gaps, _best(rows) != pairs[:, 0], _gaps(rows, pairs) - gaps)
         for (pairs, gaps), rows in zip(reference, other, strict=True)

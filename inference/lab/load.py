@@ -1,4 +1,4 @@
-"""Puts requests to an engine among others, as a busy service would."""
+"""A load generator: sends requests to an engine among random background requests."""
 
 import asyncio
 import random
@@ -12,17 +12,17 @@ from inference.probe import WORDS
 
 MAX_CLIENTS = 8
 MAX_WORDS = 120
-"""Of another request's prompt. Most are far shorter."""
+"""The longest background prompt, in words. Most are far shorter."""
 
 Tick = Callable[[], None]
-"""Called as each piece of an experiment is done."""
+"""A progress callback, called after each unit of work."""
 
 
-class Served(NamedTuple):
+class LoadResult(NamedTuple):
     answers: list[Answer]
     """In the order of the requests."""
     tokens: int
-    """How many the engine wrote, for the other requests too."""
+    """Tokens generated in all, including those of the background requests."""
 
 
 def make_request(engine: Engine, text: str, parameters: Parameters) -> Request:
@@ -30,14 +30,16 @@ def make_request(engine: Engine, text: str, parameters: Parameters) -> Request:
     return Request(prompt=prompt, parameters=parameters)
 
 
-async def under_load(engine: Engine, requests: Sequence[Request], seed: int, tick: Tick) -> Served:
-    """In waves, each with its own number of clients, and half of them from an empty cache.
+async def under_load(
+    engine: Engine, requests: Sequence[Request], seed: int, tick: Tick
+) -> LoadResult:
+    """Sends the requests in waves of random concurrency, half of them from an empty cache.
 
     A client sends its next request when its last is answered. There is no timer, so the engine is
-    never idle, and its speed does not decide how much company a request has.
+    never idle, and its speed does not decide how many requests share a batch.
     """
-    chance, answers, tokens = random.Random(seed), dict[int, Answer](), 0
-    left = chance.sample(range(len(requests)), len(requests))
+    rng, answers, tokens = random.Random(seed), dict[int, Answer](), 0
+    left = rng.sample(range(len(requests)), len(requests))
 
     async def client(wave: deque[tuple[int | None, Request]]) -> None:
         nonlocal tokens
@@ -50,24 +52,24 @@ async def under_load(engine: Engine, requests: Sequence[Request], seed: int, tic
                 tick()
 
     while left:
-        clients = chance.randint(1, MAX_CLIENTS)
+        clients = rng.randint(1, MAX_CLIENTS)
         ours, left = left[: clients + 1], left[clients + 1 :]
         wave: list[tuple[int | None, Request]] = [(index, requests[index]) for index in ours]
         # Another request's prompt may be longer than ours, and must still fit with its answer.
         longest = min(requests[ours[0]].parameters.max_tokens, engine.info.context_length // 2)
-        wave += [(None, _other(engine, longest, chance)) for _ in range(1 + clients // 2)]
-        if chance.random() < 0.5:
+        wave += [(None, _background_request(engine, longest, rng)) for _ in range(1 + clients // 2)]
+        if rng.random() < 0.5:
             engine.forget()
-        arrivals = deque(chance.sample(wave, len(wave)))
+        arrivals = deque(rng.sample(wave, len(wave)))
         try:
             async with asyncio.TaskGroup() as group:
                 for _ in range(clients):
                     group.create_task(client(arrivals))
         except* InferenceError as failed:
             raise failed.exceptions[0] from None
-    return Served([answers[index] for index in range(len(requests))], tokens)
+    return LoadResult([answers[index] for index in range(len(requests))], tokens)
 
 
-def _other(engine: Engine, longest: int, chance: random.Random) -> Request:
-    text = "Continue: " + " ".join(chance.choices(WORDS, k=int(MAX_WORDS ** chance.random())))
-    return make_request(engine, text, Parameters(max_tokens=chance.randint(1, longest)))
+def _background_request(engine: Engine, longest: int, rng: random.Random) -> Request:
+    text = "Continue: " + " ".join(rng.choices(WORDS, k=int(MAX_WORDS ** rng.random())))
+    return make_request(engine, text, Parameters(max_tokens=rng.randint(1, longest)))

@@ -1,4 +1,4 @@
-"""The chance that noise overturns a choice of token. It needs margins, and no model."""
+"""The probability that noise flips a token, computed from stored margins without a model."""
 
 import math
 from collections.abc import Iterable
@@ -10,15 +10,15 @@ KNIFE_EDGE = 0.1
 
 
 def near_tie_margin(noise: float) -> float:
-    """What KNIFE_EDGE is to the default noise."""
+    """KNIFE_EDGE, scaled from the default noise to `noise`."""
     return KNIFE_EDGE * (noise / DEFAULT_NOISE)
 
 
 def flip_chance(margin: float, noise: float) -> float:
-    """Under normal noise, whose standard deviation is E|δ| times the root of π/2."""
+    """The probability that normal noise with E|δ| = `noise` exceeds `margin`."""
     return math.erfc(margin / (noise * math.sqrt(math.pi))) / 2
 
 
 def chance_of_any(chances: Iterable[float]) -> float:
-    """That at least one of some independent things happens."""
+    """The probability that at least one of several independent events happens."""
     return 1 - math.prod(1 - chance for chance in chances)

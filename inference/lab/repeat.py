@@ -10,15 +10,15 @@ from inference.lab.load import Tick, make_request, under_load
 from inference.lab.sums import Sums, sums
 from inference.prefixes import common_prefix
 
-SHOWN = 16
-"""Characters of each side of a split, where a server tells no tokens."""
+SPLIT_CHARACTERS = 16
+"""Characters shown of each side of a split, when a server reports no tokens."""
 
 
 class Split(Value):
-    """Where a completion leaves the most common one."""
+    """Where a completion diverges from the most common one."""
 
     step: int | None
-    """None if the engine tells no tokens."""
+    """None if the engine reports no tokens."""
     offset: int
     """How many characters the two share."""
     usual: str
@@ -34,7 +34,7 @@ class Completion(Value):
 
 
 class Cost(Value):
-    """Of all the load, prompts included, over the tokens that were written."""
+    """The time for the whole load, prompts included, and the tokens that it generated."""
 
     tokens: int
     seconds: float
@@ -47,7 +47,7 @@ class Repeat(Value):
     runs: int
     distinct_completions: int
     distinct_traces: int | None
-    """Of logits, or of as much as the engine reports of them. None if that is nothing."""
+    """The number of distinct logits digests. None if the engine reports no logits."""
     traces_differ_at: int | None
     """The first step at which any two runs had other logits."""
     bound: float | None
@@ -62,16 +62,16 @@ class Repeat(Value):
 def repeat(
     engine: Engine, prompt: str, *, runs: int, tokens: int, seed: int = 0, tick: Tick = lambda: None
 ) -> Repeat:
-    asked = make_request(engine, prompt, Parameters(max_tokens=tokens))
+    request = make_request(engine, prompt, Parameters(max_tokens=tokens))
     start, cpu_start = time.perf_counter(), time.process_time()
-    answers, written = asyncio.run(under_load(engine, [asked] * runs, seed, tick))
+    answers, generated = asyncio.run(under_load(engine, [request] * runs, seed, tick))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
 
     found = completions(answers)
     traces = {answer.logits_digest for answer in answers} - {None}
     same = len(found) == 1 and len(traces) <= 1
     # A server's work, or that of vLLM's own processes, is not on this process's clock.
-    is_here = answers[0].conditions.threads is not None
+    is_in_process = answers[0].conditions.threads is not None
     return Repeat(
         engine=engine.info,
         runs=runs,
@@ -82,9 +82,9 @@ def repeat(
         completions=found,
         batch_sizes=tuple(sorted({size for a in answers for size in a.conditions.batch_sizes})),
         cost=Cost(
-            tokens=written,
+            tokens=generated,
             seconds=round(seconds, 3),
-            cpu_seconds=round(cpu_seconds, 3) if is_here else None,
+            cpu_seconds=round(cpu_seconds, 3) if is_in_process else None,
         ),
         sums=sums(),
     )
@@ -111,7 +111,7 @@ def _split(usual: Answer, other: Answer) -> Split:
                 instead=theirs.chosen.text,
                 margin=ours.margin,
             )
-    shown = slice(offset, offset + SHOWN)
+    shown = slice(offset, offset + SPLIT_CHARACTERS)
     return Split(
         step=None, offset=offset, usual=usual.text[shown], instead=other.text[shown], margin=None
     )

@@ -1,4 +1,4 @@
-"""The formula for flips against gaps and noise that are drawn at random."""
+"""Tests the flip-rate formula on randomly drawn gaps and noise."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -19,9 +19,9 @@ class Shape(NamedTuple):
 
 
 SHAPES = {
-    "exponential": Shape(lambda chance: chance.standard_exponential(ROUND), 1),
-    "half-normal": Shape(lambda chance: abs(chance.standard_normal(ROUND)), math.sqrt(2 / math.pi)),
-    "rayleigh": Shape(lambda chance: chance.rayleigh(size=ROUND), 0),
+    "exponential": Shape(lambda rng: rng.standard_exponential(ROUND), 1),
+    "half-normal": Shape(lambda rng: abs(rng.standard_normal(ROUND)), math.sqrt(2 / math.pi)),
+    "rayleigh": Shape(lambda rng: rng.rayleigh(size=ROUND), 0),
 }
 
 
@@ -36,11 +36,11 @@ class Simulated(Value):
 
 
 def simulate() -> Iterator[Simulated]:
-    chance = np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     for name, (draw, f0) in SHAPES.items():
         counts = np.zeros(len(SIGMAS), np.int64)
         for _ in range(ROUNDS):
-            gaps, noise = draw(chance), chance.standard_normal(ROUND)
+            gaps, noise = draw(rng), rng.standard_normal(ROUND)
             counts += [np.count_nonzero(sigma * noise > gaps) for sigma in SIGMAS]
         for sigma, flips in zip(SIGMAS, counts.tolist(), strict=True):
             # Where f(0) is 0 the next term leads: f'(0) σ² / 4, and f'(0) is 1 here.

@@ -9,7 +9,7 @@ from importlib.util import find_spec
 from inference.decoding.decoder import Logits
 from inference.errors import InferenceError
 from inference.host.cores import usable_cores
-from inference.lab.flips import Flips, contests, flips, outcomes
+from inference.lab.flips import Flips, flips, outcomes, top_two
 from inference.lab.load import Tick
 from inference.loading import PINNED_COMMITS, EngineOptions, open_engine
 from inference.model.files import ModelFiles, find_model
@@ -18,9 +18,9 @@ from inference.runtime.local import LocalEngine
 from onrecord.errors import Code
 
 PRECISIONS = ("float32", "bfloat16", "float16")
-"""Stacks that are transformers alone, a window to a pass. They need no chat template."""
+"""Stacks that run transformers directly, one window a pass. They need no chat template."""
 ENGINES = ("exact", "torch", "torch-batched")
-"""Those that show whole rows of logits."""
+"""The engines that expose whole rows of logits."""
 CHARACTERS_PER_TOKEN = 64
 """More than any text averages. The rest of a long file is not even tokenised."""
 
@@ -50,7 +50,7 @@ def compare(
             tick()
             yield window
 
-    return flips(outcomes([contests(window) for window in rows(reference)], rows(against)))
+    return flips(outcomes([top_two(window) for window in rows(reference)], rows(against)))
 
 
 def _require(stack: str) -> None:

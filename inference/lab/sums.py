@@ -1,4 +1,4 @@
-"""Why stacks differ at all: the same float32 numbers, added in three orders."""
+"""Shows that float32 addition is not associative: the same numbers, summed in three orders."""
 
 import math
 import random
@@ -20,8 +20,8 @@ class Sums(Value):
 
 
 def sums() -> Sums:
-    chance = random.Random(0)
-    terms = np.array([2 * chance.random() - 1 for _ in range(TERMS)], np.float32)
+    rng = random.Random(0)
+    terms = np.array([2 * rng.random() - 1 for _ in range(TERMS)], np.float32)
     pairs = terms
     while len(pairs) > 1:
         pairs = pairs[::2] + pairs[1::2]

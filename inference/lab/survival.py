@@ -8,10 +8,10 @@ from statistics import NormalDist
 from inference.engine import Value
 
 POINTS = 100
-"""Of the curve, at most."""
+"""The most points on the curve."""
 SIMULATED_ANSWERS = 100_000
 _NODES = [step / 20 for step in range(-160, 161)]
-"""Standard deviations. The normal distribution has nothing that counts beyond them."""
+"""Quadrature nodes, in standard deviations. The tails beyond them are negligible."""
 
 
 class Point(Value):
@@ -47,8 +47,8 @@ def survival(rate: float, tokens: int, spread: float = 0.0) -> Survival:
         terms = (weight * math.exp(-p * length) for weight, p in zip(weights, rates, strict=True))
         return math.fsum(terms) / total
 
-    chance = random.Random(0)
-    flips = sorted(_first_flip(rate_at(chance.gauss()), chance) for _ in range(SIMULATED_ANSWERS))
+    rng = random.Random(0)
+    flips = sorted(_first_flip(rate_at(rng.gauss()), rng) for _ in range(SIMULATED_ANSWERS))
     curve = tuple(
         Point(
             tokens=length,
@@ -69,6 +69,6 @@ def survival(rate: float, tokens: int, spread: float = 0.0) -> Survival:
     )
 
 
-def _first_flip(rate: float, chance: random.Random) -> int:
-    """As if a coin were tossed for each token. The formula approximates this for small rates."""
-    return 1 if rate >= 1 else 1 + int(math.log(1 - chance.random()) / math.log1p(-rate))
+def _first_flip(rate: float, rng: random.Random) -> int:
+    """Draws the first flip's position from a geometric distribution."""
+    return 1 if rate >= 1 else 1 + int(math.log(1 - rng.random()) / math.log1p(-rate))

@@ -96,13 +96,13 @@ def background_temperature(
 
 
 def agreement(answers: Sequence[Answer], runs: int) -> tuple[float, ...]:
-    """Of each `runs` answers in turn."""
+    """For each group of `runs` answers, the share that gave its most common text."""
     groups = (answers[start : start + runs] for start in range(0, len(answers), runs))
     return tuple(max(Counter(a.text for a in group).values()) / runs for group in groups)
 
 
 def ks_distance(left: Sequence[float], right: Sequence[float]) -> float:
-    """Counted in whole numbers, so that equal distances compare equal."""
+    """The Kolmogorov-Smirnov distance, computed in integers so that ties are exact."""
     left, right = sorted(left), sorted(right)
     gaps = (
         abs(bisect_right(left, value) * len(right) - bisect_right(right, value) * len(left))

@@ -37,7 +37,7 @@ class Architecture:
 
 
 def read_architecture(name: str, config: dict[str, Any]) -> Architecture:
-    """Refuses, by name, whatever the kernels would compute differently from the model's makers."""
+    """Reads config.json, and refuses any feature that the kernels do not implement."""
     try:
         return _read(config)
     except KeyError as error:

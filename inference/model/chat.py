@@ -1,4 +1,4 @@
-"""Messages to segments, by the model's chat template.
+"""Renders messages into segments with the model's chat template.
 
 The template never sees a message's text, only a placeholder. So the text cannot steer it or be
 altered by it, and a segment cannot depend on what another turn says.
@@ -22,7 +22,7 @@ from onrecord.errors import Code
 PLACEHOLDER = "\ue000"
 
 
-class Chat:
+class ChatTemplate:
     def __init__(self, files: ModelFiles, vocabulary: Vocabulary) -> None:
         self._name, self._vocabulary = files.name, vocabulary
         # Templates that want today's date ask for `strftime_now`; without it they use a fixed one.
@@ -61,7 +61,7 @@ class Chat:
         return Segment(text=opening + content + closing, token_ids=tuple(tokens))
 
     def _find_frames(self, roles: tuple[Role, ...]) -> list[tuple[str, str]]:
-        """What the template writes before and after each turn's text."""
+        """Returns the text that the template writes before and after each turn."""
         opening, *gaps = self._apply(roles, prompting=True).split(PLACEHOLDER)
         if len(gaps) != len(roles):
             raise self._unusable(f"it does not write each of the turns {', '.join(roles)} once")

@@ -1,4 +1,4 @@
-"""Keeps a document's text from becoming a control token where another program tokenises it."""
+"""Escapes text that a server's tokenizer would read as a control token."""
 
 import re
 
@@ -9,8 +9,8 @@ ZERO_WIDTH_SPACE = "\u200b"
 CONTROL = re.compile(r"<(?=[^<>\s@\u200b]{1,80}>)|\[(?=/?[A-Za-z_]{0,30}[A-Z]{3}\])")
 
 
-def inert(text: str) -> str:
-    """For a prompt. A server tokenises all of it at once, its template's tokens and the text."""
+def escape_control_tokens(text: str) -> str:
+    """Breaks up anything like a control token: a server tokenises template and text together."""
     return CONTROL.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", SURROGATES.sub(REPLACEMENT, text))
 
 

@@ -54,7 +54,7 @@ class ModelFiles:
 
     @cached_property
     def named_tokens(self) -> dict[str, str]:
-        """Such as `eos_token`."""
+        """The special tokens that chat templates refer to, such as `eos_token`."""
         names = (f"{role}_token" for role in ("bos", "eos", "pad", "unk"))
         return {
             name: token["content"] if isinstance(token, dict) else token
@@ -101,12 +101,12 @@ class ModelFiles:
 
 
 def find_model(model: str, commit: str | None, vet: Callable[[ModelFiles], object]) -> ModelFiles:
-    """`vet` sees the config before any weights are downloaded, and raises to refuse the model."""
+    """Finds or downloads a model. `vet` may refuse it, by raising, before weights are fetched."""
     folder = Path(model).expanduser()
     if model and folder.is_dir():
         files = ModelFiles(str(folder.resolve()), None, folder.resolve())
     elif HUB_NAME.fullmatch(model):
-        files = _downloaded(model, commit) or _download(model, commit, vet)
+        files = _from_hub(model, commit, vet)
     else:
         raise InferenceError(
             Code.MODEL_UNAVAILABLE,
@@ -123,23 +123,15 @@ def find_model(model: str, commit: str | None, vet: Callable[[ModelFiles], objec
     return files
 
 
-def _downloaded(name: str, commit: str | None) -> ModelFiles | None:
-    """Reads the hub's documented cache layout, since importing its client is slow."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    repository = Path(HF_HUB_CACHE) / f"models--{name.replace('/', '--')}"
-    if commit is None:
-        if not (latest := repository / "refs" / "main").exists():
-            return None
-        commit = latest.read_text().strip()
-    files = ModelFiles(name, commit, repository / "snapshots" / commit)
-    return None if files.missing() else files
-
-
-def _download(name: str, commit: str | None, vet: Callable[[ModelFiles], object]) -> ModelFiles:
+def _from_hub(name: str, commit: str | None, vet: Callable[[ModelFiles], object]) -> ModelFiles:
     import huggingface_hub as hub
 
     try:
+        config = hub.try_to_load_from_cache(name, "config.json", revision=commit)
+        if isinstance(config, str):
+            folder = Path(config).parent
+            if not (files := ModelFiles(name, folder.name, folder)).missing():
+                return files
         # The weights come last, so a model whose weights are there is complete.
         small = [*REQUIRED, *OPTIONAL]
         folder = Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=small)))

@@ -26,7 +26,7 @@ WEIGHT_TYPES = {"BF16": "bfloat16", "F16": "float16", "F32": "float32"}
 
 
 def widen(tensor: Tensor) -> NDArray[np.float32]:
-    """The same values, exactly, in float32."""
+    """Converts a tensor to float32 without loss."""
     if tensor.dtype == STORAGE["bfloat16"]:
         return (tensor.astype(np.uint32) << np.uint32(16)).view(np.float32)
     return tensor.astype(np.float32, copy=False)

@@ -1,4 +1,4 @@
-"""Text to tokens and back. No text ever becomes a control token here."""
+"""Tokenises and detokenises. Plain text never becomes a control token."""
 
 import re
 from functools import cached_property
@@ -48,7 +48,7 @@ class Vocabulary:
             raise InferenceError(Code.UNSUPPORTED_MODEL, f"{files.name} names no end token.")
 
     def readable(self, text: str) -> str:
-        """The text with U+FFFD for each character that the tokenizer would drop in silence."""
+        """Substitutes U+FFFD for each character that the tokenizer would silently drop."""
         text = SURROGATES.sub(REPLACEMENT, text)
         for character in set(text):
             if not all(byte in self._byte_tokens for byte in character.encode()):
@@ -61,7 +61,7 @@ class Vocabulary:
         return list(encoding.ids)
 
     def spell(self, text: str) -> list[int]:
-        """Tokens for exactly these bytes, as far as there are any, in the middle of an answer."""
+        """Tokenises text in mid-answer, byte for byte. Stops at a byte that has no token."""
         # The line break takes the space that SentencePiece puts before a text.
         for lead in ("", "\n"):
             tokens: list[int] = self._tokenizer.encode(lead + text, add_special_tokens=False).ids

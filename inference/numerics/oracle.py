@@ -1,4 +1,4 @@
-"""docs/numerics.md written out plainly, one token at a time. The kernels must equal it bit for bit.
+"""The reference implementation of docs/numerics.md. The kernels must equal it bit for bit.
 
 NumPy serves only to do the same float32 operation to many numbers at once.
 """
@@ -82,7 +82,7 @@ def attend(query: Floats, keys: Floats, values: Floats) -> Floats:
 
 @np.errstate(all="ignore")
 def logits(shape: Architecture, tensors: Tensors, tokens: Sequence[int]) -> Floats:
-    """A row for each token."""
+    """Returns a row of logits for each token."""
     weights = {name.removeprefix("model."): widen(tensor) for name, tensor in tensors.items()}
     turns = rotations(shape, len(tokens))
     cache = np.zeros((2, shape.num_layers, shape.num_kv_heads, len(tokens), shape.head_size), "f4")

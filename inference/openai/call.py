@@ -1,14 +1,14 @@
-"""One call to a server, from the request to an answer or a refusal that keeps every try."""
+"""Makes one chat completion call. Its answer or error records every attempt."""
 
 import json
 import re
 
-from inference.decoding import reported
+from inference.decoding import top_logprobs
 from inference.engine import Answer, Conditions, Exchange, Remote, Request
 from inference.errors import InferenceError
 from inference.openai.client import TRIES, Client, is_retryable
-from inference.openai.completion import Completion, message_of
-from inference.openai.text import without_echoes
+from inference.openai.completion import Completion, error_message
+from inference.openai.text import redact_prompt
 from onrecord.errors import Code
 
 TOO_LONG = re.compile(r"context.(size|length|window)|maximum context|max_model_len", re.IGNORECASE)
@@ -19,7 +19,7 @@ MAX_ERROR_CHARACTERS = 100_000
 async def ask(
     client: Client, request: Request, options: str, *, queued_ms: int = 0, tries: int = TRIES
 ) -> Answer:
-    grammar = None if request.grammar is None else reported.compile_grammar(request.grammar)
+    grammar = None if request.grammar is None else top_logprobs.compile_grammar(request.grammar)
     body = Remote(options=options, exchanges=()).body(request.prompt)
     exchanges = await client.send("/chat/completions", body, tries=tries)
     last = exchanges[-1]
@@ -28,7 +28,7 @@ async def ask(
         exchanges[-1] = last.model_copy(update={"problem": "its response is no chat completion"})
     remote = Remote(
         options=options,
-        exchanges=tuple(_storable(exchange, request) for exchange in exchanges),
+        exchanges=tuple(_redacted(exchange, request) for exchange in exchanges),
         model=completion.model if completion else None,
         system_fingerprint=completion.system_fingerprint if completion else None,
     )
@@ -43,15 +43,15 @@ async def ask(
     sent = "response_format" not in json.loads(options)
     written, reports = completion.text.encode(), completion.reports
     followed = grammar is None or (
-        sent and reported.follows(grammar, written, whole=reason != "length")
+        sent and top_logprobs.follows(grammar, written, whole=reason != "length")
     )
-    steps = reported.steps_of(reports, grammar if followed else None)
+    steps = top_logprobs.build_steps(reports, grammar if followed else None)
     return Answer(
         text=completion.text,
         finish_reason="length" if reason == "length" else "stop",
-        steps=tuple(steps) if completion.is_spelled_by(reports) else (),
-        logits_digest=reported.digest_of(reports) if reports else None,
-        digest_scheme=reported.DIGEST_SCHEME if reports else None,
+        steps=tuple(steps) if completion.is_covered_by(reports) else (),
+        logits_digest=top_logprobs.answer_digest(reports) if reports else None,
+        digest_scheme=top_logprobs.DIGEST_SCHEME if reports else None,
         conditions=Conditions(
             batch_sizes=(),
             cached_tokens=completion.cached_tokens,
@@ -65,27 +65,27 @@ async def ask(
 
 
 def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
-    said = message_of(last.response) if last.status != 200 else ""
-    what = f"the server at {client.host} gave no answer: {last.problem}"
-    what += f" ({said})." if said else "."
+    message = error_message(last.response) if last.status != 200 else ""
+    detail = f"the server at {client.host} gave no answer: {last.problem}"
+    detail += f" ({message})." if message else "."
     if is_retryable(last):
         advice = f"It was tried {tries} times. Check that it runs at ONRECORD_ENGINE_URL."
-        return InferenceError(Code.SERVER_UNAVAILABLE, f"{what} {advice}")
+        return InferenceError(Code.SERVER_UNAVAILABLE, f"{detail} {advice}")
     if last.status in (401, 403):
-        return InferenceError(Code.SERVER_REFUSED, f"{what} Check ONRECORD_ENGINE_KEY.")
+        return InferenceError(Code.SERVER_REFUSED, f"{detail} Check ONRECORD_ENGINE_KEY.")
     if last.status == 400 and TOO_LONG.search(last.response):
         advice = "Give it a longer context, or lower the extractor's retrieval.whole_tokens."
-        return InferenceError(Code.PROMPT_TOO_LONG, f"{what} {advice}")
+        return InferenceError(Code.PROMPT_TOO_LONG, f"{detail} {advice}")
     if last.status in (400, 422):
-        return InferenceError(Code.SERVER_REFUSED, what)
+        return InferenceError(Code.SERVER_REFUSED, detail)
     advice = "Check ONRECORD_MODEL and ONRECORD_ENGINE_URL, which mostly ends in /v1."
     if last.status and 300 <= last.status < 400:
         advice = "Redirects are not followed: give the final address in ONRECORD_ENGINE_URL."
-    return InferenceError(Code.SERVER_REFUSED, f"{what} {advice}")
+    return InferenceError(Code.SERVER_REFUSED, f"{detail} {advice}")
 
 
-def _storable(exchange: Exchange, request: Request) -> Exchange:
+def _redacted(exchange: Exchange, request: Request) -> Exchange:
     if not exchange.problem:
         return exchange
-    response = without_echoes(exchange.response[:MAX_ERROR_CHARACTERS], request.prompt)
+    response = redact_prompt(exchange.response[:MAX_ERROR_CHARACTERS], request.prompt)
     return exchange.model_copy(update={"response": response})

@@ -1,4 +1,8 @@
-"""HTTP to one server: credentials, time-outs, and trying again."""
+"""The HTTP client of one server: credentials, time-outs and retries.
+
+The retry loop is hand-written because every attempt goes on record and Retry-After sets the pause.
+With tenacity both need callbacks, and the method's body grows from 9 lines to 13.
+"""
 
 import base64
 import random
@@ -27,14 +31,14 @@ REPLY_SECONDS = 600.0
 MAX_RESPONSE_BYTES = 64 << 20
 SHORTEST_KEY = 8
 """A shorter credential, such as `test`, cannot be told from a word of a good answer."""
-HIDDEN = "[credential]"
+REDACTED = "[credential]"
 
 
 class Client:
     def __init__(self, url: str, key: str | None) -> None:
-        address = _address(url)
+        address = _parse_url(url)
         self.host = address.netloc.decode()
-        """All of the URL that may be shown or stored."""
+        """The only part of the URL that may be shown or stored."""
         self._base = str(address.copy_with(userinfo=b"")).rstrip("/")
         headers = {"Content-Type": "application/json"}
         if key and address.userinfo:
@@ -48,32 +52,32 @@ class Client:
                 )
             headers["Authorization"] = f"{'Basic' if address.userinfo else 'Bearer'} {key}"
         self._secrets = [each for each in (key, address.password or address.username) if each]
-        patience = httpx2.Timeout(None, connect=CONNECT_SECONDS)
+        timeouts = httpx2.Timeout(None, connect=CONNECT_SECONDS)
         limits = httpx2.Limits(max_connections=None)
         self._http = httpx2.AsyncClient(
-            headers=headers, timeout=patience, limits=limits, follow_redirects=False
+            headers=headers, timeout=timeouts, limits=limits, follow_redirects=False
         )
 
     async def send(
         self, path: str, body: str | None = None, *, tries: int = TRIES
     ) -> list[Exchange]:
-        """Every try, in order. Only the last can have succeeded."""
+        """Sends a request with retries, and returns every attempt. Only the last can succeed."""
         exchanges = []
         while True:
-            exchange, asked = await self._try(path, body)
+            exchange, retry_after = await self._attempt(path, body)
             exchanges.append(exchange)
             if len(exchanges) == tries or not is_retryable(exchange):
                 return exchanges
             # The jitter keeps a batch that failed together from coming back together.
             pause = FIRST_PAUSE_SECONDS * 2 ** (len(exchanges) - 1) * random.uniform(0.75, 1.25)
-            await sleep(min(max(pause, asked), LONGEST_PAUSE_SECONDS))
+            await sleep(min(max(pause, retry_after), LONGEST_PAUSE_SECONDS))
 
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def _try(self, path: str, body: str | None) -> tuple[Exchange, float]:
-        """The exchange, and the seconds for which the server asks to be left alone."""
-        start, status, content, asked = time.monotonic(), None, bytearray(), 0.0
+    async def _attempt(self, path: str, body: str | None) -> tuple[Exchange, float]:
+        """Makes one attempt. Returns it with the server's Retry-After, in seconds."""
+        start, status, content, retry_after = time.monotonic(), None, bytearray(), 0.0
         method = "GET" if body is None else "POST"
         try:
             async with (
@@ -84,28 +88,31 @@ class Client:
                     content += chunk
                     if len(content) > MAX_RESPONSE_BYTES:
                         break
-            status, asked = response.status_code, _seconds(response.headers.get("Retry-After"))
+            status, retry_after = (
+                response.status_code,
+                _parse_retry_after(response.headers.get("Retry-After")),
+            )
             problem = None if status == 200 else f"it answered with the status {status}"
             if len(content) > MAX_RESPONSE_BYTES:
                 problem, content = f"its response exceeds {MAX_RESPONSE_BYTES} bytes", bytearray()
         except (TimeoutError, httpx2.TimeoutException):
             problem = "it did not answer in time"
         except httpx2.HTTPError as error:
-            cause = _hide(str(error) or type(error).__name__, self._secrets)
+            cause = _redact(str(error) or type(error).__name__, self._secrets)
             problem = f"the connection failed ({cause})"
         secrets = [each for each in self._secrets if problem or len(each) >= SHORTEST_KEY]
         # A refusal of a key may quote a part of it, which no search would find.
-        text = "" if status == 401 else _hide(content.decode(errors="backslashreplace"), secrets)
+        text = "" if status == 401 else _redact(content.decode(errors="backslashreplace"), secrets)
         took = milliseconds_since(start)
-        return Exchange(status=status, response=text, problem=problem, running_ms=took), asked
+        return Exchange(status=status, response=text, problem=problem, running_ms=took), retry_after
 
 
 def is_retryable(exchange: Exchange) -> bool:
-    """Whether it failed in a way that another try may mend."""
+    """Whether the failure is transient."""
     return exchange.status is None or exchange.status in (408, 429) or exchange.status >= 500
 
 
-def _address(url: str) -> httpx2.URL:
+def _parse_url(url: str) -> httpx2.URL:
     try:
         address = httpx2.URL(url.strip())
     except (httpx2.InvalidURL, ValueError):
@@ -123,15 +130,15 @@ def _bad_url(problem: str) -> InferenceError:
     return InferenceError(Code.BAD_OPTIONS, f"ONRECORD_ENGINE_URL {problem}.")
 
 
-def _hide(text: str, secrets: Sequence[str]) -> str:
-    """Finds a secret under the escapes of JSON and of URLs too."""
+def _redact(text: str, secrets: Sequence[str]) -> str:
+    """Redacts each secret, also where it is JSON-escaped or percent-encoded."""
     for secret in secrets:
-        ways = (rf"(?:\\?{re.escape(c)}|(?i:\\u{ord(c):04x}|%{ord(c):02x}))" for c in secret)
-        text = re.sub("".join(ways), HIDDEN, text)
+        encodings = (rf"(?:\\?{re.escape(c)}|(?i:\\u{ord(c):04x}|%{ord(c):02x}))" for c in secret)
+        text = re.sub("".join(encodings), REDACTED, text)
     return text
 
 
-def _seconds(retry_after: str | None) -> float:
+def _parse_retry_after(retry_after: str | None) -> float:
     """RFC 9110, section 10.2.3: a number of seconds, or a date."""
     with suppress(ValueError, TypeError):
         return float(retry_after or 0)

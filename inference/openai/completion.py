@@ -1,11 +1,11 @@
-"""What is read from a server's response. The response itself is stored whole."""
+"""Parses a chat completion response. The response itself is stored whole."""
 
 import json
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
 
-from inference.decoding.reported import MASKED, Report, Token
+from inference.decoding.top_logprobs import MASKED, StepLogprobs, TokenLogprob
 from inference.engine import Value
 from inference.model.vocabulary import REPLACEMENT, SURROGATES
 
@@ -17,9 +17,11 @@ class _Token(Value):
     logprob: float | None = Field(default=None, le=1)
     bytes: list[Annotated[int, Field(ge=0, le=255)]] | None = None
 
-    def read(self) -> Token:
+    def read(self) -> TokenLogprob:
         spelling = self.token.encode() if self.bytes is None else bytes(self.bytes)
-        return Token(None, spelling, MASKED if self.logprob is None else max(self.logprob, MASKED))
+        return TokenLogprob(
+            None, spelling, MASKED if self.logprob is None else max(self.logprob, MASKED)
+        )
 
 
 class _Step(_Token):
@@ -71,38 +73,38 @@ class Completion(Value):
         return details.cached_tokens if details else None
 
     @property
-    def reports(self) -> list[Report]:
+    def reports(self) -> list[StepLogprobs]:
         logprobs = self.choices[0].logprobs
         reports = [
-            Report(step.read(), [token.read() for token in step.top_logprobs or ()])
+            StepLogprobs(step.read(), [token.read() for token in step.top_logprobs or ()])
             for step in (logprobs and logprobs.content) or ()
         ]
         # vLLM spells its end token out, though the text does not hold it.
-        if reports and _spelled(reports[:-1]) == self.text.encode():
+        if reports and _joined_bytes(reports[:-1]) == self.text.encode():
             end = reports[-1].chosen.spelling
 
-            def blank(token: Token) -> Token:
+            def blank(token: TokenLogprob) -> TokenLogprob:
                 return token._replace(spelling=b"") if token.spelling == end else token
 
-            return [Report(blank(chosen), list(map(blank, top))) for chosen, top in reports]
+            return [StepLogprobs(blank(chosen), list(map(blank, top))) for chosen, top in reports]
         return reports
 
-    def is_spelled_by(self, reports: list[Report]) -> bool:
-        """Not so if the server trimmed the text, or left a model's reasoning out of it."""
-        return _spelled(reports) == self.text.encode()
+    def is_covered_by(self, reports: list[StepLogprobs]) -> bool:
+        """Whether the tokens add up to the text. A server may trim it or omit reasoning."""
+        return _joined_bytes(reports) == self.text.encode()
 
 
-def message_of(response: str) -> str:
-    """What the body of an error says, in a line."""
-    said: Any = response
+def error_message(response: str) -> str:
+    """Extracts a one-line message from the body of an error response."""
+    message: Any = response
     try:
-        said = json.loads(response)
+        message = json.loads(response)
         for key in ("error", "message"):
-            said = said.get(key, said) if isinstance(said, dict) else said
+            message = message.get(key, message) if isinstance(message, dict) else message
     except (ValueError, RecursionError):
         pass
-    return SURROGATES.sub(REPLACEMENT, " ".join(str(said).split())[:300])
+    return SURROGATES.sub(REPLACEMENT, " ".join(str(message).split())[:300])
 
 
-def _spelled(reports: list[Report]) -> bytes:
+def _joined_bytes(reports: list[StepLogprobs]) -> bytes:
     return b"".join(report.chosen.spelling for report in reports)

@@ -1,4 +1,4 @@
-"""How a request is put to each kind of server."""
+"""Builds the request body for each kind of server."""
 
 import json
 import secrets
@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from inference.decoding.reported import TOP_TOKENS
+from inference.decoding.top_logprobs import TOP_TOKENS
 from inference.engine import Request
 from inference.errors import InferenceError
 from inference.model.control_tokens import inert_grammar
@@ -19,7 +19,7 @@ SAMPLING: dict[str, dict[str, float]] = {
     "vllm": {"top_k": -1, "min_p": 0, "repetition_penalty": 1},
     "sglang": {"top_k": -1, "min_p": 0, "repetition_penalty": 1},
 }
-"""By the name that a server gives as the owner of its models."""
+"""Neutral sampling parameters, keyed by the `owned_by` of a server's models."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Dialect:
         return f"{self.kind or 'chat API'}, {asked}, {told}"
 
     def options(self, request: Request, *, cold: bool = False) -> str:
-        """The body of a request, but for its messages. A cold one takes nothing from a cache."""
+        """Returns the request body without its messages. `cold` bypasses the server's cache."""
         parameters = request.parameters
         options: dict[str, Any] = {
             "model": self.model,

@@ -1,12 +1,12 @@
-"""A model on a server, as its callers see it."""
+"""The engine that calls an OpenAI-compatible server."""
 
 import json
 from collections.abc import Sequence
 
-from inference.decoding.reported import compare
+from inference.decoding.top_logprobs import compare
 from inference.engine import Answer, Capacity, Comparison, EngineInfo, Message, Request, Segment
 from inference.errors import InferenceError
-from inference.model.control_tokens import inert
+from inference.model.control_tokens import escape_control_tokens
 from inference.openai.call import ask
 from inference.openai.client import Client
 from inference.openai.dialect import Dialect
@@ -28,7 +28,7 @@ class OpenAIEngine:
         if not messages:
             raise InferenceError(Code.BAD_REQUEST, "a prompt needs at least one message.")
         return tuple(
-            Segment(text=inert(message.content), token_ids=(), role=message.role)
+            Segment(text=escape_control_tokens(message.content), token_ids=(), role=message.role)
             for message in messages
         )
 
@@ -50,9 +50,9 @@ class OpenAIEngine:
         return compare(answer, await self._ask(request, json.dumps(options)))
 
     def forget(self) -> None:
-        """A server's cache cannot be emptied, but the calls that come next can go around it.
+        """Makes the next calls bypass the server's cache, which cannot be cleared.
 
-        Else a server that had met the probe before would answer every trial from its cache.
+        Otherwise a server that was probed before would answer every trial from its cache.
         """
         self._cold = True
 

@@ -1,4 +1,4 @@
-"""Text for a model whose tokenizer is out of sight."""
+"""Estimates token counts without a tokenizer, and redacts prompts from error responses."""
 
 import json
 import re
@@ -11,17 +11,17 @@ from inference.engine import Segment
 PIECE = re.compile(r" ?[A-Z]?[a-z]{1,5}| ?[A-Z]{1,2}| +|.", re.DOTALL)
 SHORTEST_ECHO = 8
 SHORTEST_EXCERPT = 16
-"""Of a line. Less than this may well be the error's own words."""
+"""Characters of a line. A shorter match may well be the error's own words."""
 
 
 def estimate_tokens(text: str) -> int:
-    """On the high side: a prompt that is too long fails, while a shorter one only shows less."""
+    """Overestimates: a prompt that is too long fails, while a shorter one only shows less."""
     beyond_ascii = len(text.encode(errors="replace")) - len(text)
     return len(PIECE.findall(text)) + beyond_ascii // 2
 
 
-def without_echoes(error: str, prompt: Sequence[Segment]) -> str:
-    """An error may repeat the request, and with it a precedent that erasure has to reach."""
+def redact_prompt(error: str, prompt: Sequence[Segment]) -> str:
+    """Redacts the prompt from an error, which may echo a precedent that is later erased."""
     lines = {line for turn in prompt for line in re.split(r"""[\x00-\x1f"'\\]""", turn.text)}
     lines = {line for line in lines if len(line.strip()) >= SHORTEST_ECHO}
     excerpts = {

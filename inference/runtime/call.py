@@ -1,4 +1,4 @@
-"""A request on its way to a local engine's thread."""
+"""A request queued for a local engine's thread."""
 
 import contextlib
 import time
@@ -7,22 +7,22 @@ from concurrent.futures import Future, InvalidStateError
 from dataclasses import dataclass, field
 from typing import Any
 
-from inference.decoding.decoder import Reader
+from inference.decoding.decoder import LogitsConsumer
 
 
 @dataclass(eq=False)
 class Call:
-    """While it waits it holds no grammar and no pages, so a long queue costs little memory."""
+    """A queued request. It holds no grammar and no pages yet, so a long queue is cheap."""
 
     prompt: list[int]
     max_tokens: int
-    open_reader: Callable[[], Reader]
-    outcome: Future[Any] = field(default_factory=Future)
+    make_consumer: Callable[[], LogitsConsumer]
+    future: Future[Any] = field(default_factory=Future)
     arrived: float = field(default_factory=time.monotonic)
 
-    def settle(self, result: object) -> None:
+    def resolve(self, result: object) -> None:
         with contextlib.suppress(InvalidStateError):  # The caller has cancelled it.
             if isinstance(result, BaseException):
-                self.outcome.set_exception(result)
+                self.future.set_exception(result)
             else:
-                self.outcome.set_result(result)
+                self.future.set_result(result)

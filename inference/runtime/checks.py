@@ -1,4 +1,4 @@
-"""What every engine refuses before it starts on a request."""
+"""Request validation that every engine applies."""
 
 import math
 

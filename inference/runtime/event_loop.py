@@ -1,4 +1,4 @@
-"""An event loop of an engine's own, so that its callers may be on any thread and any loop."""
+"""An engine's private event loop, so that callers may be on any thread and any loop."""
 
 import asyncio
 import threading
@@ -28,17 +28,17 @@ class BackgroundLoop:
             raise InferenceError(
                 Code.BAD_OPTIONS, f"cannot run batches of {capacity.max_batch}. Use 1 or more."
             )
-        self.capacity, self._places = capacity, asyncio.Semaphore(capacity.max_batch)
+        self.capacity, self._slots = capacity, asyncio.Semaphore(capacity.max_batch)
 
     async def call(self, work: Callable[[int], Awaitable[T]]) -> T:
-        """Waits for a place in the batch. `work` is told how many milliseconds that took."""
+        """Runs `work` once the batch has a free slot, passing it the milliseconds it queued."""
         arrived = time.monotonic()
 
-        async def in_turn() -> T:
-            async with self._places:
+        async def when_slot_is_free() -> T:
+            async with self._slots:
                 return await work(milliseconds_since(arrived))
 
-        return await asyncio.wrap_future(self.submit(in_turn))
+        return await asyncio.wrap_future(self.submit(when_slot_is_free))
 
     def submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
         async def until_closed() -> T:
@@ -64,7 +64,7 @@ class BackgroundLoop:
     def close(self, release: Callable[[], Awaitable[None]]) -> None:
         """Fails what is still running, and then calls `release` on the loop."""
 
-        async def wind_down() -> None:
+        async def shut_down() -> None:
             calls = [call for call in self._calls if call and call.cancel()]
             await asyncio.gather(*calls, return_exceptions=True)
             await release()
@@ -75,7 +75,7 @@ class BackgroundLoop:
                 return
             self._closed = True
         try:
-            asyncio.run_coroutine_threadsafe(wind_down(), self._loop).result()
+            asyncio.run_coroutine_threadsafe(shut_down(), self._loop).result()
         finally:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()

@@ -1,4 +1,4 @@
-"""An engine in this process, as its callers see it. Its own thread does all the work."""
+"""The in-process engine behind `exact` and `torch`. One thread of its own drives a runner."""
 
 import asyncio
 import queue
@@ -8,9 +8,16 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
 
-from inference.decoding.decoder import DIGEST_SCHEME, Collector, Decoder, Logits, Reader, Replayer
-from inference.decoding.drafts import Drafter, TrackRecord
+from inference.decoding.decoder import (
+    DIGEST_SCHEME,
+    Decoder,
+    Logits,
+    LogitsCollector,
+    LogitsConsumer,
+    Replayer,
+)
 from inference.decoding.grammar import Grammars, Matcher
+from inference.decoding.speculation import AcceptanceStats, Drafter
 from inference.engine import (
     Answer,
     Capacity,
@@ -22,7 +29,7 @@ from inference.engine import (
 )
 from inference.errors import InferenceError, closed_error
 from inference.host.cores import ENGINE_THREAD
-from inference.model.chat import Chat
+from inference.model.chat import ChatTemplate
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.call import Call
 from inference.runtime.checks import check_fit, check_parameters, check_tokens
@@ -32,7 +39,7 @@ MAX_THREADS = 1024
 
 
 class Runner(Protocol):
-    """Turns calls into rows of logits for their readers. Only the engine's thread drives it."""
+    """Computes the logits for queued calls. Only the engine's thread uses it."""
 
     waiting: deque[Call]
 
@@ -59,14 +66,14 @@ class LocalEngine:
         self,
         info: EngineInfo,
         vocabulary: Vocabulary,
-        chat: Chat,
+        chat: ChatTemplate,
         runner: Runner,
         capacity: Capacity,
     ) -> None:
         self.info = info
         self._vocabulary, self._chat = vocabulary, chat
         self._runner = runner
-        self._grammars, self._record = Grammars(vocabulary), TrackRecord()
+        self._grammars, self._acceptance = Grammars(vocabulary), AcceptanceStats()
         self._inbox = queue.SimpleQueue[Callable[[], None] | None]()
         self._closing, self._closed = threading.Lock(), False
         self._thread = threading.Thread(target=self._work, name=ENGINE_THREAD, daemon=True)
@@ -88,7 +95,7 @@ class LocalEngine:
 
         def open_decoder() -> Decoder:
             sources = request.draft, "".join(segment.text for segment in request.prompt)
-            drafter = Drafter(self._vocabulary, self._record, sources)
+            drafter = Drafter(self._vocabulary, self._acceptance, sources)
             return Decoder(self._vocabulary, self._matcher(request), drafter, parameters)
 
         answer: Answer = await self._run(request.token_ids, parameters.max_tokens, open_decoder)
@@ -116,9 +123,9 @@ class LocalEngine:
         return comparison
 
     async def logits(self, tokens: list[int]) -> Logits:
-        """The row that follows each token of a text."""
+        """Returns the logits after each token of a text."""
         self._check_tokens(tokens, "the text")
-        rows: Logits = await self._run(tokens[:1], len(tokens), lambda: Collector(tokens))
+        rows: Logits = await self._run(tokens[:1], len(tokens), lambda: LogitsCollector(tokens))
         return rows
 
     def forget(self) -> None:
@@ -162,12 +169,14 @@ class LocalEngine:
     def _matcher(self, request: Request) -> Matcher | None:
         return None if request.grammar is None else self._grammars.compile(request.grammar)
 
-    async def _run(self, prompt: list[int], max_tokens: int, reader: Callable[[], Reader]) -> Any:
+    async def _run(
+        self, prompt: list[int], max_tokens: int, consumer: Callable[[], LogitsConsumer]
+    ) -> Any:
         check_fit(len(prompt), max_tokens, self.info.context_length)
         self._check_tokens(prompt, "the prompt")
-        call = Call(prompt, max_tokens, reader)
+        call = Call(prompt, max_tokens, consumer)
         self._send(lambda: self._runner.waiting.append(call))
-        return await asyncio.wrap_future(call.outcome)
+        return await asyncio.wrap_future(call.future)
 
     def _check_tokens(self, tokens: list[int], name: str) -> None:
         check_tokens(tokens, name, len(self._vocabulary.token_bytes), self.info.model.name)
@@ -180,7 +189,7 @@ class LocalEngine:
 
     def _work(self) -> None:
         runner = self._runner
-        while self._obey():
+        while self._run_commands():
             try:
                 runner.step()
             except BaseException as cause:  # Even a panic in Rust may leave nobody waiting.
@@ -189,10 +198,10 @@ class LocalEngine:
                 runner.fail_running(error)
         runner.fail_running(closed_error())
         for call in runner.waiting:
-            call.settle(closed_error())
+            call.resolve(closed_error())
         runner.close()
 
-    def _obey(self) -> bool:
+    def _run_commands(self) -> bool:
         """Runs the commands that have come in, and waits for work. False once the engine closes."""
         while self._runner.is_idle or not self._inbox.empty():
             if not (command := self._inbox.get()):

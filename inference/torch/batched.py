@@ -1,7 +1,7 @@
 """Batches the way `generate` in transformers does: padded on the left, and run to the end together.
 
 This is the control for the probe and the lab. The shapes of a call's passes follow from its
-company, so its bits do too.
+batch, so its bits do too.
 """
 
 import time
@@ -11,14 +11,14 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
-from inference.decoding.decoder import Logits, Reader
+from inference.decoding.decoder import Logits, LogitsConsumer
 from inference.engine import Capacity, Conditions
 from inference.errors import InferenceError
 from inference.runtime.call import Call
 from inference.torch.runner import cache_name
 
 GATHER_SECONDS = 0.02
-"""How long a batch waits for company, as a server's would."""
+"""How long a batch waits for more requests, as a server's would."""
 PADDING = 0
 
 
@@ -49,18 +49,18 @@ class BatchedRunner:
 
     def _run(self, batch: list[Call]) -> Iterator[bool]:
         """Yields after each pass. A call that has ended keeps its row, and is fed padding."""
-        started, readers = time.monotonic(), [_open(call) for call in batch]
+        started, consumers = time.monotonic(), [_make_consumer(call) for call in batch]
         width = max(len(call.prompt) for call in batch)
         tokens = [[PADDING] * (width - len(call.prompt)) + call.prompt for call in batch]
         mask = [[0] * (width - len(call.prompt)) + [1] * len(call.prompt) for call in batch]
-        seen, cache = torch.tensor(mask, device=self._model.device), None
-        while not all(call.outcome.done() for call in batch):
+        attention_mask, cache = torch.tensor(mask, device=self._model.device), None
+        while not all(call.future.done() for call in batch):
             torch.set_num_threads(self.capacity.threads)
             with torch.inference_mode():
-                positions = (seen.cumsum(1) - 1).clamp(min=0)
+                positions = (attention_mask.cumsum(1) - 1).clamp(min=0)
                 output = self._model(
-                    torch.tensor(tokens, device=seen.device),
-                    attention_mask=seen,
+                    torch.tensor(tokens, device=attention_mask.device),
+                    attention_mask=attention_mask,
                     position_ids=positions[:, -len(tokens[0]) :],
                     use_cache=True,
                     logits_to_keep=1,
@@ -68,23 +68,28 @@ class BatchedRunner:
                 )
                 rows = output.logits[:, -1].float().cpu().numpy()
             tokens = [
-                [self._take(call, reader, row, started)]
-                for call, reader, row in zip(batch, readers, rows, strict=True)
+                [self._consume(call, consumer, row, started)]
+                for call, consumer, row in zip(batch, consumers, rows, strict=True)
             ]
             # Only a running call moves on, so no row passes the end of the model's context.
-            running = seen.new_tensor([[not call.outcome.done()] for call in batch])
-            seen, cache = torch.cat([seen, running], 1), output[self._cache_name]
+            running = attention_mask.new_tensor([[not call.future.done()] for call in batch])
+            attention_mask, cache = (
+                torch.cat([attention_mask, running], 1),
+                output[self._cache_name],
+            )
             yield True
 
-    def _take(self, call: Call, reader: Reader | None, row: Logits, started: float) -> int:
-        if reader is None or call.outcome.done():
+    def _consume(
+        self, call: Call, consumer: LogitsConsumer | None, row: Logits, started: float
+    ) -> int:
+        if consumer is None or call.future.done():
             return PADDING
         try:
-            token = reader.take(row)
+            token = consumer.consume(row)
         except InferenceError as error:
-            call.settle(error)
+            call.resolve(error)
             return PADDING
-        if reader.finished:
+        if consumer.finished:
             conditions = Conditions(
                 batch_sizes=(len(self._batch),),
                 cached_tokens=0,
@@ -92,12 +97,12 @@ class BatchedRunner:
                 queued_ms=round(1000 * (started - call.arrived)),
                 running_ms=round(1000 * (time.monotonic() - started)),
             )
-            call.settle(reader.conclude(conditions))
+            call.resolve(consumer.result(conditions))
         return token
 
     def fail_running(self, error: InferenceError) -> None:
         for call in self._batch:
-            call.settle(error)
+            call.resolve(error)
         self._batch, self._passes = [], iter(())
 
     def resize(self, capacity: Capacity) -> None:
@@ -111,9 +116,9 @@ class BatchedRunner:
         del self._model
 
 
-def _open(call: Call) -> Reader | None:
+def _make_consumer(call: Call) -> LogitsConsumer | None:
     try:
-        return call.open_reader()
+        return call.make_consumer()
     except InferenceError as error:
-        call.settle(error)
+        call.resolve(error)
         return None

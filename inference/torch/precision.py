@@ -7,7 +7,7 @@ import torch
 
 from inference.decoding.decoder import Logits
 from inference.model.files import ModelFiles
-from inference.torch.opening import find_device, load_model, require_causal
+from inference.torch.loader import find_device, load_model, require_causal
 
 
 def in_precision(

@@ -37,14 +37,14 @@ class TorchRunner:
             self._running = call, self._passes(call)
         call, passes = self._running
         try:
-            if call.outcome.cancelled() or not next(passes, False):
+            if call.future.cancelled() or not next(passes, False):
                 self._running = None
         except InferenceError as error:
             self.fail_running(error)
 
     def _passes(self, call: Call) -> Iterator[bool]:
         """Yields after each pass that is not the call's last."""
-        started, reader = time.monotonic(), call.open_reader()
+        started, consumer = time.monotonic(), call.make_consumer()
         tokens, cache = call.prompt, None
         while True:
             # The count is the process's, and anything else that uses torch may have changed it.
@@ -55,8 +55,8 @@ class TorchRunner:
                     ids, use_cache=True, logits_to_keep=1, **{self._cache_name: cache}
                 )
                 logits = output.logits[0, -1].float().cpu().numpy()
-            tokens, cache = [reader.take(logits)], output[self._cache_name]
-            if reader.finished:
+            tokens, cache = [consumer.consume(logits)], output[self._cache_name]
+            if consumer.finished:
                 break
             yield True
         conditions = Conditions(
@@ -66,11 +66,11 @@ class TorchRunner:
             queued_ms=round(1000 * (started - call.arrived)),
             running_ms=round(1000 * (time.monotonic() - started)),
         )
-        call.settle(reader.conclude(conditions))
+        call.resolve(consumer.result(conditions))
 
     def fail_running(self, error: InferenceError) -> None:
         if self._running:
-            self._running[0].settle(error)
+            self._running[0].resolve(error)
         self._running = None
 
     def resize(self, capacity: Capacity) -> None:

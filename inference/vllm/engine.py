@@ -1,12 +1,12 @@
-"""vLLM's AsyncLLM, as an engine's callers see it. It is given token ids, never text."""
+"""The engine that wraps vLLM's AsyncLLM. vLLM is given token ids, never text."""
 
 import time
 from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
-from inference.decoding import reported
-from inference.decoding.reported import MASKED, Report, Token
+from inference.decoding import top_logprobs
+from inference.decoding.top_logprobs import MASKED, StepLogprobs, TokenLogprob
 from inference.engine import (
     Answer,
     Capacity,
@@ -18,7 +18,7 @@ from inference.engine import (
     Segment,
 )
 from inference.errors import InferenceError
-from inference.model.chat import Chat
+from inference.model.chat import ChatTemplate
 from inference.model.control_tokens import inert_grammar
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.checks import check_fit, check_parameters, check_tokens
@@ -31,7 +31,7 @@ class VllmEngine:
         self,
         info: EngineInfo,
         vocabulary: Vocabulary,
-        chat: Chat,
+        chat: ChatTemplate,
         llm: Any,
         background: BackgroundLoop,
     ) -> None:
@@ -54,11 +54,11 @@ class VllmEngine:
         return await self._background.call(lambda queued_ms: self._answer(request, queued_ms))
 
     async def replay(self, request: Request, answer: Answer) -> Comparison:
-        if answer.digest_scheme != reported.DIGEST_SCHEME or answer.remote:
+        if answer.digest_scheme != top_logprobs.DIGEST_SCHEME or answer.remote:
             raise InferenceError(
                 Code.BAD_REQUEST, "vLLM did not give this answer. Replay it on the engine that did."
             )
-        return reported.compare(answer, await self.generate(request))
+        return top_logprobs.compare(answer, await self.generate(request))
 
     def forget(self) -> None:
         """No prefix is cached."""
@@ -81,7 +81,7 @@ class VllmEngine:
         self._background.close(stop)
 
     async def _answer(self, request: Request, queued_ms: int) -> Answer:
-        grammar = None if request.grammar is None else reported.compile_grammar(request.grammar)
+        grammar = None if request.grammar is None else top_logprobs.compile_grammar(request.grammar)
         start = time.monotonic()
         output = await self._run(request)
         running_ms = milliseconds_since(start)
@@ -91,18 +91,18 @@ class VllmEngine:
                 Code.ENGINE_FAILED, f"vLLM ended the answer with {completion.finish_reason!r}."
             )
         reports = [
-            Report(self._token(token, top), [self._token(each, top) for each in top])
+            StepLogprobs(self._token(token, top), [self._token(each, top) for each in top])
             for token, top in zip(completion.token_ids, completion.logprobs, strict=True)
         ]
         written = b"".join(report.chosen.spelling for report in reports)
         whole = completion.finish_reason == "stop"
-        followed = grammar is None or reported.follows(grammar, written, whole=whole)
+        followed = grammar is None or top_logprobs.follows(grammar, written, whole=whole)
         return Answer(
             text=written.decode(errors="replace"),
             finish_reason=completion.finish_reason,
-            steps=tuple(reported.steps_of(reports, grammar if followed else None)),
-            logits_digest=reported.digest_of(reports),
-            digest_scheme=reported.DIGEST_SCHEME,
+            steps=tuple(top_logprobs.build_steps(reports, grammar if followed else None)),
+            logits_digest=top_logprobs.answer_digest(reports),
+            digest_scheme=top_logprobs.DIGEST_SCHEME,
             conditions=Conditions(
                 batch_sizes=(),
                 cached_tokens=output.num_cached_tokens,
@@ -126,7 +126,7 @@ class VllmEngine:
             ) from error
 
     def _sampling(self, request: Request) -> Any:
-        """States every field that bears on the choice, since vLLM's defaults are not greedy."""
+        """Sets every sampling field explicitly, since vLLM's defaults are not greedy."""
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
         parameters, grammar = request.parameters, inert_grammar(request.grammar or "")
@@ -145,12 +145,12 @@ class VllmEngine:
             ignore_eos=False,
             stop_token_ids=list(self._vocabulary.end_token_ids),
             structured_outputs=StructuredOutputsParams(grammar=grammar) if grammar else None,
-            logprobs=reported.TOP_TOKENS,
+            logprobs=top_logprobs.TOP_TOKENS,
             detokenize=False,
             output_kind=RequestOutputKind.FINAL_ONLY,
         )
 
-    def _token(self, token: int, top: dict[int, Any]) -> Token:
+    def _token(self, token: int, top: dict[int, Any]) -> TokenLogprob:
         is_end = token in self._vocabulary.end_token_ids
         spelling = b"" if is_end else self._vocabulary.token_bytes[token]
-        return Token(token, spelling, max(top[token].logprob, MASKED))
+        return TokenLogprob(token, spelling, max(top[token].logprob, MASKED))

@@ -1,4 +1,4 @@
-"""What vLLM has to be told to be batch-invariant, and whether it then is. It imports no vLLM."""
+"""The settings that make vLLM batch-invariant, and the check that they took. Imports no vLLM."""
 
 import os
 from pathlib import Path
@@ -13,7 +13,7 @@ ADVICE = "ONRECORD_ALLOW_UNGUARANTEED=true runs it all the same, with the guaran
 
 
 class Stack(Value):
-    """As vLLM's worker reports it."""
+    """The configuration that vLLM's worker really runs."""
 
     device: str
     hardware: str
@@ -43,7 +43,7 @@ class Stack(Value):
 
     @property
     def flaw(self) -> str | None:
-        """The first thing that stands in the way of a guarantee."""
+        """The first reason why this stack gives no guarantee, if there is one."""
         flaws = {
             f"it has no batch-invariant mode on {self.device}": self.device != "cuda",
             "its batch-invariant mode is off": not self.batch_invariant,
@@ -61,7 +61,7 @@ def refuse_unless_allowed(flaw: str | None, allowed: bool) -> None:
 
 
 def prepare_environment(*, invariant: bool) -> None:
-    """vLLM reads these on import, and its own process inherits them."""
+    """Sets the variables that vLLM reads on import. Its worker process inherits them."""
     pins = {
         "VLLM_BATCH_INVARIANT": str(int(invariant)),
         "VLLM_USE_FLASHINFER_SAMPLER": "0",  # vllm#51187

@@ -1,4 +1,4 @@
-"""Runs inside vLLM's worker. Only there is it known what vLLM really chose."""
+"""Reports the effective configuration from inside vLLM's worker, the only place that knows it."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from vllm import envs
 from vllm.platforms import current_platform
 
 
-class Witness:
+class WorkerExtension:
     """vLLM mixes this into its worker's class."""
 
     def onrecord_stack(self: Any) -> dict[str, object]:

@@ -13,7 +13,7 @@ from inference.engine import Answer
 from inference.grammar import Concat, Grammar, OneOf, Quote, Ref, Repeat, Substrings, Trimmed
 from inference.loading import EngineOptions, open_engine
 from inference.probe import probe
-from tests.inference.asking import ask, ask_together, bits, refused, request
+from tests.inference.engine_calls import ask, ask_together, bits, refused, request
 from tests.inference.servers import ALONE, KEY, llama_server
 from tests.inference.tiny import tiny_config, tiny_model, tiny_tensors, write_weights
 

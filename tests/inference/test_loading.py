@@ -4,12 +4,14 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import huggingface_hub
 import pytest
 
+from inference import loading
 from inference.engine import Capacity
-from tests.inference.asking import ask, refused
+from tests.inference.engine_calls import ask, refused
 from tests.inference.tiny import tiny_config, tiny_model, tiny_tensors, write_weights
 
 COMMIT = "c0ffee" + "0" * 34
@@ -108,6 +110,25 @@ def test_a_missing_or_cut_file_is_named(opened, tmp_path, name, kept):
 def test_senseless_options_are_refused(opened, tiny_folder, options):
     with refused("bad_options"):
         opened(tiny_folder, **options)
+
+
+def test_an_unknown_numerics_version_asks_for_an_upgrade(opened, tiny_folder):
+    with refused("unknown_engine", "numerics 99. Upgrade"):
+        opened(tiny_folder, numerics=99)
+
+
+def test_an_edited_comment_leaves_the_fingerprint_alone(engine, tiny_folder, tmp_path):
+    copy = shutil.copytree(Path(loading.__file__).parent, tmp_path / "inference")
+    with (copy / "probe.py").open("a") as file:
+        file.write("# edited\n")
+    script = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+        "from inference import loading as l\n"
+        "print(l.__file__, l.open_engine(l.EngineOptions(model=sys.argv[1])).info.fingerprint)"
+    )
+    command = [sys.executable, "-c", script]
+    printed = subprocess.check_output([*command, tiny_folder], text=True).split()
+    assert printed == [str(copy / "loading.py"), engine.info.fingerprint]
 
 
 def test_an_unknown_engine_is_refused(opened, tiny_folder):

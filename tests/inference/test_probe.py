@@ -13,11 +13,11 @@ def split_sums(monkeypatch, parts):
     """Adds each logit up from `parts(transformer, spans)` shares, as split-K kernels do."""
     forward = Transformer.forward
 
-    def forward_in_parts(self, spans):
-        logits = forward(self, spans)
+    def forward_in_parts(self, chunks):
+        logits = forward(self, chunks)
         if self.architecture.context_length < 100:  # The known-answer test is let through.
             return logits
-        shares = np.arange(1, parts(self, spans) + 1, dtype=np.float32)
+        shares = np.arange(1, parts(self, chunks) + 1, dtype=np.float32)
         return sum(logits * share for share in shares / shares.sum())
 
     monkeypatch.setattr(Transformer, "forward", forward_in_parts)
@@ -40,7 +40,7 @@ def test_the_exact_engine_passes_under_conditions_that_really_varied(engine):
 
 
 def test_a_large_batch_is_tried_if_one_is_configured(opened, tiny_folder, monkeypatch):
-    split_sums(monkeypatch, lambda _, spans: 3 if len(spans) > 16 else 1)
+    split_sums(monkeypatch, lambda _, chunks: 3 if len(chunks) > 16 else 1)
     assert probe(opened(tiny_folder, max_batch=40)).difference.trial == "batch size 40"
 
 
@@ -60,7 +60,7 @@ def test_it_can_be_called_under_an_event_loop(engine):
 def test_it_fails_an_engine_whose_sums_depend_on_the_batch(opened, tiny_folder, monkeypatch, quick):
     engine = opened(tiny_folder, max_batch=1)
     with monkeypatch.context() as patch:
-        split_sums(patch, lambda transformer, spans: len(spans))
+        split_sums(patch, lambda transformer, chunks: len(chunks))
         report = probe(engine, quick=quick)
         difference = report.difference
         fixture = Fixture.model_validate_json(difference.fixture.model_dump_json())
@@ -77,9 +77,9 @@ def test_it_fails_an_engine_whose_sums_depend_on_the_batch(opened, tiny_folder, 
 @pytest.mark.parametrize(
     ("parts", "trial"),
     [
-        (lambda transformer, spans: transformer.threads, "thread count 1"),
-        (lambda transformer, spans: 1 + (spans[0].position > 0), "warm cache"),
-        (lambda transformer, spans: max(1, spans[0].num_wanted), "all tokens in one pass"),
+        (lambda transformer, chunks: transformer.threads, "thread count 1"),
+        (lambda transformer, chunks: 1 + (chunks[0].position > 0), "warm cache"),
+        (lambda transformer, chunks: max(1, chunks[0].num_wanted), "all tokens in one pass"),
     ],
 )
 def test_it_fails_an_engine_that_depends_on_threads_cache_or_drafts(
@@ -103,7 +103,7 @@ def test_it_blames_the_input_when_the_prompt_changes(engine, monkeypatch):
 def test_it_blames_sampling_when_the_same_logits_give_another_token(engine, monkeypatch):
     generate = engine.generate
 
-    async def generate_carelessly(request):
+    async def generate_runner_up(request):
         answer = await generate(request)
         if answer.conditions.threads == 2:
             return answer
@@ -111,6 +111,6 @@ def test_it_blames_sampling_when_the_same_logits_give_another_token(engine, monk
         last = last.model_copy(update={"chosen": last.runner_up})
         return answer.model_copy(update={"steps": (*steps, last)})
 
-    monkeypatch.setattr(engine, "generate", generate_carelessly)
+    monkeypatch.setattr(engine, "generate", generate_runner_up)
     difference = probe(engine, quick=True).difference
     assert (difference.cause, difference.position) == ("sampling", 2)

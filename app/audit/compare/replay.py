@@ -11,6 +11,7 @@ from app.state.record import CATALOGS, DocumentRecord, document_id_of, load_reco
 from app.state.search import documents_among
 from inference.engine import Answer, Comparison, Engine, EngineInfo
 from inference.errors import InferenceError
+from inference.loading import require_numerics
 from ledger.format.contents import Contents
 from ledger.format.events import ModelAnswered
 from ledger.format.value import Value
@@ -29,7 +30,7 @@ Verdict = Literal[
     "model_unavailable",
     "not_guaranteed",
 ]
-# Gives an engine with the very model that is described, or raises InferenceError.
+# Returns an engine with the recorded model and numerics version, or raises InferenceError.
 EngineSource = Callable[[EngineInfo], Engine]
 
 
@@ -49,7 +50,7 @@ class Replay(Value):
     extraction_id: str
     document_id: str
     verdict: Verdict
-    """That of the first call that is not identical."""
+    """The verdict of the first call that is not identical."""
     detail: str
     calls: tuple[CallReplay, ...]
 
@@ -57,7 +58,7 @@ class Replay(Value):
 def find(ledger: Ledger, extraction_id: str) -> tuple[DocumentRecord, Extraction]:
     record = load_record(ledger, document_id_of(ledger, extraction_id))
     extraction = record.document.extractions[extraction_id]
-    if not _answers(extraction):
+    if not _answered_calls(extraction):
         raise RefusalError(Code.NO_ANSWER, f"{extraction_id} has no model answer to replay.")
     return record, extraction
 
@@ -71,10 +72,12 @@ def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Extraction]]:
 
 
 def answered(record: DocumentRecord) -> list[tuple[DocumentRecord, Extraction]]:
-    return [(record, each) for each in record.document.extractions.values() if _answers(each)]
+    return [
+        (record, each) for each in record.document.extractions.values() if _answered_calls(each)
+    ]
 
 
-def _answers(extraction: Extraction) -> list[ModelAnswered]:
+def _answered_calls(extraction: Extraction) -> list[ModelAnswered]:
     calls = extraction.deciding_calls or extraction.calls
     return [call.event for call in calls if call.event.answer]
 
@@ -85,8 +88,10 @@ async def replay(
     engines: EngineSource,
     withheld: Collection[str] = (),
 ) -> Replay:
-    """`withheld` names the documents whose parts a bundle left out on purpose."""
-    calls = [await _replay_call(record, call, engines, withheld) for call in _answers(extraction)]
+    """Replays an extraction's calls. `withheld` names the documents that a bundle left out."""
+    calls = [
+        await _replay_call(record, call, engines, withheld) for call in _answered_calls(extraction)
+    ]
     deciding = next((call for call in calls if call.verdict != "identical"), calls[0])
     return Replay(
         extraction_id=extraction.id,
@@ -113,6 +118,7 @@ async def _replay_call(
         return not_run("inputs_withheld", "The bundle was made without its precedents.")
     info = record.contents.require(record.engines[call.engine_id].registered.event.info, EngineInfo)
     try:
+        require_numerics(info.engine, info.numerics_version)
         engine = await asyncio.to_thread(engines, info)
         found = await engine.replay(stored.request, stored.answer)
     except InferenceError as error:
@@ -120,12 +126,12 @@ async def _replay_call(
 
     verdict: Verdict
     if found.numerics_match is not False and found.choices_match:
-        verdict, detail = "identical", _what_agrees(stored.answer, found)
+        verdict, detail = "identical", _describe_match(stored.answer, found)
     elif call.guarantee == "none":
         verdict, detail = "not_guaranteed", "It differs, and its engine promised nothing else."
     elif found.numerics_match is None:
         verdict, detail = "not_guaranteed", "The text differs, and the server told no logits."
-    elif call.guarantee != "portable" and engine.info.fingerprint != info.fingerprint:
+    elif call.guarantee != "portable" and engine.info.stack != info.stack:
         verdict = "not_guaranteed"
         detail = f"It differs here, and was promised only for {info.backend} on {info.hardware}."
     elif found.numerics_match is False:
@@ -151,7 +157,7 @@ async def _replay_call(
     )
 
 
-def _what_agrees(answer: Answer, found: Comparison) -> str:
+def _describe_match(answer: Answer, found: Comparison) -> str:
     if found.numerics_match is None:
         return "The text is the same. That is weak evidence: the server tells no logits."
     if not answer.steps or answer.steps[0].mask_digest is None:

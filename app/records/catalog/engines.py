@@ -1,4 +1,4 @@
-"""Puts engines and their probes on record, waits for their servers, and retires models."""
+"""Registers engines and their probes, waits out server outages, and retires models."""
 
 import asyncio
 
@@ -21,13 +21,13 @@ log = structlog.get_logger()
 SERVER_FAULTS = frozenset({Code.SERVER_UNAVAILABLE, Code.SERVER_REFUSED})
 OUTAGE_PAUSE_SECONDS = 15.0
 
-_BRIEFLY = Parameters(max_tokens=16)
-# An engine for each extraction that waits for its server.
-_awaited: list[Engine] = []
+_GREETING_PARAMETERS = Parameters(max_tokens=16)
+# One entry for each extraction that is waiting for its engine's server.
+_waiting: list[Engine] = []
 
 
 def prepare_engine(ledger: Ledger, engine: Engine) -> KnownEngine:
-    """Readies an engine for extraction. One that this ledger has not met is probed first."""
+    """Registers an engine for extraction, and probes it if it has no probe on record."""
     known = require_model_in_service(register(ledger, engine.info))
     if engine.info.guarantee == "none":
         log.warning("engine gives no guarantee, and its answers carry none", engine_id=known.id)
@@ -42,7 +42,7 @@ def prepare_engine(ledger: Ledger, engine: Engine) -> KnownEngine:
 
 @retrying
 def register(ledger: Ledger, info: EngineInfo) -> KnownEngine:
-    """The engine as it now stands on record. It is put there if it is new."""
+    """Returns the engine's state on record, and registers it first if it is new."""
     seen, fingerprint = ledger.about(ENGINES), info.fingerprint
     for known in fold_engines(seen).values():
         if known.registered.event.fingerprint == fingerprint:
@@ -68,22 +68,24 @@ def record_probe(ledger: Ledger, info: EngineInfo, report: ProbeReport, *, actor
 
 
 async def wait_for_server(engine: Engine) -> None:
-    """Returns once it answers a request that holds nothing of any document."""
+    """Waits until the server answers a greeting, which holds no document's content."""
     prompt = engine.render([Message(role="user", content="Say hello in one word.")])
-    _awaited.append(engine)
+    _waiting.append(engine)
     try:
-        while not await _answers(engine, Request(prompt=prompt, parameters=_BRIEFLY)):
+        while not await _is_answering(
+            engine, Request(prompt=prompt, parameters=_GREETING_PARAMETERS)
+        ):
             await asyncio.sleep(OUTAGE_PAUSE_SECONDS)
     finally:
-        _awaited.remove(engine)
+        _waiting.remove(engine)
 
 
 def is_out_of_service(engine: Engine) -> bool:
     """Whether an extraction is waiting for the engine's server."""
-    return engine in _awaited
+    return engine in _waiting
 
 
-async def _answers(engine: Engine, request: Request) -> bool:
+async def _is_answering(engine: Engine, request: Request) -> bool:
     try:
         await engine.generate(request)
     except InferenceError as error:

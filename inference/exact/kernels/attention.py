@@ -6,10 +6,10 @@ A score is a chain over the head's dimensions and an output a chain over absolut
 
 from numba import float32
 
-from inference.exact.kernels.functions import exponentiate
+from inference.exact.kernels.activations import exponentiate
 from inference.exact.kernels.intrinsics import kernel
-from inference.exact.kernels.product import multiply, project
-from inference.exact.kernels.tasks import share
+from inference.exact.kernels.matmul import multiply, project
+from inference.exact.kernels.tasks import claim_tasks
 from inference.exact.kernels.vector import fma, inverse_root, load, scalar_fma, splat, store
 from inference.exact.layout import (
     BLOCK,
@@ -32,7 +32,7 @@ def _keys(model: Model, memory: Memory, layer: int, head: int) -> Floats:
 
 @kernel
 def _normalise_head(model: Model, head: Floats, stride: int, gains: Floats) -> None:
-    """The sum of squares is a chain over the head's dimensions."""
+    """RMSNorm of one head. The sum of squares is an fma chain over its dimensions."""
     squares = float32(0)
     for panel in range(model.head_width // LANES):
         for lane in range(LANES):
@@ -60,13 +60,13 @@ def _rotate(model: Model, head: Floats, stride: int, position: int) -> None:
 def project_heads(
     model: Model, memory: Memory, batch: Batch, scratch: Scratch, index: int, query_rows: int
 ) -> None:
-    """Queries for the first `query_rows` rows; keys and values, into the cache, for all."""
+    """Computes queries for the first `query_rows` rows, and caches keys and values for all rows."""
     layer = model.layers[index]
     stride, panels = batch.num_rows * LANES, model.head_width // LANES
     group = model.num_heads // model.num_kv_heads
     query_scale = splat(inverse_root(float32(model.head_size)))
 
-    for head in share(batch, scratch, model.num_heads + 2 * model.num_kv_heads):
+    for head in claim_tasks(batch, scratch, model.num_heads + 2 * model.num_kv_heads):
         is_query, is_value = head < model.num_heads, head >= model.num_heads + model.num_kv_heads
         kv_head = head // group if is_query else (head - model.num_heads) % model.num_kv_heads
         rows = query_rows if is_query else batch.num_rows
@@ -101,7 +101,7 @@ def project_heads(
 def _attend_run(
     model: Model, memory: Memory, batch: Batch, scratch: Scratch, layer: int, run: Run, head: int
 ) -> None:
-    """All the queries that share key head `head`, for the tokens of one run."""
+    """Attention for one run of tokens, over all the query heads that share key head `head`."""
     panels, group = model.head_width // LANES, model.num_heads // model.num_kv_heads
     stride, count = batch.num_rows * LANES, run.length * group
     queries = memory.queries + (head * panels * stride + run.row * LANES) * group
@@ -144,5 +144,5 @@ def _attend_run(
 def attend(
     model: Model, memory: Memory, batch: Batch, scratch: Scratch, layer: int, runs: int
 ) -> None:
-    for task in share(batch, scratch, runs * model.num_kv_heads):
+    for task in claim_tasks(batch, scratch, runs * model.num_kv_heads):
         _attend_run(model, memory, batch, scratch, layer, batch.runs[task % runs], task // runs)

@@ -2,11 +2,11 @@
 
 from numba import float32
 
+from inference.exact.kernels.activations import silu
 from inference.exact.kernels.attention import attend, project_heads
-from inference.exact.kernels.functions import silu
 from inference.exact.kernels.intrinsics import kernel
-from inference.exact.kernels.product import project
-from inference.exact.kernels.tasks import share
+from inference.exact.kernels.matmul import project
+from inference.exact.kernels.tasks import claim_tasks
 from inference.exact.kernels.vector import (
     accumulate,
     inverse_root,
@@ -21,7 +21,7 @@ from inference.exact.layout import Batch, Floats, Layer, Matrix, Memory, Model, 
 from inference.exact.target import LANES
 
 NORM_ROWS = 8
-"""Rows in a task of normalising: enough to be worth claiming."""
+"""Rows in one RMSNorm task: enough to be worth the cost of claiming it."""
 
 
 @kernel
@@ -50,7 +50,7 @@ def forward(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> Non
 def _embed(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> None:
     """A token's embedding is one lane of a panel, so that a tied matrix is kept only once."""
     stride, width = batch.num_rows * LANES, model.embedding.inputs
-    for row in share(batch, scratch, batch.num_rows):
+    for row in claim_tasks(batch, scratch, batch.num_rows):
         token = batch.tokens[row]
         weights = model.embedding.weights + token // LANES * width * LANES
         for i in range(width):
@@ -62,9 +62,9 @@ def _embed(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> None
 def _normalise(
     model: Model, memory: Memory, batch: Batch, scratch: Scratch, rows: int, gain: Floats
 ) -> None:
-    """A square's partial sum is chosen by its index in the row."""
+    """RMSNorm. A square's index in the row decides which partial sum it joins."""
     stride, panels = batch.num_rows * LANES, model.embedding.inputs // LANES
-    for task in share(batch, scratch, (rows + NORM_ROWS - 1) // NORM_ROWS):
+    for task in claim_tasks(batch, scratch, (rows + NORM_ROWS - 1) // NORM_ROWS):
         for row in range(task * NORM_ROWS, min(rows, (task + 1) * NORM_ROWS)):
             source, out = memory.residual + row * LANES, memory.normed + row * LANES
             partials = no_partials()
@@ -89,7 +89,7 @@ def _add_projection(
     matrix: Matrix,
 ) -> None:
     stride = batch.num_rows * LANES
-    for panel in share(batch, scratch, matrix.panels):
+    for panel in claim_tasks(batch, scratch, matrix.panels):
         project(scratch.products, x, stride, rows, model, matrix, panel)
         for row in range(rows):
             residual = memory.residual + (panel * stride + row * LANES)
@@ -102,7 +102,7 @@ def _gate(
 ) -> None:
     stride = batch.num_rows * LANES
     gates, ups = scratch.products, scratch.products + stride
-    for panel in share(batch, scratch, layer.gate.panels):
+    for panel in claim_tasks(batch, scratch, layer.gate.panels):
         project(gates, memory.normed, stride, rows, model, layer.gate, panel)
         project(ups, memory.normed, stride, rows, model, layer.up, panel)
         for row in range(rows):
@@ -113,7 +113,7 @@ def _gate(
 @kernel
 def _unembed(model: Model, memory: Memory, batch: Batch, scratch: Scratch, rows: int) -> None:
     stride, matrix = batch.num_rows * LANES, model.unembedding
-    for panel in share(batch, scratch, matrix.panels):
+    for panel in claim_tasks(batch, scratch, matrix.panels):
         project(scratch.products, memory.normed, stride, rows, model, matrix, panel)
         for row in range(rows):
             logits = memory.logits + (row * matrix.panels + panel) * LANES

@@ -1,4 +1,4 @@
-"""What the kernels need of Numba beyond plain Python: LLVM instructions and pointer arithmetic."""
+"""Numba extensions that the kernels need: LLVM instructions and pointer arithmetic."""
 
 import operator
 from collections.abc import Callable

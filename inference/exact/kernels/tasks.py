@@ -1,4 +1,4 @@
-"""How threads share a pass: each stage is cut into tasks, which go to whoever asks first.
+"""Work sharing: each stage of a pass is cut into tasks, which threads claim from a counter.
 
 A stage ends when its tasks are finished, not when every thread has arrived. A thread that is late
 or loses its core between tasks therefore holds nobody up.
@@ -16,8 +16,8 @@ from inference.exact.layout import Batch, Scratch
 from inference.exact.target import IS_X86
 
 SPINS = 10_000
-"""About the length of a long task. After that its thread has probably lost its core."""
-NAP_MICROSECONDS = 50
+"""Spins before sleeping: about one long task. After that its thread is probably preempted."""
+SLEEP_MICROSECONDS = 50
 
 
 @instruction(types.int64)
@@ -31,7 +31,7 @@ def _add(builder: Any, counter: Any, amount: Any) -> None:
 
 
 @instruction(types.boolean)
-def _exchange(builder: Any, counter: Any, expected: Any, wanted: Any) -> Any:
+def _compare_exchange(builder: Any, counter: Any, expected: Any, wanted: Any) -> Any:
     outcome = builder.cmpxchg(counter, expected, wanted, "acq_rel", "acquire")
     return builder.extract_value(outcome, 1)
 
@@ -43,13 +43,13 @@ def _spin(builder: Any) -> None:
 
 
 @instruction(types.void)
-def _nap(builder: Any) -> None:
-    call(builder, "usleep", INT, INT(NAP_MICROSECONDS))
+def _sleep(builder: Any) -> None:
+    call(builder, "usleep", INT, INT(SLEEP_MICROSECONDS))
 
 
 @kernel
-def share(batch: Batch, scratch: Scratch, tasks: int) -> Iterator[int]:
-    """The tasks of the next stage that fall to this thread. Ends once all of them are finished."""
+def claim_tasks(batch: Batch, scratch: Scratch, tasks: int) -> Iterator[int]:
+    """Yields the next stage's tasks that this thread claims, then waits for the stage to finish."""
     claimed, finished = batch.progress, batch.progress + 1
     first = scratch.tasks_passed[0]
     end = scratch.tasks_passed[0] = first + tasks
@@ -59,7 +59,7 @@ def share(batch: Batch, scratch: Scratch, tasks: int) -> Iterator[int]:
         # Long runs at first, since neighbouring tasks read neighbouring weights; then short ones,
         # so that the threads end together.
         count = max(1, (end - task) // (2 * batch.num_threads))
-        if _exchange(claimed, task, task + count):
+        if _compare_exchange(claimed, task, task + count):
             for offset in range(count):
                 yield task - first + offset
             _add(finished, count)
@@ -71,4 +71,4 @@ def share(batch: Batch, scratch: Scratch, tasks: int) -> Iterator[int]:
         if waited < SPINS:
             _spin()
         else:
-            _nap()
+            _sleep()

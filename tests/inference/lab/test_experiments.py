@@ -8,7 +8,7 @@ from inference.lab.repeat import repeat
 from inference.lab.stacks import compare
 from inference.lab.temperature import PROMPTS, background_temperature
 from inference.loading import EngineOptions, open_engine
-from tests.inference.asking import literal, refused
+from tests.inference.engine_calls import literal, refused
 from tests.inference.tiny import tiny_model
 
 TEXT = " ".join(PROMPTS) * 8
@@ -24,7 +24,7 @@ def exact(tiny):
         yield engine
 
 
-class Altered:
+class AlteredEngine:
     """The real engine, given other requests than it was asked, or telling less of its answers."""
 
     def __init__(self, engine, request=lambda request: {}, answer=None):
@@ -65,12 +65,12 @@ def test_batched_torch_moves_the_logits_and_so_earns_no_bound(tiny):
 
 def test_a_split_is_located_by_token_or_failing_that_by_character(exact):
     usual, other = repeat(
-        Altered(exact, every_third_differs()), "hi", runs=9, tokens=20
+        AlteredEngine(exact, every_third_differs()), "hi", runs=9, tokens=20
     ).completions
     assert (usual.text, usual.runs, usual.split, other.runs) == ("it is red", 6, None, 3)
     assert (other.split.step, other.split.usual, other.split.instead) == (5, " ", " t")
 
-    silent = Altered(exact, every_third_differs(), {"steps": (), "logits_digest": None})
+    silent = AlteredEngine(exact, every_third_differs(), {"steps": (), "logits_digest": None})
     found = repeat(silent, "hi", runs=9, tokens=20)
     split = found.completions[1].split
     assert (split.step, split.offset, split.usual, split.instead) == (None, 6, "red", "tan")
@@ -90,7 +90,7 @@ def test_the_other_requests_leave_room_in_the_context_for_their_prompts(exact):
             limits.append(request.parameters.max_tokens)
         return {}
 
-    narrow = Altered(exact, note, {})
+    narrow = AlteredEngine(exact, note, {})
     narrow.info = exact.info.model_copy(update={"context_length": 8})
     repeat(narrow, "hi", runs=12, tokens=7)
     assert max(limits) == 4
@@ -109,7 +109,7 @@ def test_a_hidden_temperature_is_found(exact):
         return {"parameters": request.parameters.model_copy(update=changes)}
 
     grid = (0.003, 0.03, 0.3)
-    found = background_temperature(Altered(exact, warm), exact, runs=6, tokens=10, grid=grid)
+    found = background_temperature(AlteredEngine(exact, warm), exact, runs=6, tokens=10, grid=grid)
     assert found.temperature == 0.03
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from inference.errors import InferenceError
-from inference.lab.flips import contests, flips, outcomes
+from inference.lab.flips import flips, outcomes, top_two
 from inference.lab.noise import chance_of_any, flip_chance
 from inference.lab.simulation import simulate
 from inference.lab.sums import sums
@@ -35,7 +35,7 @@ def test_a_known_density_and_noise_are_measured_back():
     noisy = rows + np.float32(5)  # What moves all logits alike is no noise.
     noisy[:, 1] += chance.uniform(-0.04, 0.04, size).astype(np.float32)
 
-    found = flips(outcomes([contests(rows)], [noisy]))
+    found = flips(outcomes([top_two(rows)], [noisy]))
     assert (found.f0, found.noise) == pytest.approx((0.5, 0.02), rel=0.03)
     assert (found.predicted, found.observed) == pytest.approx((0.005, 0.005), rel=0.06)
     assert sum(found.density) / 10 == pytest.approx(1, abs=0.001)
@@ -43,10 +43,10 @@ def test_a_known_density_and_noise_are_measured_back():
 
 def test_a_third_token_can_win_and_an_overflow_is_refused():
     rows = np.array([[3, 2, 1], [1, 5, 0]], np.float32)
-    found = flips(outcomes([contests(rows)], [np.array([[3, 2, 4], [1, 5, 0]], np.float32)]))
+    found = flips(outcomes([top_two(rows)], [np.array([[3, 2, 4], [1, 5, 0]], np.float32)]))
     assert (found.flips, found.noise, found.predicted) == (1, None, 0)
     with pytest.raises(InferenceError, match="not finite"):
-        outcomes([contests(rows)], [rows + np.float32("inf")])
+        outcomes([top_two(rows)], [rows + np.float32("inf")])
 
 
 def test_the_chance_of_a_flip_is_that_of_normal_noise_with_that_mean_size():

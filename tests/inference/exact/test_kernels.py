@@ -24,7 +24,7 @@ from inference.model.tensors import widen
 from inference.numerics import oracle
 from inference.numerics.rotary import rotations
 from tests.inference import golden
-from tests.inference.asking import refused
+from tests.inference.engine_calls import refused
 from tests.inference.tiny import tiny_config, tiny_tensors
 
 x86_only = pytest.mark.skipif(not target.IS_X86, reason="needs an x86-64 host")
@@ -127,7 +127,7 @@ def check_golden_digests_for(cpu, features, names):
     result = subprocess.run(
         [sys.executable, "-m", "tests.inference.golden", *names],
         env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         capture_output=True,
         text=True,
     )
@@ -139,7 +139,7 @@ def check_golden_digests_for(cpu, features, names):
 def test_checking_the_golden_digests_needs_only_numpy_and_numba():
     others = ["huggingface_hub", "jinja2", "llguidance", "pydantic", "tokenizers"]
     check = f"import sys; sys.modules |= dict.fromkeys({others}); import tests.inference.golden"
-    subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([sys.executable, "-c", check], cwd=Path(__file__).parents[3], check=True)
 
 
 def test_golden_digests_hold_for_a_generic_cpu():
@@ -175,7 +175,7 @@ def test_a_thread_that_rounds_differently_is_refused():
 
 
 @pytest.mark.parametrize(
-    "span",
+    "chunk",
     [
         TokenBatch([40], 0, [0], 1),
         TokenBatch([-1], 0, [0], 1),
@@ -185,8 +185,8 @@ def test_a_thread_that_rounds_differently_is_refused():
         TokenBatch([1] * 5, 0, [0], 1),
     ],
 )
-def test_a_span_out_of_bounds_never_reaches_the_kernels(span):
+def test_a_chunk_out_of_bounds_never_reaches_the_kernels(chunk):
     shape = known_answer.ARCHITECTURE
     packed = dict(pack(shape, known_answer.tensors("bfloat16"), "bfloat16"))
     with pytest.raises(ValueError, match=r"outside|rows"):
-        Transformer(shape, packed, "bfloat16", num_pages=1, max_rows=4).forward([span])
+        Transformer(shape, packed, "bfloat16", num_pages=1, max_rows=4).forward([chunk])

@@ -7,7 +7,7 @@ import pytest
 
 from inference.engine import Capacity
 from inference.exact import scheduler
-from tests.inference.asking import SMALL_MODEL, ask, ask_together, bits, quoting, request
+from tests.inference.engine_calls import SMALL_MODEL, ask, ask_together, bits, quoting, request
 
 SYSTEM = "Copy some words from the note, exactly as they stand, into the field named quote."
 WORDS = ["total", "12.50", "the", "shop", "on", "Weir", "Lane", "naïve", "合计", "and", "tax"]
@@ -29,7 +29,7 @@ def notes(engine, count, longest=150):
     ]
 
 
-def alone_and_cold(engine, requests):
+def unbatched_uncached(engine, requests):
     answers = []
     for one in requests:
         engine.forget()
@@ -40,7 +40,7 @@ def alone_and_cold(engine, requests):
 @pytest.mark.parametrize(("threads", "max_batch"), [(1, 1), (1, 16), (2, 3), (2, 16), (5, 16)])
 def test_batch_threads_cache_and_order_change_nothing(engine, threads, max_batch):
     requests = notes(engine, 24)
-    expected = alone_and_cold(engine, requests)
+    expected = unbatched_uncached(engine, requests)
     engine.resize(Capacity(threads=threads, max_batch=max_batch))
     order = random.Random(threads).sample(range(24), 24) * 2
 
@@ -60,7 +60,7 @@ def test_48_real_receipts_give_the_same_bits_however_they_are_run(engine, test_d
         for text in (json.loads(line)["text"] for line in lines)
     ]
     engine.resize(Capacity(threads=1, max_batch=1))
-    expected = alone_and_cold(engine, requests)
+    expected = unbatched_uncached(engine, requests)
     engine.resize(Capacity(threads=2, max_batch=16))
     engine.forget()
     order = random.Random(0).sample(range(48), 48)
@@ -73,13 +73,13 @@ def test_a_cache_under_pressure_changes_nothing(opened, tiny_folder, engine):
     requests = notes(engine, 30)
     assert sum(len(one.token_ids) for one in requests) > 5 * cramped.info.context_length
     answers = ask_together(cramped, requests * 2)
-    assert [bits(answer) for answer in answers] == alone_and_cold(engine, requests) * 2
+    assert [bits(answer) for answer in answers] == unbatched_uncached(engine, requests) * 2
 
 
 @pytest.mark.parametrize("rows", [1, 7])
 def test_the_size_of_a_prefill_chunk_changes_nothing(engine, monkeypatch, rows):
     requests = notes(engine, 6, longest=30)
-    expected = alone_and_cold(engine, requests)
+    expected = unbatched_uncached(engine, requests)
     monkeypatch.setattr(scheduler, "PASS_ROWS", rows)
     engine.forget()
     assert [bits(answer) for answer in ask_together(engine, requests)] == expected
@@ -89,7 +89,9 @@ def test_the_size_of_a_prefill_chunk_changes_nothing(engine, monkeypatch, rows):
 def passes(monkeypatch):
     made, forward = [], scheduler.Transformer.forward
     monkeypatch.setattr(
-        scheduler.Transformer, "forward", lambda self, spans: made.append(0) or forward(self, spans)
+        scheduler.Transformer,
+        "forward",
+        lambda self, chunks: made.append(0) or forward(self, chunks),
     )
     return made
 
@@ -117,6 +119,6 @@ def test_forced_tokens_take_no_pass_of_their_own(engine, passes):
 def test_a_real_model_is_invariant_too(opened):
     engine = opened(SMALL_MODEL)
     requests = notes(engine, 4, longest=12)
-    expected = alone_and_cold(engine, requests)
+    expected = unbatched_uncached(engine, requests)
     engine.resize(Capacity(threads=1, max_batch=16))
     assert [bits(answer) for answer in ask_together(engine, requests[::-1])] == expected[::-1]

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from inference.vllm.stack import Stack, prepare_environment
-from tests.inference.asking import refused
+from tests.inference.engine_calls import refused
 
 INVARIANT = Stack(
     device="cuda",

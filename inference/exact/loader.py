@@ -1,4 +1,4 @@
-"""Puts an exact engine together from a model's files."""
+"""Loads a model's files into an exact engine."""
 
 import platform
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +15,9 @@ from inference.exact.layout import PAGE_TOKENS
 from inference.exact.native import load_forward
 from inference.exact.scheduler import PASS_ROWS, Scheduler
 from inference.exact.transformer import Transformer, page_floats
-from inference.host.disk_cache import cached, file_sha256, file_stamp, source_digest
+from inference.host.disk_cache import cached, file_sha256, file_stamp
 from inference.model.architecture import Architecture, read_architecture
-from inference.model.chat import Chat
+from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.tensors import Safetensors, Tensors
 from inference.model.vocabulary import Vocabulary
@@ -37,7 +37,7 @@ def open_exact(model: str, commit: str | None, capacity: Capacity, cache_mb: int
         architecture = _architecture(files)
         num_pages = _num_pages(architecture, cache_mb)
         vocabulary = Vocabulary(files, architecture.vocabulary_size)
-        chat = Chat(files, vocabulary)
+        chat = ChatTemplate(files, vocabulary)
         packed, weight_type = _load_weights(files, architecture)
     except OSError as error:
         raise InferenceError(Code.MODEL_UNAVAILABLE, f"cannot read {model}: {error}") from error
@@ -52,7 +52,7 @@ def open_exact(model: str, commit: str | None, capacity: Capacity, cache_mb: int
         ) from error
     info = EngineInfo(
         engine="exact",
-        engine_version=f"{ENGINE_VERSION}+{source_digest()}",
+        engine_version=ENGINE_VERSION,
         numerics_version=NUMERICS_VERSION,
         decoder_version=DECODER_VERSION,
         model=files.identity,

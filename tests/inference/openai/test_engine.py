@@ -1,4 +1,4 @@
-"""What is peculiar to an engine on a server. The contract's tests cover the rest."""
+"""Tests specific to the openai engine. The contract tests cover the rest."""
 
 import asyncio
 import contextlib
@@ -16,7 +16,7 @@ from inference.errors import InferenceError
 from inference.loading import DEFAULT_MODEL, EngineOptions, open_engine
 from inference.openai import client
 from inference.probe import probe
-from tests.inference.asking import ask, ask_together, refused, request
+from tests.inference.engine_calls import ask, ask_together, refused, request
 from tests.inference.servers import ALONE, KEY, Scripted, completion, llama_server
 
 YES_OR_NO = 'start: "It is " ("yes" | "no")'
@@ -43,7 +43,7 @@ def served(server=None, **options):
             yield server, engine
 
 
-def obliging(body):
+def follows_grammar(body):
     """Follows the grammar with which a server is tried."""
     return completion([{"7q": -1.0}] if {"structured_outputs", "ebnf"} & set(body) else "Hello")
 
@@ -186,12 +186,12 @@ def test_among_several_models_only_the_one_that_is_named_is_taken():
 
 
 def test_what_a_server_refuses_is_left_out_but_never_the_temperature():
-    def fussy(body):
+    def refuses_options(body):
         if "max_tokens" in body:
             return 400, {"error": {"message": "Use 'max_completion_tokens' instead."}}
         return (400, b"logprobs are not supported") if "logprobs" in body else completion("Hello")
 
-    with served(Scripted(usual=fussy)) as (server, engine):
+    with served(Scripted(usual=refuses_options)) as (server, engine):
         ask(engine, "hi", max_tokens=5)
     assert json.loads(server.bodies[0])["max_completion_tokens"] == 5
     hot = Scripted(usual=lambda _: (400, b"temperature must be 1"))
@@ -201,9 +201,9 @@ def test_what_a_server_refuses_is_left_out_but_never_the_temperature():
 
 @pytest.mark.parametrize("kind", ["vllm", "sglang"])
 def test_a_grammar_counts_as_enforced_only_where_the_answer_shows_it(kind):
-    with served(Scripted(kind)) as (_, deaf):
-        assert "quotes checked afterwards" in deaf.info.backend
-    with served(Scripted(kind, obliging)) as (server, engine):
+    with served(Scripted(kind)) as (_, ignores_grammar):
+        assert "quotes checked afterwards" in ignores_grammar.info.backend
+    with served(Scripted(kind, follows_grammar)) as (server, engine):
         server.replies += [completion("It is no"), completion("It is so"), completion("It is ")]
         answers = [ask(engine, "hi", grammar=YES_OR_NO) for _ in range(3)]
     assert json.dumps(YES_OR_NO) in server.bodies[0]
@@ -212,7 +212,7 @@ def test_a_grammar_counts_as_enforced_only_where_the_answer_shows_it(kind):
 
 def test_a_runner_up_is_a_token_that_the_grammar_allowed():
     forced, end = {"It is ": -3.0, "Hello": -0.1}, {"<|end|>": -0.5, "!": -0.1}
-    with served(Scripted("vllm", obliging)) as (server, engine):
+    with served(Scripted("vllm", follows_grammar)) as (server, engine):
         for choice in ({"no": -1.0, "maybe": -0.5, "y": -3.0}, {"no": -1.0, "so": -5.0}):
             reply = completion([forced, choice, end])
             reply["choices"][0]["message"]["content"] = "It is no"

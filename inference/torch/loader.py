@@ -1,4 +1,4 @@
-"""Puts a torch engine together from a model's files."""
+"""Loads a model's files into a torch engine."""
 
 import contextlib
 import platform
@@ -15,8 +15,7 @@ from transformers.utils.logging import disable_progress_bar
 from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
-from inference.host.disk_cache import source_digest
-from inference.model.chat import Chat
+from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.local import LocalEngine
@@ -44,7 +43,7 @@ def open_torch(
     with _loading(files):
         config = AutoConfig.from_pretrained(files.folder, trust_remote_code=False).get_text_config()
         vocabulary = Vocabulary(files, config.vocab_size)
-        chat = Chat(files, vocabulary)
+        chat = ChatTemplate(files, vocabulary)
         context_length = config.max_position_embeddings
     loaded = load_model(files, device, precision)
 
@@ -53,7 +52,7 @@ def open_torch(
     threads = f", {capacity.threads} threads" if device.type == "cpu" else ""
     info = EngineInfo(
         engine="torch-batched" if batched else "torch",
-        engine_version=f"{ENGINE_VERSION}+{source_digest()}",
+        engine_version=ENGINE_VERSION,
         numerics_version=NUMERICS_VERSION,
         decoder_version=DECODER_VERSION,
         model=files.identity,
@@ -70,7 +69,7 @@ def open_torch(
 
 
 def find_device(name: str) -> torch.device:
-    """Never falls back to another device, which would be another engine."""
+    """Returns the named device. It never falls back to another, which would change the bits."""
     try:
         device = torch.device(name)
         if device.type not in ("cpu", "cuda", "mps"):
@@ -95,7 +94,7 @@ def require_causal(files: ModelFiles) -> None:
 
 def load_model(files: ModelFiles, device: torch.device, precision: str | None) -> PreTrainedModel:
     load: Callable[..., Any] = AutoModelForCausalLM.from_pretrained
-    # It would be drawn through a command's own.
+    # Its progress bar would overwrite the command's own.
     disable_progress_bar()  # type: ignore[no-untyped-call]
     with _loading(files):
         loaded, report = load(

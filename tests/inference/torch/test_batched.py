@@ -6,8 +6,8 @@ import pytest
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.probe import probe
-from inference.torch.opening import open_torch
-from tests.inference.asking import ENDLESS, ask_together, request
+from inference.torch.loader import open_torch
+from tests.inference.engine_calls import ENDLESS, ask_together, request
 
 
 @pytest.fixture(scope="module")

@@ -25,7 +25,7 @@ C7, C6, C5, C4, C3, C2, C1, C0 = EXP_SERIES
 
 @kernel
 def exp(x: Vector) -> Vector:
-    """For x up to EXP_LIMIT."""
+    """The exponential, for x up to EXP_LIMIT."""
     rounded = fma(x, splat(LOG2_E), splat(ROUNDER))
     n = rounded - splat(ROUNDER)
     r = fma(n, splat(-LN2_LOW), fma(n, splat(-LN2_HIGH), x))

@@ -1,4 +1,4 @@
-"""Mapped memory. A pass reads all the weights once, which small pages make measurably slower."""
+"""Memory on huge pages. Each pass reads all the weights, which small pages make slower."""
 
 import contextlib
 import math
@@ -11,7 +11,7 @@ HUGE_PAGE = 2 << 20
 
 
 def with_huge_pages(memory: mmap.mmap) -> mmap.mmap:
-    """Only a wish: not every system has them."""
+    """Asks for huge pages, where the system has them."""
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):
             memory.madvise(mmap.MADV_HUGEPAGE)
@@ -19,6 +19,6 @@ def with_huge_pages(memory: mmap.mmap) -> mmap.mmap:
 
 
 def zeros(*shape: int) -> NDArray[np.float32]:
-    """Aligned, and taking no memory until it is written."""
+    """A page-aligned array of zeros that takes no memory until it is written."""
     memory = mmap.mmap(-1, 4 * math.prod(shape), flags=mmap.MAP_PRIVATE)
     return np.ndarray(shape, np.float32, with_huge_pages(memory))

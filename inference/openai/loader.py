@@ -1,4 +1,4 @@
-"""Finds out what a server is and what it can do, by trying it: few of them say."""
+"""Connects to a server and detects its capabilities with trial requests."""
 
 import json
 import re
@@ -6,7 +6,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
-from inference.decoding.reported import DECODER_VERSION
+from inference.decoding.top_logprobs import DECODER_VERSION
 from inference.engine import (
     Answer,
     Capacity,
@@ -18,10 +18,9 @@ from inference.engine import (
 )
 from inference.errors import InferenceError
 from inference.grammar import Grammar, to_lark
-from inference.host.disk_cache import source_digest
 from inference.openai.call import ask, failure
 from inference.openai.client import Client, is_retryable
-from inference.openai.completion import message_of
+from inference.openai.completion import error_message
 from inference.openai.dialect import SAMPLING, Dialect
 from inference.openai.engine import OpenAIEngine
 from inference.runtime.event_loop import BackgroundLoop
@@ -29,9 +28,9 @@ from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
 ASSUMED_CONTEXT = 8192
-"""For a server that does not tell its own."""
+"""The context length of a server that does not report one."""
 TRIES = 3
-"""Fewer than for a call, so that a wrong address is reported in seconds."""
+"""Fewer attempts than a call gets, so that a wrong address is reported in seconds."""
 
 GREETING = (Segment(text="Say hello in one word.", token_ids=(), role="user"),)
 # No model would write this unless it were made to. Only llguidance knows substring_chunks.
@@ -42,27 +41,27 @@ LARK_TRIAL = 'start: "7" Q\nQ: %regex {"substring_chunks": ["q"]}'
 def open_openai(
     url: str, key: str | None, model: str, capacity: Capacity, *, chosen: bool
 ) -> OpenAIEngine:
-    """A model that nobody has chosen gives way to the server's only one."""
+    """Unless `model` was `chosen` by the user, a server with a single model uses that one."""
     client, background = Client(url, key), BackgroundLoop(capacity)
     try:
-        info, dialect = background.submit(lambda: _meet(client, model, chosen)).result()
+        info, dialect = background.submit(lambda: _describe_server(client, model, chosen)).result()
     except BaseException:
         background.close(client.close)
         raise
     return OpenAIEngine(info, client, dialect, background)
 
 
-async def _meet(client: Client, model: str, chosen: bool) -> tuple[EngineInfo, Dialect]:
-    models = await _models(client)
-    listed = _pick(client, models, model if chosen or model in models else None)
+async def _describe_server(client: Client, model: str, chosen: bool) -> tuple[EngineInfo, Dialect]:
+    models = await _list_models(client)
+    listed = _select_model(client, models, model if chosen or model in models else None)
     kind = str(listed.get("owned_by"))
     dialect = Dialect(listed["id"], kind if kind in SAMPLING else None)
-    dialect, answer = await _greet(client, dialect)
+    dialect, answer = await _negotiate(client, dialect)
     assert answer.remote
     fingerprint = answer.remote.system_fingerprint
     info = EngineInfo(
         engine="openai",
-        engine_version=f"{ENGINE_VERSION}+{source_digest()}",
+        engine_version=ENGINE_VERSION,
         numerics_version=0,
         decoder_version=DECODER_VERSION,
         model=ModelIdentity(
@@ -85,8 +84,8 @@ async def _meet(client: Client, model: str, chosen: bool) -> tuple[EngineInfo, D
     return info, dialect
 
 
-async def _models(client: Client) -> dict[str, dict[str, Any]]:
-    """Empty for a server that keeps no list, or shows none to this key."""
+async def _list_models(client: Client) -> dict[str, dict[str, Any]]:
+    """Lists the server's models by id. Empty if it has no list, or shows none to this key."""
     *earlier, last = await client.send("/models", tries=TRIES)
     if is_retryable(last) or last.status == 401:
         raise failure(client, last, len(earlier) + 1)
@@ -96,7 +95,9 @@ async def _models(client: Client) -> dict[str, dict[str, Any]]:
         return {}
 
 
-def _pick(client: Client, models: dict[str, dict[str, Any]], model: str | None) -> dict[str, Any]:
+def _select_model(
+    client: Client, models: dict[str, dict[str, Any]], model: str | None
+) -> dict[str, Any]:
     if model is None and len(models) == 1:
         [model] = models
     # llama.cpp would answer to any name. A hosted service may know aliases that it does not list.
@@ -111,8 +112,8 @@ def _pick(client: Client, models: dict[str, dict[str, Any]], model: str | None) 
     return models.get(model, {}) | {"id": model}
 
 
-async def _greet(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]:
-    """Leaves out what the server refuses, as long as decoding stays greedy."""
+async def _negotiate(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]:
+    """Sends a trial request, and drops each option that is refused, except the temperature."""
     typed = GBNF_TRIAL if dialect.kind == "llamacpp" else None
     grammar = to_lark(typed) if typed else LARK_TRIAL
     dialect = replace(dialect, grammars=dialect.kind is not None)
@@ -129,37 +130,39 @@ async def _greet(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]:
             last = error.remote.exchanges[-1] if error.remote else None
             if not last or last.status not in (400, 403, 422):
                 raise
-            if (plainer := _without(message_of(last.response), dialect)) == dialect:
+            if (
+                reduced := _without_refused_option(error_message(last.response), dialect)
+            ) == dialect:
                 raise
-            dialect = plainer
+            dialect = reduced
             continue
         grammars = dialect.grammars and answer.followed_grammar
         return replace(dialect, grammars=grammars, logprobs=bool(answer.logits_digest)), answer
 
 
 async def _cache_mode(client: Client, dialect: Dialect) -> str:
-    """Two flags decide whether llama.cpp is invariant, so a probe must not outlive a change."""
+    """Describes the two flags that decide llama.cpp's invariance, so a change forces a probe."""
     if dialect.kind != "llamacpp":
         return "the server's own"
     [*_, properties] = await client.send("/../props", tries=TRIES)
     slots = re.search(r'"total_slots": ?(\d+)', properties.response)
-    _, again = await _greet(client, dialect)
+    _, again = await _negotiate(client, dialect)
     shared = "shared prefixes" if again.conditions.cached_tokens else "nothing shared"
     return f"the server's own, slots: {slots[1] if slots else 'unknown'}, {shared}"
 
 
-def _without(complaint: str, dialect: Dialect) -> Dialect:
-    if "max_completion_tokens" in complaint and dialect.limit == "max_tokens":
+def _without_refused_option(message: str, dialect: Dialect) -> Dialect:
+    if "max_completion_tokens" in message and dialect.limit == "max_tokens":
         return replace(dialect, limit="max_completion_tokens")
-    if "logprobs" in complaint.lower() and dialect.logprobs:
+    if "logprobs" in message.lower() and dialect.logprobs:
         return replace(dialect, logprobs=False)
-    if "seed" in complaint and dialect.seed:
+    if "seed" in message and dialect.seed:
         return replace(dialect, seed=False)
     return replace(dialect, grammars=False)
 
 
 def _context_length(listed: dict[str, Any]) -> int:
     meta = listed.get("meta")
-    told = [listed.get(key) for key in ("max_model_len", "context_length", "context_window")]
-    told.append(meta.get("n_ctx") if isinstance(meta, dict) else None)
-    return next((size for size in told if isinstance(size, int) and size > 0), ASSUMED_CONTEXT)
+    reported = [listed.get(key) for key in ("max_model_len", "context_length", "context_window")]
+    reported.append(meta.get("n_ctx") if isinstance(meta, dict) else None)
+    return next((size for size in reported if isinstance(size, int) and size > 0), ASSUMED_CONTEXT)

@@ -1,4 +1,4 @@
-"""Short ways to put requests to an engine."""
+"""Helpers that build requests, call an engine and check its errors."""
 
 import asyncio
 import json

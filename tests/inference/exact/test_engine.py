@@ -9,7 +9,7 @@ from inference.engine import Answer, Capacity, Parameters, Request, Segment
 from inference.exact.transformer import Transformer
 from inference.model.architecture import read_architecture
 from inference.numerics import oracle
-from tests.inference.asking import (
+from tests.inference.engine_calls import (
     ENDLESS,
     SMALL_MODEL,
     ask,
@@ -123,7 +123,7 @@ def test_logits_that_are_not_finite_fail_the_call(opened, tmp_path):
 def test_the_engine_survives_a_failed_pass(engine, monkeypatch):
     expected = ask(engine, "hi")
     with monkeypatch.context() as patch, refused("engine_failed", "ZeroDivisionError"):
-        patch.setattr(Transformer, "forward", lambda self, spans: 1 / 0)
+        patch.setattr(Transformer, "forward", lambda self, chunks: 1 / 0)
         ask(engine, "hi")
     assert bits(ask(engine, "hi")) == bits(expected)
 
@@ -135,7 +135,7 @@ def test_cancelling_frees_the_place_in_the_batch(engine, monkeypatch):
     monkeypatch.setattr(
         Transformer,
         "forward",
-        lambda self, spans: positions.append(spans[0].position) or forward(self, spans),
+        lambda self, chunks: positions.append(chunks[0].position) or forward(self, chunks),
     )
 
     async def cancel_then_ask():

@@ -1,4 +1,4 @@
-"""Rows times one panel of a matrix: where nearly all the time goes.
+"""Matrix multiplication of rows by one panel of weights. Nearly all the time is spent here.
 
 Each output is one fma chain over the inputs in ascending order, in a lane of its own. Lanes and
 rows never meet, so the shape of a tile cannot change a bit.

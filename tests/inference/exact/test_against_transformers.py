@@ -11,7 +11,7 @@ from inference.loading import PINNED_COMMITS
 from inference.model.architecture import read_architecture
 from inference.model.files import find_model
 from inference.model.tensors import WEIGHT_TYPES, Safetensors
-from tests.inference.asking import SMALL_MODEL, ask, request
+from tests.inference.engine_calls import SMALL_MODEL, ask, request
 from tests.inference.golden import LLAMA3_SCALING, kernel_logits
 from tests.inference.tiny import tiny_model
 

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from tests.inference.asking import ask_together, request
+from tests.inference.engine_calls import ask_together, request
 from tests.inference.tiny import tiny_model
 
 

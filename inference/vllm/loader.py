@@ -5,11 +5,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-from inference.decoding.reported import DECODER_VERSION, TOP_TOKENS
+from inference.decoding.top_logprobs import DECODER_VERSION, TOP_TOKENS
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
-from inference.host.disk_cache import source_digest
-from inference.model.chat import Chat
+from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.event_loop import BackgroundLoop
@@ -52,7 +51,7 @@ def open_vllm(
         refuse_unless_allowed(stack.flaw, allow_unguaranteed)
         vocabulary = Vocabulary(files, llm.model_config.get_vocab_size())
         info = _describe(files, vocabulary, stack, llm.model_config.max_model_len)
-        return VllmEngine(info, vocabulary, Chat(files, vocabulary), llm, background)
+        return VllmEngine(info, vocabulary, ChatTemplate(files, vocabulary), llm, background)
 
     async def stop() -> None:
         if llm:
@@ -66,7 +65,7 @@ def open_vllm(
 
 
 def _prepare(device: str, allow_unguaranteed: bool) -> bool:
-    """Whether vLLM will run in its batch-invariant mode."""
+    """Checks the device and sets vLLM's environment. Returns whether it will be batch-invariant."""
     if device not in ("cpu", "cuda"):
         raise InferenceError(
             Code.BAD_OPTIONS,
@@ -128,7 +127,7 @@ def _arguments(device: str, invariant: bool, capacity: Capacity, cache_mb: int) 
         "max_model_len": -1,  # The model's context, or as much of it as fits in the cache.
         "load_format": "safetensors",
         "trust_remote_code": False,
-        "worker_extension_cls": "inference.vllm.worker.Witness",
+        "worker_extension_cls": "inference.vllm.worker.WorkerExtension",
         "disable_log_stats": True,
         "use_tqdm_on_load": False,
     }
@@ -154,7 +153,7 @@ def _describe(
     modules = [import_module(library) for library in LIBRARIES if find_spec(library)]
     return EngineInfo(
         engine="vllm",
-        engine_version=f"{ENGINE_VERSION}+{source_digest()}",
+        engine_version=ENGINE_VERSION,
         numerics_version=NUMERICS_VERSION,
         decoder_version=DECODER_VERSION,
         model=files.identity,

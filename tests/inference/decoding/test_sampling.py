@@ -9,7 +9,7 @@ import pytest
 from inference.decoding.sampling import choose
 from inference.engine import Parameters
 from inference.numerics.oracle import exp
-from tests.inference.asking import ENDLESS, ask_together, bits, quoting, refused, request
+from tests.inference.engine_calls import ENDLESS, ask_together, bits, quoting, refused, request
 
 SCORES = np.array([1.0, 3.0, -40.0, 2.5, 3.0], np.float32)
 

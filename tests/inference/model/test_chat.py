@@ -3,7 +3,7 @@ import json
 import pytest
 
 from inference.engine import Message
-from tests.inference.asking import ask, literal, refused
+from tests.inference.engine_calls import ask, literal, refused
 from tests.inference.tiny import CHATML, CONTROL_TOKENS, tiny_model, tiny_tokenizer
 
 ROLES = ("system", "user", "assistant", "user")

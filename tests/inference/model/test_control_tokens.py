@@ -3,15 +3,15 @@ import json
 import pytest
 from llguidance import LLMatcher, LLTokenizer, grammar_from
 
-from inference.model.control_tokens import ZERO_WIDTH_SPACE, inert, inert_grammar
+from inference.model.control_tokens import ZERO_WIDTH_SPACE, escape_control_tokens, inert_grammar
 from tests.inference.tiny import tiny_tokenizer
 
 
 @pytest.mark.parametrize("token", ["<|im_end|>", "</s>", "[/INST]", "<｜end▁of▁sentence｜>"])
 def test_whatever_looks_like_a_control_token_is_broken_up(token):
-    assert token not in inert(f"a<{token}{token}b")
-    assert inert(token).replace(ZERO_WIDTH_SPACE, "") == token
-    assert inert(plain := "<ann@b.example> [1] 2 < 3 > 1") == plain
+    assert token not in escape_control_tokens(f"a<{token}{token}b")
+    assert escape_control_tokens(token).replace(ZERO_WIDTH_SPACE, "") == token
+    assert escape_control_tokens(plain := "<ann@b.example> [1] 2 < 3 > 1") == plain
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 
 from inference.exact import native, packing
 from inference.host.disk_cache import cached
-from tests.inference.asking import refused
+from tests.inference.engine_calls import refused
 
 
 @pytest.fixture(autouse=True)
@@ -70,11 +70,11 @@ def test_a_cache_folder_that_cannot_be_made_is_done_without(cache):
 
 
 def test_what_the_compiler_prints_stays_out_of_the_code(monkeypatch):
-    def chatty(command, **_):
+    def prints_a_banner(command, **_):
         Path(command[-1]).write_bytes(b"code")
         return subprocess.CompletedProcess(command, 0, b"Welcome!", b"")
 
-    monkeypatch.setattr(subprocess, "run", chatty)
+    monkeypatch.setattr(subprocess, "run", prints_a_banner)
     assert cached("k", "key", partial(native._compile, "bfloat16"), native._read_checked) == b"code"
 
 

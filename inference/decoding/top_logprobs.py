@@ -1,4 +1,4 @@
-"""An account of an answer that was decoded elsewhere, from its likeliest few tokens at each step.
+"""Builds the steps of an answer from the top logprobs that vLLM or a server reports.
 
 Some engines report those tokens before the grammar's mask and some after it. So the grammar is
 followed again here, byte by byte, which also shows whether the engine followed it at all.
@@ -26,7 +26,7 @@ MASKED = -9999.0
 """JSON has no infinity, so servers write this for a token that could not be chosen."""
 
 
-class Token(NamedTuple):
+class TokenLogprob(NamedTuple):
     id: int | None
     spelling: bytes
     """Empty for an end token."""
@@ -37,15 +37,15 @@ class Token(NamedTuple):
         return Choice(token_id=self.id, text=self.spelling.decode(errors="replace"))
 
 
-class Report(NamedTuple):
-    """What an engine told of one step."""
+class StepLogprobs(NamedTuple):
+    """The chosen token and the top logprobs of one step."""
 
-    chosen: Token
-    top: Sequence[Token]
+    chosen: TokenLogprob
+    top: Sequence[TokenLogprob]
 
     @property
     def digest(self) -> bytes:
-        """Of the values alone: tokens that tie come in any order."""
+        """Hashes the logprobs without their tokens, since tokens that tie come in any order."""
         values = sorted((token.logprob for token in self.top), reverse=True)
         values = values or [self.chosen.logprob]
         return hashlib.sha256(struct.pack(f"<{len(values)}d", *values)).digest()
@@ -60,24 +60,24 @@ def follows(grammar: LLMatcher, written: bytes, *, whole: bool) -> bool:
     return matcher.consume_tokens(list(written)) and (not whole or matcher.is_accepting())
 
 
-def digest_of(reports: Sequence[Report]) -> str:
+def answer_digest(reports: Sequence[StepLogprobs]) -> str:
     return hashlib.sha256(b"".join(report.digest for report in reports)).hexdigest()
 
 
-def steps_of(reports: Sequence[Report], grammar: LLMatcher | None) -> Iterator[Step]:
-    """`grammar` is one that the answer follows."""
+def build_steps(reports: Sequence[StepLogprobs], grammar: LLMatcher | None) -> Iterator[Step]:
+    """Yields a step for each token. Pass `grammar` only if the answer follows it."""
     matcher, end = grammar.deep_copy() if grammar else None, 0
     for report in reports:
         chosen = report.chosen
-        rivals = [
+        alternatives = [
             token
             for token in report.top
             if token != chosen and token.logprob > MASKED and _allows(matcher, token.spelling)
         ]
-        best = max(rivals, key=lambda token: token.logprob, default=None)
+        best = max(alternatives, key=lambda token: token.logprob, default=None)
         least = None if best else _least_margin(report, matcher)
-        top = max(token.logprob for token in (chosen, *rivals))
-        shares = [math.exp(token.logprob - top) for token in (chosen, *rivals)]
+        top = max(token.logprob for token in (chosen, *alternatives))
+        shares = [math.exp(token.logprob - top) for token in (chosen, *alternatives)]
         end += len(chosen.spelling)
         yield Step(
             chosen=chosen.choice,
@@ -93,28 +93,35 @@ def steps_of(reports: Sequence[Report], grammar: LLMatcher | None) -> Iterator[S
             matcher.consume_tokens(list(chosen.spelling))
 
 
-def compare(stored: Answer, again: Answer) -> Comparison:
-    """For an engine that can only be asked anew. Past a different choice nothing is comparable."""
-    ours, theirs = ([step.chosen for step in answer.steps] for answer in (stored, again))
-    parted = None
-    if stored.text != again.text or (ours and theirs and ours != theirs):
-        parted = common_prefix(ours, theirs)
-    ours_digests, their_digests = (
-        [step.logits_digest for step in answer.steps[: None if parted is None else parted + 1]]
-        for answer in (stored, again)
+def compare(stored: Answer, regenerated: Answer) -> Comparison:
+    """Compares a stored answer with a regenerated one, up to their first differing token."""
+    stored_tokens, new_tokens = (
+        [step.chosen for step in answer.steps] for answer in (stored, regenerated)
+    )
+    diverges_at = None
+    if stored.text != regenerated.text or (
+        stored_tokens and new_tokens and stored_tokens != new_tokens
+    ):
+        diverges_at = common_prefix(stored_tokens, new_tokens)
+    stored_digests, new_digests = (
+        [
+            step.logits_digest
+            for step in answer.steps[: None if diverges_at is None else diverges_at + 1]
+        ]
+        for answer in (stored, regenerated)
     )
     numerics_match = None
-    if stored.logits_digest and again.logits_digest:
-        numerics_match = stored.logits_digest == again.logits_digest
-        if parted is not None and ours and theirs:
-            numerics_match = ours_digests == their_digests
-    differ_at = common_prefix(ours_digests, their_digests)
+    if stored.logits_digest and regenerated.logits_digest:
+        numerics_match = stored.logits_digest == regenerated.logits_digest
+        if diverges_at is not None and stored_tokens and new_tokens:
+            numerics_match = stored_digests == new_digests
+    differ_at = common_prefix(stored_digests, new_digests)
     return Comparison(
-        logits_digest=again.logits_digest,
+        logits_digest=regenerated.logits_digest,
         numerics_match=numerics_match,
         numerics_differ_at=differ_at if numerics_match is False else None,
-        choices_match=parted is None,
-        choices_differ_at=parted,
+        choices_match=diverges_at is None,
+        choices_differ_at=diverges_at,
     )
 
 
@@ -126,8 +133,8 @@ def _allows(matcher: LLMatcher | None, spelling: bytes) -> bool:
     return not matcher.is_stopped() and matcher.validate_tokens(list(spelling)) == len(spelling)
 
 
-def _least_margin(report: Report, matcher: LLMatcher | None) -> float | None:
-    """By how much a token beat the unreported ones. None if none of them could have been chosen."""
+def _least_margin(report: StepLogprobs, matcher: LLMatcher | None) -> float | None:
+    """A lower bound on the margin over unreported tokens. None if none of them was allowed."""
     spelling = report.chosen.spelling
     if matcher and (
         matcher.is_stopped() or (spelling and matcher.compute_ff_bytes().startswith(spelling))

@@ -1,0 +1,83 @@
+"""Which engine replays an answer, and when a difference is excused."""
+
+import asyncio
+import contextlib
+
+import pytest
+
+from app.audit.compare import replay
+from app.records.catalog.engines import record_probe
+from app.records.documents.extract import extract
+from app.wiring import Engines
+from inference.loading import IMPLEMENTATIONS
+from inference.probe import probe
+
+
+class Relabelled:
+    """The real engine under another description. With `drifts`, it reports other logits."""
+
+    def __init__(self, engine, /, *, drifts=False, **changes):
+        self._engine, self._drifts = engine, drifts
+        self.info = engine.info.model_copy(update=changes)
+
+    def __getattr__(self, name):
+        return getattr(self._engine, name)
+
+    async def generate(self, request):
+        answer = await self._engine.generate(request)
+        return answer.model_copy(update={"logits_digest": "0"} if self._drifts else {})
+
+
+def replay_answer_of(desk, recorded, source):
+    record_probe(desk.ledger, recorded.info, probe(desk.service.engine, quick=True), actor="test")
+    job = desk.send()
+    asyncio.run(extract(desk.ledger, recorded, job))
+    found = replay.find(desk.ledger, desk.conclusion(job.document_id).extraction_id)
+    return asyncio.run(replay.replay(*found, source))
+
+
+@pytest.mark.parametrize(
+    ("difference", "verdict"),
+    [
+        ("the first release's hash of its source", "numerics_differ"),
+        ("the model's folder", "numerics_differ"),
+        ("the tokenizer's library", "numerics_differ"),
+        ("the arithmetic's library", "not_guaranteed"),
+        ("the processor", "not_guaranteed"),
+    ],
+)
+def test_only_what_decides_the_logits_excuses_a_mismatch(desk, difference, verdict):
+    engine, info = desk.service.engine, desk.service.engine.info
+    changes = {
+        "the first release's hash of its source": {"engine_version": "1.0+0123456789ab"},
+        "the model's folder": {"model": info.model.model_copy(update={"name": "/elsewhere"})},
+        "the tokenizer's library": {"libraries": info.libraries | {"tokenizers": "0.1"}},
+        "the arithmetic's library": {"libraries": info.libraries | {"numba": "0.1"}},
+        "the processor": {"hardware": "another"},
+    }[difference]
+    recorded = Relabelled(engine, drifts=True, guarantee="same-stack", **changes)
+    today = Relabelled(engine, guarantee="same-stack")
+    assert replay_answer_of(desk, recorded, lambda _: today).verdict == verdict
+
+
+@pytest.mark.parametrize("newer", [{"numerics_version": 99}, {"engine": "invented-later"}])
+def test_an_answer_from_a_later_release_asks_for_an_upgrade(desk, newer):
+    recorded = Relabelled(desk.service.engine, **newer)
+    done = replay_answer_of(desk, recorded, desk.service.engines.matching)
+    assert done.verdict == "model_unavailable"
+    assert done.detail.endswith("Upgrade onrecord.")
+
+
+def test_the_numerics_version_on_record_selects_the_code(desk, monkeypatch):
+    engine, opened = desk.service.engine, []
+
+    def open_version_99(options, capacity):
+        opened.append(options.numerics)
+        return Relabelled(engine, numerics_version=99)
+
+    monkeypatch.setitem(IMPLEMENTATIONS["exact"], 99, open_version_99)
+    engines = Engines(desk.service.settings)
+    recorded = Relabelled(engine, numerics_version=99)
+    assert replay_answer_of(desk, recorded, engines.matching).verdict == "identical"
+    with contextlib.closing(engines.matching(engine.info)) as older:
+        assert (opened, older.info.numerics_version) == ([99], 1)
