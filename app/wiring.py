@@ -26,7 +26,7 @@ from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased
 from ledger.signing.signer import CheckpointSigner
 from ledger.store.ledger import Ledger
-from onrecord.errors import Code, LedgerError, RefusalError
+from onrecord.errors import Code, LedgerError, LedgerTooNewError, RefusalError
 from projections.tables import install
 
 # How long a failed model lookup is cached, so that a long replay does not repeat it.
@@ -138,10 +138,18 @@ class Service:
         async def sign_checkpoint() -> None:
             await asyncio.to_thread(self.sign, may_make_key=may_make_key)
 
+        async def follow_ledger() -> None:
+            try:
+                await subscription.poll()
+            except LedgerTooNewError as error:
+                self.worker.too_new = error
+                self.engines.forget()  # An erasure may be among the events that cannot be read.
+                raise
+
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(stop_on_signals(self.worker))
             await stack.enter_async_context(run_periodically(sign_checkpoint, CHECKPOINT_SECONDS))
-            await stack.enter_async_context(run_periodically(subscription.poll, POLL_SECONDS))
+            await stack.enter_async_context(run_periodically(follow_ledger, POLL_SECONDS))
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
                 await stack.enter_async_context(self.worker.on_call(subscription))

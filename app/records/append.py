@@ -1,19 +1,14 @@
 """Helpers for operations that append: ids, notes and retries on conflict."""
 
-import functools
 import re
 import secrets
 import time
-from collections.abc import Callable
-from contextlib import suppress
-from typing import ParamSpec, TypeVar
+
+from tenacity import retry, retry_if_exception_type, stop_after_attempt
 
 from ledger.format.contents import Note, pack
 from ledger.format.parts import Part
 from onrecord.errors import Code, ConflictError, RefusalError
-
-P = ParamSpec("P")
-R = TypeVar("R")
 
 # The actor of automatic events, such as a model's answer.
 SYSTEM = "system"
@@ -50,14 +45,9 @@ def note(owner: str, text: str, what: str = "reason") -> Part:
     return pack(owner, Note(text=check_text(text, what, MAX_NOTE_LENGTH)))
 
 
-def retrying(operation: Callable[P, R]) -> Callable[P, R]:
-    """Reruns a read-decide-append operation when another writer changed what it read."""
-
-    @functools.wraps(operation)
-    def attempt(*args: P.args, **kwargs: P.kwargs) -> R:
-        for _ in range(MAX_CONFLICTS):
-            with suppress(ConflictError):
-                return operation(*args, **kwargs)
-        return operation(*args, **kwargs)
-
-    return attempt
+# Reruns a read-decide-append operation when another writer changed what it read.
+retrying = retry(
+    retry=retry_if_exception_type(ConflictError),
+    stop=stop_after_attempt(MAX_CONFLICTS + 1),
+    reraise=True,
+)

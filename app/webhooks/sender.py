@@ -17,7 +17,7 @@ from app.webhooks.destinations import Destination
 from app.webhooks.payloads import Payload, payloads
 from ledger.format.envelope import Envelope
 from ledger.store.ledger import Ledger
-from onrecord.errors import LedgerError
+from onrecord.errors import LedgerError, LedgerTooNewError
 
 log = structlog.get_logger()
 
@@ -77,15 +77,22 @@ class WebhookSender:
 
     def _next_batch(self) -> tuple[list[Envelope], list[Payload]] | None:
         position = cursors.take(*self._lease)
-        if position is None or not (envelopes := self._ledger.read(position, BATCH_EVENTS)):
-            return None
-        return envelopes, payloads(self._ledger, envelopes)
+        try:
+            if position is None or not (envelopes := self._ledger.read(position, BATCH_EVENTS)):
+                return None
+            return envelopes, payloads(self._ledger, envelopes)
+        except LedgerTooNewError:
+            cursors.release(*self._lease)  # So that an upgraded server can take over.
+            raise
 
     async def _advance(self, position: int) -> bool:
         return await asyncio.to_thread(cursors.advance, *self._lease, position)
 
     async def _send_with_retries(self, payload: Payload) -> bool:
-        """Returns True once the payload is accepted, or False if another server took over."""
+        """Returns True once the payload is accepted, or False if another server took over.
+
+        Not tenacity: the wait, the sleep, the log and the stop on a lost lease would all be hooks.
+        """
         pause = FIRST_PAUSE_SECONDS
         while True:
             try:

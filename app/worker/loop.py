@@ -21,7 +21,7 @@ from inference.engine import Engine
 from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased, ExtractionInterrupted, ExtractionRequested
 from ledger.store.ledger import Ledger
-from onrecord.errors import RefusalError
+from onrecord.errors import LedgerTooNewError, RefusalError
 
 log = structlog.get_logger()
 
@@ -40,6 +40,8 @@ class Worker:
     ) -> None:
         self.leases = LeaseManager(ledger, max_attempts)
         self.id = self.leases.id
+        self.too_new: LedgerTooNewError | None = None
+        """Set once this process has met an event that it does not know. It then claims no jobs."""
         self._ledger = ledger
         self._engine = engine
         # Twice the batch, so that a request is ready whenever a slot frees up.
@@ -54,7 +56,7 @@ class Worker:
     @contextlib.asynccontextmanager
     async def _holding_leases(self) -> AsyncIterator[None]:
         try:
-            async with run_periodically(self.leases.renew_leases, protocol.RENEW_SECONDS):
+            async with run_periodically(self._renew_leases, protocol.RENEW_SECONDS):
                 yield
         finally:
             tasks = list(self._running.values())
@@ -62,6 +64,11 @@ class Worker:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             await self.leases.close(self._crashed)
+
+    async def _renew_leases(self) -> None:
+        # A job whose events cannot be read cannot be released. Its lease lapses to a newer worker.
+        if self._running or not self.too_new:
+            await self.leases.renew_leases()
 
     async def process(
         self, requests: Iterable[Callable[[], Job]]
@@ -128,7 +135,7 @@ class Worker:
                 await self._wake.wait()
 
     def _free_slots(self) -> int:
-        if not self._is_claiming or (self._has_suspect and self._running):
+        if not self._is_claiming or self.too_new or (self._has_suspect and self._running):
             return 0
         return self._capacity - len(self._running)
 
@@ -169,7 +176,9 @@ class Worker:
             return
         if error := task.exception():
             log.error("extraction will be tried again", **vars(job), **describe_exception(error))
-            if not is_outage(error):
+            if isinstance(error, LedgerTooNewError):
+                self.too_new = error
+            elif not is_outage(error):
                 self._crashed.add(job)
         else:
             log.info("extraction ended", **vars(job))

@@ -49,6 +49,8 @@ async def check_readiness(server: ServerDep) -> Health:
 def _unready_reason(server: ServerState) -> str | None:
     """Why the server is not ready. The route needs no key, so this names no host, path or model."""
     service = server.service
+    if service.worker.too_new:
+        return service.worker.too_new.detail
     try:
         service.ledger.size()
         if server.has_engine and not service.engine.is_alive:

@@ -61,7 +61,7 @@ def worker() -> None:
         async with service.background_tasks(
             EventSubscription(service.ledger), with_engine=True, may_make_key=False
         ):
-            while service.engine.is_alive and not received:
+            while service.engine.is_alive and not service.worker.too_new and not received:
                 await asyncio.sleep(POLL_SECONDS)
 
     configure_logs()
@@ -71,6 +71,8 @@ def worker() -> None:
         service.sign(may_make_key=False)
         print_note(f"Working as {service.ready()}")
         asyncio.run(work(service))
+        if service.worker.too_new:
+            raise service.worker.too_new
         service.sign(may_make_key=False)
         if not service.engine.is_alive:
             detail = "The engine has stopped, and its work is back in line. Start the worker again."
