@@ -1,1 +1,1 @@
-"""From text to prompts and grammars, and from raw output to fields. Knows no database."""
+"""Turns text into prompts and grammars, and raw model output into fields. Uses no database."""

@@ -24,7 +24,7 @@ def built_in(name: str) -> Extractor:
 
 
 def starter(name: str) -> str:
-    """A commented extractor that works as it stands."""
+    """The text of a commented, working extractor file with the given name."""
     if not re.fullmatch(NAME_PATTERN, name):
         raise RefusalError(
             Code.INVALID_EXTRACTOR,

@@ -1,4 +1,4 @@
-"""Reading an extractor from its file, and naming the line of any mistake in it."""
+"""Parses and validates an extractor file. Errors name the line and the key."""
 
 from difflib import get_close_matches
 from typing import Any, get_args
@@ -6,9 +6,9 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from app.extraction.choose.examples import example_fields, lesson
+from app.extraction.choose.examples import build_example, example_fields
 from app.extraction.conclude.checks import validate_check
-from app.extraction.evidence.given import rows_of
+from app.extraction.evidence.fields import rows_of
 from app.extraction.spec import json_schema
 from app.extraction.spec.extractor import (
     Example,
@@ -19,10 +19,10 @@ from app.extraction.spec.extractor import (
     ScalarType,
     Template,
 )
-from app.extraction.spec.source import MistakeError, Path, load
+from app.extraction.spec.source import DefinitionError, Path, load
 from app.extraction.spec.templates import render
-from app.extraction.values.document import TypedText
 from app.extraction.values.locales import check_locale
+from app.extraction.values.typed_text import TypedText
 from onrecord.errors import Code, RefusalError
 
 _SECTIONS: dict[str | int, Any] = {
@@ -40,41 +40,41 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
     try:
         data, lines = load(source)
         if not isinstance(data, dict):
-            raise MistakeError((), "must be a mapping with `name` and `fields`")
+            raise DefinitionError((), "must be a mapping with `name` and `fields`")
         if json_schema.is_schema(data):
             data = json_schema.from_schema(data, origin, moved)
-        return _checked(_built(data))
-    except MistakeError as mistake:
-        path = mistake.path
+        return _validate(_build(data))
+    except DefinitionError as error:
+        path = error.path
         if moves := [old for old in moved if path[: len(old)] == old]:
             path = moved[old := max(moves, key=len)] + path[len(old) :]
         known = [lines[path[:n]] for n in range(len(path) + 1) if path[:n] in lines]
-        line = mistake.line or (known[-1] if known else None)
+        line = error.line or (known[-1] if known else None)
         place = f"{origin}, line {line}" if line else origin
         subject = ".".join(map(str, path)) or "the file"
-        detail = " ".join(f"{place}: {subject} {mistake.problem}".split())
+        detail = " ".join(f"{place}: {subject} {error.problem}".split())
         raise RefusalError(Code.INVALID_EXTRACTOR, detail) from None
 
 
-def _built(data: dict[str, Any]) -> Extractor:
-    given = _without_nulls(data)
-    if "fields" in given:
-        given["fields"] = _field_list(given["fields"], ("fields",))
-    if isinstance(given.get("template"), str):
-        given["template"] = {"document": given["template"]}
-    if isinstance(switch := given.get("precedents"), str):
+def _build(data: dict[str, Any]) -> Extractor:
+    raw = _without_nulls(data)
+    if "fields" in raw:
+        raw["fields"] = _field_list(raw["fields"], ("fields",))
+    if isinstance(raw.get("template"), str):
+        raw["template"] = {"document": raw["template"]}
+    if isinstance(switch := raw.get("precedents"), str):
         switches = {"true": 1, "yes": 1, "on": 1, "false": 0, "no": 0, "off": 0}
-        given["precedents"] = switches.get(switch.lower(), switch)
+        raw["precedents"] = switches.get(switch.lower(), switch)
     try:
-        if isinstance(given.get("locale"), str):
-            given["locale"] = check_locale(given["locale"])
-        return Extractor.model_validate(given)
+        if isinstance(raw.get("locale"), str):
+            raw["locale"] = check_locale(raw["locale"])
+        return Extractor.model_validate(raw)
     except RefusalError as refusal:
-        raise MistakeError(("locale",), refusal.detail) from None
+        raise DefinitionError(("locale",), refusal.detail) from None
     except ValidationError as error:
         # A misspelt key also leaves a needed one missing, and the spelling is the better clue.
         first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        raise MistakeError(_named(first["loc"], data), _problem(first)) from None
+        raise DefinitionError(_file_path(first["loc"], data), _describe_error(first)) from None
 
 
 def _without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
@@ -88,12 +88,12 @@ def _field_list(fields: Any, path: Path) -> Any:
     if not isinstance(fields, dict):
         return fields
     specs = []
-    for name, given in fields.items():
-        if not isinstance(given, str | dict):
-            raise MistakeError((*path, name), "needs a type, as in {type: text}")
-        spec = _without_nulls({"type": given} if isinstance(given, str) else given)
+    for name, raw in fields.items():
+        if not isinstance(raw, str | dict):
+            raise DefinitionError((*path, name), "needs a type, as in {type: text}")
+        spec = _without_nulls({"type": raw} if isinstance(raw, str) else raw)
         if "name" in spec:
-            raise MistakeError((*path, name, "name"), "is not needed; the key names the field")
+            raise DefinitionError((*path, name, "name"), "is not needed; the key names the field")
         if isinstance(item := spec.get("of"), dict):
             spec = item | spec | {"of": item.get("type")}
         if "fields" in spec:
@@ -102,8 +102,8 @@ def _field_list(fields: Any, path: Path) -> Any:
     return specs
 
 
-def _named(location: Path, data: Any) -> Path:
-    """Pydantic's path through the stored form, as a path through the file."""
+def _file_path(location: Path, data: Any) -> Path:
+    """Converts a Pydantic error location, which indexes fields by number, to a path in the file."""
     path: list[str | int] = []
     for step in location:
         if isinstance(step, int) and isinstance(data, dict) and step < len(data):
@@ -118,7 +118,7 @@ def _named(location: Path, data: Any) -> Path:
     return tuple(path)
 
 
-def _problem(error: ErrorDetails) -> str:
+def _describe_error(error: ErrorDetails) -> str:
     location, kind = error["loc"], error["type"]
     if kind == "extra_forbidden":
         keys = list(_SECTIONS[location[0]].model_fields if location[1:] else Extractor.model_fields)
@@ -150,20 +150,20 @@ def _problem(error: ErrorDetails) -> str:
     return plain.get(kind) or "should" + error["msg"].partition("should")[2]
 
 
-def _checked(extractor: Extractor) -> Extractor:
+def _validate(extractor: Extractor) -> Extractor:
     for index, check in enumerate(extractor.checks):
         try:
             validate_check(check, extractor)
         except ValueError as error:
-            raise MistakeError(("checks", index), str(error)) from None
+            raise DefinitionError(("checks", index), str(error)) from None
     for turn, template in extractor.template:
         try:
             shows_it = "\0" in render(template, extractor, extractor.fields, "\0")
         except RefusalError as refusal:
-            raise MistakeError(("template", turn), f"is wrong: {refusal.detail}") from None
+            raise DefinitionError(("template", turn), f"is wrong: {refusal.detail}") from None
         if shows_it != (turn == "document"):
             problem = "cannot show the document" if shows_it else "must hold {{ document }}"
-            raise MistakeError(("template", turn), problem)
+            raise DefinitionError(("template", turn), problem)
     for index, example in enumerate(extractor.examples):
         _check_example(extractor, example, ("examples", index, "fields"))
     return extractor
@@ -172,13 +172,14 @@ def _checked(extractor: Extractor) -> Extractor:
 def _check_example(extractor: Extractor, example: Example, path: Path) -> None:
     for name in example.fields:
         if name not in extractor.field_names:
-            raise MistakeError((*path, name), f"is not one of {', '.join(extractor.field_names)}")
+            names = ", ".join(extractor.field_names)
+            raise DefinitionError((*path, name), f"is not one of {names}")
     try:
         fields = example_fields(extractor, example)
     except RefusalError as refusal:
         first = refusal.detail.partition(" ")[0].partition(".")[0]
         at = (*path, first) if first in example.fields else path
-        raise MistakeError(at, f"is wrong: {refusal.detail}") from None
+        raise DefinitionError(at, f"is wrong: {refusal.detail}") from None
     document = TypedText(example.text, extractor.locale)
     for spec in extractor.fields:
         field = fields[spec.name]
@@ -188,7 +189,7 @@ def _check_example(extractor: Extractor, example: Example, path: Path) -> None:
                 problem = (
                     f"has {cell.value!r}, which is not in the example's text; copy it from there"
                 )
-                raise MistakeError((*path, spec.name), problem)
-        if not lesson(document, [spec], fields, [document.whole]):
+                raise DefinitionError((*path, spec.name), problem)
+        if not build_example(document, [spec], fields, [document.whole]):
             problem = "is not a quote that the field allows; see its type, extent and max_length"
-            raise MistakeError((*path, spec.name), problem)
+            raise DefinitionError((*path, spec.name), problem)

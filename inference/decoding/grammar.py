@@ -1,4 +1,4 @@
-"""Which tokens a grammar allows next, by llguidance."""
+"""Computes the tokens that a grammar allows next, with llguidance."""
 
 from functools import cached_property
 
@@ -17,11 +17,11 @@ def compile_lark(grammar: str, tokenizer: LLTokenizer) -> LLMatcher:
         matcher = LLMatcher(tokenizer, lark, log_level=0, limits=limits)
     except UnicodeEncodeError as error:
         raise InferenceError(Code.BAD_GRAMMAR, "the grammar holds half a character.") from error
-    _check(matcher)
+    _raise_on_error(matcher)
     return matcher
 
 
-def _check(matcher: LLMatcher) -> None:
+def _raise_on_error(matcher: LLMatcher) -> None:
     if matcher.is_error():
         reason = matcher.get_error().strip().partition("\n")[0]
         if reason == "NoExtensionBias":
@@ -30,21 +30,21 @@ def _check(matcher: LLMatcher) -> None:
 
 
 class Matcher:
-    """A place in a grammar. llguidance never raises, so each call here checks for its errors."""
+    """A parser state. llguidance never raises, so each call here checks for its errors."""
 
     def __init__(self, matcher: LLMatcher, end_token_id: int) -> None:
         self._matcher, self._end_token_id = matcher, end_token_id
-        _check(self._matcher)
+        _raise_on_error(self._matcher)
 
     def mask(self) -> bytes:
-        """A bit for each token, the lowest first."""
+        """A bitmask of the allowed tokens, least significant bit first."""
         mask = self._matcher.compute_bitmask()
-        _check(self._matcher)
+        _raise_on_error(self._matcher)
         return mask
 
     def advance(self, token: int) -> None:
         self._matcher.consume_token(token)
-        _check(self._matcher)
+        _raise_on_error(self._matcher)
 
     def allows(self, token: int) -> bool:
         if self._matcher.is_stopped():
@@ -58,7 +58,7 @@ class Matcher:
         return self._matcher.compute_ff_tokens()
 
     def fork(self) -> "Matcher":
-        """Shares nothing, so that guessing cannot use up the limits of the real matcher."""
+        """A deep copy, so that speculative decoding cannot use up this matcher's limits."""
         return Matcher(self._matcher.deep_copy(), self._end_token_id)
 
 
@@ -75,11 +75,11 @@ class Grammars:
     def _tokenizer(self) -> LLTokenizer:
         # Slices speed up free strings, but take longer to build than a quoted answer's masks.
         ends = list(self._vocabulary.end_token_ids)
-        return LLTokenizer(_Speller(self._vocabulary), eos_token=ends, slices=[])
+        return LLTokenizer(_LiteralTokenizer(self._vocabulary), eos_token=ends, slices=[])
 
 
-class _Speller(TokenizerWrapper):
-    """Has llguidance spell forced text our way: byte for byte, and never as a control token."""
+class _LiteralTokenizer(TokenizerWrapper):
+    """Makes llguidance tokenise forced text byte for byte, and never as a control token."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary

@@ -5,7 +5,7 @@ import pytest
 
 from app.extraction.builtin import built_in
 from app.extraction.choose.grammar import build_grammar
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from inference.grammar import FreeText, Grammar, Quote, Ref, Substrings, Trimmed, to_lark
 from inference.openai.gbnf import NOTHING, to_gbnf
 

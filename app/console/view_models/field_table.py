@@ -6,7 +6,7 @@ from itertools import count
 
 from app.audit.explain.explanation import FieldAccount
 from app.console.rendering import replace_controls
-from app.extraction.evidence.given import rows_of
+from app.extraction.evidence.fields import rows_of
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.state.views import ConclusionView
 from ledger.format.fields import Field, Reason

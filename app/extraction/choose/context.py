@@ -1,4 +1,4 @@
-"""The record of what a call was shown."""
+"""The stored record of which passages and precedents a model call was shown."""
 
 from typing import Literal
 
@@ -21,9 +21,9 @@ class ShownPrecedent(Value):
     document_id: str
     revision: int
     score: float
-    """From the index."""
+    """The score that the precedent index gave it."""
     similarity: float
-    """From 0 to 1, by the two texts. The most similar are shown."""
+    """Similarity of the two texts, from 0 to 1. The most similar precedents are shown."""
     passages: tuple[Passage, ...]
 
 
@@ -35,7 +35,7 @@ class Context(Value):
     left_out: tuple[Passage, ...] = ()
     """The rest of the document, which this call did not see."""
     unswept_from: int | None = None
-    """Where the windows stop, if a list's document needs more of them than are allowed."""
+    """The offset at which the windows stop, if a list needs more than the limit allows."""
     precedents: tuple[ShownPrecedent, ...] = ()
     examples_left_out: int = 0
     """How many examples and precedents did not fit the model's context."""

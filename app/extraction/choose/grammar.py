@@ -1,14 +1,20 @@
-"""The grammar of an answer: JSON whose values can only be quotes of what the call shows."""
+"""Builds an answer's grammar: JSON whose values can only be quotes of the text shown."""
 
 import json
 import re
 from collections.abc import Iterable, Sequence
 
-from app.extraction.propose.candidates import lacks_codes, named, offered, quotable, spellings
-from app.extraction.propose.rows import anchor_of, places
+from app.extraction.propose.candidates import (
+    candidates_of,
+    lacks_identifiers,
+    lookalikes,
+    quotable_spans,
+    quote_forms,
+)
+from app.extraction.propose.rows import anchor_column, row_slots
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, lines, words
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from inference.grammar import (
     Concat,
     Expression,
@@ -40,14 +46,14 @@ def build_grammar(
     values = []
     for spec in specs:
         samples = [*spec.examples, *(example.fields.get(spec.name) for example in examples)]
-        absent = spec.type == "text" and spec.quote and lacks_codes(document, samples, spans)
+        absent = spec.type == "text" and spec.quote and lacks_identifiers(document, samples, spans)
         values.append("null" if absent else builder.field(spec, spans))
     rules = {ref.name: body for body, ref in builder.refs.items()}
     return Grammar({"start": _object(specs, values), **rules})
 
 
 def chunks(text: str, span: TextSpan, extent: str) -> list[str]:
-    """The pieces of a span. A text quote is a run of them."""
+    """Splits a span into chunks. A text quote is a run of consecutive chunks."""
     if extent == "words":
         return list(words(collapse_whitespace(span.of(text))))
     pieces: list[str] = []
@@ -73,7 +79,7 @@ class _GrammarBuilder:
     def field(self, spec: FieldSpec, spans: Sequence[TextSpan]) -> Expression:
         if spec.type != "list":
             return _or_null(self._value(spec, spans))
-        if spec.swept:
+        if spec.is_windowed_list:
             return self._items_in_order(spec, spans[0])
         cells = [self._value(column, spans, cells=True) for column in spec.columns]
         if all(cell == _NO_VALUE for cell in cells):
@@ -83,17 +89,17 @@ class _GrammarBuilder:
 
     def _items_in_order(self, spec: FieldSpec, window: TextSpan) -> Expression:
         """Items follow the document and keep to their own lines, so the model cannot loop."""
-        anchor = anchor_of(spec)
+        anchor = anchor_column(spec)
         later = None
-        for place in reversed(places(self.document, spec, window)):
+        for slot in reversed(row_slots(self.document, spec, window)):
             cells = [
-                self._value(column, [place.anchor], cells=True, in_row=True)
+                self._value(column, [slot.anchor], cells=True, in_row=True)
                 if column == anchor
-                else _or_null(self._value(column, [place.block], cells=True, in_row=True))
+                else _or_null(self._value(column, [slot.block], cells=True, in_row=True))
                 for column in spec.columns
             ]
             item = self._rule(cells[0] if spec.of else _object(spec.fields, cells))
-            items = _up_to(place.most, item)
+            items = _up_to(slot.max_items, item)
             if later:
                 items = OneOf((Concat((items, Repeat(Concat((", ", later))))), later))
             later = self._rule(items)
@@ -114,19 +120,19 @@ class _GrammarBuilder:
         if spec.type == "choice":
             return self._one_of(spec.choices)
         if spec.typed:
-            found = offered(self.document, spec, spans, cells=cells)
+            found = candidates_of(self.document, spec, spans, cells=cells)
             if cells:
                 return self._one_of(collapse_whitespace(one.span.of(text)) for one in found)
             return self._one_of(
-                form for one in found for form in spellings(text, spec, one.span, spans)
+                form for one in found for form in quote_forms(text, spec, one.span, spans)
             )
         if not spec.quote:
             return self._terminal(FreeText(max_length))
-        if found_spans := named(text, spec, spans):
+        if found_spans := lookalikes(text, spec, spans):
             return self._one_of(collapse_whitespace(span.of(text)) for span in found_spans)
         sources = tuple(
             self._terminal(Substrings(escaped))
-            for span in quotable(text, spec, spans)
+            for span in quotable_spans(text, spec, spans)
             if (escaped := tuple(map(escape, chunks(text, span, spec.extent))))
         )
         if not sources:

@@ -1,4 +1,4 @@
-"""Verified documents, and which of them are most like a new one."""
+"""Ranks precedents (documents that a person verified) by similarity to a new document."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,7 @@ from app.extraction.text.spans import UNSPACED, fold
 from app.reading.result import Reading
 from ledger.format.fields import Field
 
-# Who wrote a document, and on what form, shows at its head and at its foot.
+# A document's header and footer identify its author and its form.
 HEAD_TERMS, FOOT_TERMS = 48, 16
 COMPARED_CHARACTERS = 2000
 
@@ -31,19 +31,19 @@ def terms(text: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys([*head, *foot]))[: HEAD_TERMS + FOOT_TERMS]
 
 
-def by_similarity(text: str, precedents: Sequence[Precedent]) -> list[tuple[Precedent, float]]:
-    """Most similar first: in wording, and in how much of its verified text the new one repeats."""
+def rank_precedents(text: str, precedents: Sequence[Precedent]) -> list[tuple[Precedent, float]]:
+    """Most similar first, by shared terms and by how much of each verified value recurs."""
     sample = text[:COMPARED_CHARACTERS]
-    wording, pieces = set(_terms(sample)), _pieces(sample)
+    wording, grams = set(_terms(sample)), _four_grams(sample)
 
     def similarity(precedent: Precedent) -> float:
-        theirs = set(_terms(precedent.reading.text[:COMPARED_CHARACTERS]))
-        shares = [len(wording & theirs) / (len(wording | theirs) or 1)]
+        other = set(_terms(precedent.reading.text[:COMPARED_CHARACTERS]))
+        overlaps = [len(wording & other) / (len(wording | other) or 1)]
         for field in precedent.fields.values():
             if isinstance(field.value, str) and re.search(r"[^\W\d_]{2}", field.value):
-                quoted = _pieces(field.value)
-                shares.append(len(quoted & pieces) / (len(quoted) or 1))
-        return round(sum(shares) / len(shares), 4)
+                quoted = _four_grams(field.value)
+                overlaps.append(len(quoted & grams) / (len(quoted) or 1))
+        return round(sum(overlaps) / len(overlaps), 4)
 
     return sorted(((one, similarity(one)) for one in precedents), key=lambda pair: -pair[1])
 
@@ -52,6 +52,6 @@ def _terms(text: str) -> list[str]:
     return re.findall(_TERM, text.casefold())
 
 
-def _pieces(text: str) -> set[str]:
+def _four_grams(text: str) -> set[str]:
     folded = fold(text)
     return {folded[start : start + 4] for start in range(len(folded) - 3)}

@@ -1,4 +1,4 @@
-"""A model's answer as JSON values that know where they were written, and how narrowly."""
+"""Parses an answer into JSON nodes with byte offsets, and computes each one's confidence."""
 
 import json
 import math
@@ -28,18 +28,21 @@ class Certainty(NamedTuple):
 
 
 class _Fork(NamedTuple):
-    """A step that had a runner-up."""
+    """A decoding step that had a runner-up token."""
 
     start: int
     offset: int
-    """Where the runner-up parts from the answer. If it never does, the chosen token's last byte."""
-    instead: bytes | None
-    """The answer as far as the runner-up would have taken it. None if that is the same text."""
+    """Where the runner-up diverges from the answer, or else the chosen token's last byte."""
+    alternative: bytes
+    """The answer up to and including the runner-up. Empty if that is the same text."""
     choice: ClosestChoice
+
+    def changes(self, node: JsonNode) -> bool:
+        return bool(self.alternative) and self.offset < node.end
 
 
 class _Bound(NamedTuple):
-    """A step whose runner-up the engine did not report. It counts as the strongest possible."""
+    """A step whose runner-up was not reported. Its margin is taken at the lower bound."""
 
     start: int
     end: int
@@ -60,12 +63,12 @@ class ParsedOutput:
             )
         try:
             json.loads(answer.text, parse_int=str)
-            self._written = answer.text.encode()
-            tokens = re.finditer(_TOKEN, self._written)
-            self.root = _node(next(tokens), tokens)
+            self._bytes = answer.text.encode()
+            tokens = re.finditer(_TOKEN, self._bytes)
+            self.root = _parse_node(next(tokens), tokens)
         except (ValueError, RecursionError) as error:
             raise self.invalid(f"is not valid JSON ({error})") from None
-        self._measured = bool(answer.steps)
+        self._has_steps = bool(answer.steps)
         self._forks = list(self._find_forks(answer))
         starts = [0, *(step.end for step in answer.steps)]
         self._bounds = [
@@ -88,49 +91,46 @@ class ParsedOutput:
     def certainty(
         self, node: JsonNode, harmless: Callable[[bytes], bool] = lambda _: False
     ) -> Certainty:
-        """The chance of winning every fork inside a value, each against its runner-up.
+        """The probability that each token of a value beats its runner-up.
 
-        `harmless` is given the value as the runner-up would have begun it.
+        `harmless` takes the value's prefix ending in a runner-up, and says whether to ignore it.
         """
-        inside = self._inside(node)
+        inside = self._forks_in(node)
         rivals = [
-            fork
-            for fork in inside
-            if fork.instead and fork.offset < node.end and not harmless(fork.instead[node.start :])
+            f for f in inside if f.changes(node) and not harmless(f.alternative[node.start :])
         ]
-        return self._of(rivals, inside, [one for one in self._bounds if one.touches(node)])
+        return self._combine(rivals, inside, [one for one in self._bounds if one.touches(node)])
 
-    def certainty_of_length(self, node: JsonNode) -> Certainty:
-        """As `certainty`, for the choices between one more item of a list and its end."""
+    def length_certainty(self, node: JsonNode) -> Certainty:
+        """Like `certainty`, for the choices between adding an item to a list and closing it."""
         items = node.value if isinstance(node.value, list) else []
         between = [
             fork
-            for fork in self._inside(node)
+            for fork in self._forks_in(node)
             if not any(item.start <= fork.offset < item.end for item in items)
         ]
-        rivals = [fork for fork in between if fork.instead and fork.offset < node.end]
+        rivals = [fork for fork in between if fork.changes(node)]
         bounds = [
             bound
             for bound in self._bounds
             if bound.touches(node)
             and not any(item.start < bound.start and bound.end <= item.end for item in items)
         ]
-        return self._of(rivals, between, bounds)
+        return self._combine(rivals, between, bounds)
 
     def rivals(self, node: JsonNode) -> list[ClosestChoice]:
         """The steps inside a value whose runner-up would have written another text there."""
-        forks = self._inside(node)
-        return [fork.choice for fork in forks if fork.instead and fork.offset < node.end]
+        return [fork.choice for fork in self._forks_in(node) if fork.changes(node)]
 
-    def _inside(self, node: JsonNode) -> list[_Fork]:
+    def _forks_in(self, node: JsonNode) -> list[_Fork]:
         return [fork for fork in self._forks if node.start <= fork.offset and fork.start < node.end]
 
-    def _of(self, rivals: list[_Fork], every: list[_Fork], bounds: list[_Bound]) -> Certainty:
-        if not self._measured:
+    def _combine(self, rivals: list[_Fork], forks: list[_Fork], bounds: list[_Bound]) -> Certainty:
+        if not self._has_steps:
             return Certainty(None, None)
         margins = [*(fork.choice.margin for fork in rivals), *(bound.margin for bound in bounds)]
         chance = math.prod(1 / (1 + math.exp(-max(margin, -50))) for margin in margins)
-        choices = (fork.choice for fork in rivals or every)
+        choices = (fork.choice for fork in rivals or forks)
         closest = min(choices, key=lambda one: one.margin, default=None)
         if closest and not rivals:
             closest = closest.model_copy(update={"harmless": True})
@@ -142,7 +142,7 @@ class ParsedOutput:
             if step.runner_up is not None and step.margin is not None:
                 rival = step.runner_up.text.encode()
                 shared = len(rival)
-                while shared and not self._written.startswith(rival[:shared], start):
+                while shared and not self._bytes.startswith(rival[:shared], start):
                     shared -= 1
                 choice = ClosestChoice(
                     call=self.call,
@@ -152,13 +152,13 @@ class ParsedOutput:
                     margin=step.margin,
                 )
                 if shared < len(rival):
-                    yield _Fork(start, start + shared, self._written[:start] + rival, choice)
+                    yield _Fork(start, start + shared, self._bytes[:start] + rival, choice)
                 else:  # A runner-up that spells the same text in other tokens is no rival.
-                    yield _Fork(start, max(start, step.end - 1), None, choice)
+                    yield _Fork(start, max(start, step.end - 1), b"", choice)
             start = step.end
 
 
-def weakest(certainties: list[Certainty]) -> Certainty:
+def least_certain(certainties: list[Certainty]) -> Certainty:
     def strength(one: Certainty) -> tuple[float, bool, float]:
         if one.closest is None:
             return one.confidence or 0, True, math.inf
@@ -169,15 +169,15 @@ def weakest(certainties: list[Certainty]) -> Certainty:
     return min(certainties, key=strength, default=Certainty(None, None))
 
 
-def _node(token: re.Match[bytes], rest: Iterator[re.Match[bytes]]) -> JsonNode:
+def _parse_node(token: re.Match[bytes], rest: Iterator[re.Match[bytes]]) -> JsonNode:
     if token[0] not in (b"[", b"{"):
         value = json.loads(token[0], parse_int=str, parse_float=str, parse_constant=str)
         if isinstance(value, str):
-            value.encode()  # An escaped half of an emoji could never be stored.
+            value.encode()  # Raises on a lone surrogate, which could not be stored.
         return JsonNode(value, *token.span())
     children = []
     while (inner := next(rest))[0] not in (b"]", b"}"):
-        children.append(_node(inner, rest))
+        children.append(_parse_node(inner, rest))
     if token[0] == b"[":
         return JsonNode(children, token.start(), inner.end())
     members = {str(key.value): one for key, one in zip(children[::2], children[1::2], strict=True)}

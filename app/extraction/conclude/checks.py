@@ -1,4 +1,4 @@
-"""An extractor's checks: expressions over its fields, in exact arithmetic."""
+"""Validates and runs an extractor's checks: expressions over fields, in decimal arithmetic."""
 
 import ast
 from collections.abc import Callable, Mapping
@@ -6,7 +6,7 @@ from datetime import date, timedelta
 from decimal import Decimal
 from typing import Any
 
-from app.extraction.evidence.given import rows_of
+from app.extraction.evidence.fields import rows_of
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from ledger.format.fields import CheckResult, Field, Reason
 
@@ -32,8 +32,8 @@ _SYNTAX = (
 )
 
 
-class _UnknownValueError(Exception):
-    """A check met a field that has no value."""
+class _MissingValueError(Exception):
+    """A check refers to a field that has no value."""
 
 
 def run_checks(
@@ -69,7 +69,7 @@ def validate_check(check: str, extractor: Extractor) -> None:
             raise ValueError(f"names {node.id!r}, which is not a field")
         elif isinstance(node, ast.Attribute) and node.attr not in columns:
             raise ValueError(f"names {node.attr!r}, which is not a column of a list")
-    # A trial with made-up values finds a date compared with an amount now, not on each document.
+    # A dry run on sample values catches type errors now, rather than on each document.
     try:
         outcome = _evaluate(
             tree.body, extractor, {one.name: _sample(one) for one in extractor.fields}
@@ -98,7 +98,7 @@ def _run(check: str, extractor: Extractor, fields: Mapping[str, Field]) -> Check
                 f"{ast.unparse(side)} is {_evaluate(side, extractor, fields)}" for side in sides
             )
             detail = ", ".join(shown)[:500] or detail
-    except _UnknownValueError as error:
+    except _MissingValueError as error:
         return CheckResult(check=check, outcome="skipped", detail=f"{error} has no value")
     except (ArithmeticError, TypeError, ValueError, KeyError) as error:
         detail = f"could not be worked out ({type(error).__name__})"
@@ -149,7 +149,7 @@ def _evaluate(tree: ast.expr, extractor: Extractor, fields: Mapping[str, Field])
 
 def _operand(spec: FieldSpec, field: Field | None) -> Any:
     if field is None or field.status != "found":
-        raise _UnknownValueError(spec.name)
+        raise _MissingValueError(spec.name)
     if spec.of:
         return [_operand(spec.columns[0], row.get(spec.name)) for row in rows_of(spec, field)]
     if spec.fields:

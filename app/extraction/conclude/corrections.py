@@ -1,4 +1,4 @@
-"""A person's changes to concluded fields."""
+"""Applies a person's corrections to extracted fields."""
 
 import re
 from collections.abc import Mapping
@@ -6,15 +6,15 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
-from app.extraction.evidence import given as values
-from app.extraction.evidence.given import Maker, Row
+from app.extraction.evidence import fields
+from app.extraction.evidence.fields import FieldMaker, Row, invalid_value, unknown_field
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from ledger.format.fields import Field
 
-# Leading zeros mark a code, whose every digit counts.
+# A number with leading zeros is an identifier, and is compared as text.
 _QUANTITY = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
 
 
@@ -26,39 +26,39 @@ def correct(
     current: Mapping[str, Field],
     changes: Mapping[str, JsonValue],
 ) -> dict[str, Field]:
-    """The new top-level fields that the changes touch.
+    """Returns the top-level fields that the changes touch, with the changes applied.
 
     A key is `total`, `items`, `items.2` or `items.2.amount`. Items count from 0 and keep their
     numbers until every change is made, so that removing one does not renumber the next.
     """
-    make = values.strict(reading, TypedText(reading.text, locale))
+    make = fields.strict_maker(reading, TypedText(reading.text, locale))
     corrected: dict[str, Field] = {}
     lists: dict[str, list[Row | None]] = {}
-    for path, given in changes.items():
+    for path, raw in changes.items():
         name, *steps = path.split(".")
         if name not in extractor.field_names:
-            raise values.unknown(name, extractor.field_names)
+            raise unknown_field(name, extractor.field_names)
         spec = extractor.field(name)
         if not steps:
-            corrected[name] = values.given_field(spec, given, name, make)
+            corrected[name] = fields.make_field(spec, raw, name, make)
             lists.pop(name, None)
             continue
         if name not in lists:
-            lists[name] = list(values.rows_of(spec, corrected.get(name, current.get(name))))
-        _change_item(reading.text, spec, lists[name], steps, given, make)
+            lists[name] = list(fields.rows_of(spec, corrected.get(name, current.get(name))))
+        _change_item(reading.text, spec, lists[name], steps, raw, make)
     for name, rows in lists.items():
-        settled = [
+        reviewed = [
             {column: cell.model_copy(update={"review": False}) for column, cell in row.items()}
             for row in rows
             if row is not None
         ]
-        like = Field(status="found", source="person")
-        corrected[name] = values.list_field(extractor.field(name), settled, like)
+        base = Field(status="found", source="person")
+        corrected[name] = fields.list_field(extractor.field(name), reviewed, base)
     return corrected
 
 
 def same_value(a: Field, b: Field) -> bool:
-    """Whether two fields say the same, however they came to say it."""
+    """Whether two fields have the same value, ignoring source, evidence and confidence."""
     if a.currency and b.currency and a.currency != b.currency:
         return False
     if isinstance(a.value, list) and isinstance(b.value, list):
@@ -86,30 +86,30 @@ def _change_item(
     spec: FieldSpec,
     rows: list[Row | None],
     steps: list[str],
-    given: JsonValue,
-    make: Maker,
+    raw: JsonValue,
+    make: FieldMaker,
 ) -> None:
     path, names = ".".join([spec.name, *steps]), [column.name for column in spec.fields]
     if spec.type != "list":
-        raise values.unknown(path, [spec.name])
+        raise unknown_field(path, [spec.name])
     if not re.fullmatch(r"[0-9]{1,6}", steps[0]) or steps[1:] not in ([], *([n] for n in names)):
-        raise values.unknown(path, [f"{spec.name}.0", *(f"{spec.name}.0.{n}" for n in names)])
-    index, removing = int(steps[0]), given is None and len(steps) == 1
-    if index > len(rows) or (index == len(rows) and given is None):
-        raise values.invalid(path, f"is past the end: there are {len(rows)} items, counted from 0")
+        raise unknown_field(path, [f"{spec.name}.0", *(f"{spec.name}.0.{n}" for n in names)])
+    index, removing = int(steps[0]), raw is None and len(steps) == 1
+    if index > len(rows) or (index == len(rows) and raw is None):
+        raise invalid_value(path, f"is past the end: there are {len(rows)} items, counted from 0")
     if index == len(rows):
         rows.append(None)
-    near = _position(text, rows, index)
+    near = _search_start(text, rows, index)
     if removing:
         rows[index] = None
     elif len(steps) == 1:
-        rows[index] = values.given_row(spec, given, path, make, near)
+        rows[index] = fields.make_row(spec, raw, path, make, near)
     else:
-        row = rows[index] or values.given_row(spec, {}, path, make, near)
-        rows[index] = row | {steps[1]: make(spec.fields[names.index(steps[1])], given, path, near)}
+        row = rows[index] or fields.make_row(spec, {}, path, make, near)
+        rows[index] = row | {steps[1]: make(spec.fields[names.index(steps[1])], raw, path, near)}
 
 
-def _position(text: str, rows: list[Row | None], index: int) -> TextSpan:
+def _search_start(text: str, rows: list[Row | None], index: int) -> TextSpan:
     """Where to start looking for an item's evidence: on its line, or after the item before."""
     for at in range(index, -1, -1):
         for cell in (rows[at] or {}).values():

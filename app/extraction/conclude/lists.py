@@ -1,20 +1,23 @@
-"""Gathering a list from its calls, so that no item is lost in silence and none is doubled."""
+"""Merges a list's items from several calls, drops duplicates and detects missed rows."""
 
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from app.extraction.conclude.answers import Certainty, JsonNode, weakest
-from app.extraction.conclude.quotes import Call
-from app.extraction.evidence.given import Row, list_field
-from app.extraction.propose.rows import Place, anchor_of, places, shape
+from app.extraction.conclude.answers import Certainty, JsonNode, least_certain
+from app.extraction.conclude.quotes import AnsweredCall
+from app.extraction.evidence.fields import Row, list_field
+from app.extraction.propose.rows import RowSlot, anchor_column, line_shape, row_slots
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan, fold, line_around, lines, merge
-from app.extraction.values.document import Candidate
+from app.extraction.values.typed_text import Candidate
 from ledger.format.fields import Field
 
 # More than a subtotal, a tax and a total.
-LEAST_TABLE_LINES = 4
+MIN_TABLE_LINES = 4
+
+
+_Cells = dict[str, JsonNode]
 
 
 class _Item(NamedTuple):
@@ -22,26 +25,26 @@ class _Item(NamedTuple):
     row: Row
 
 
-def gather(spec: FieldSpec, answered: Sequence[tuple[Call, JsonNode]]) -> Field:
+def merge_list(spec: FieldSpec, answered: Sequence[tuple[AnsweredCall, JsonNode]]) -> Field:
     items: list[_Item] = []
     certainties = []
     for call, node in answered:
         if not isinstance(node.value, list | None):
             raise call.output.invalid(f"does not give a list for {spec.name}")
-        certainties.append(call.output.certainty_of_length(node))
+        certainties.append(call.output.length_certainty(node))
         written = [
             {spec.name: one} if spec.of else call.output.members(one, [c.name for c in spec.fields])
             for one in node.value or []
         ]
-        if spec.swept:
-            _add(items, list(_placed(call, spec, written)))
+        if spec.is_windowed_list:
+            _add_window(items, list(_assign_slots(call, spec, written)))
         else:
-            items += _distinct(call, spec, written)
+            items += _distinct_items(call, spec, written)
     rows = [item.row for item in items]
     certainties += [
         Certainty(cell.confidence, cell.closest) for row in rows for cell in row.values()
     ]
-    confidence, closest = weakest(certainties)
+    confidence, closest = least_certain(certainties)
     field = list_field(spec, rows, Field(status="found", confidence=confidence, closest=closest))
     if not rows and answered[0][0].reading.unread_pages:
         return field.model_copy(update={"status": "unread"})
@@ -49,7 +52,7 @@ def gather(spec: FieldSpec, answered: Sequence[tuple[Call, JsonNode]]) -> Field:
 
 
 def missed_lines(text: str, rows: Sequence[Row], others: Sequence[TextSpan]) -> list[TextSpan]:
-    """Lines that nothing quotes, though they are laid out like a line that a row does."""
+    """Unquoted lines that have the same layout as a line of an extracted row."""
     cells = [
         TextSpan(cell.evidence[0].start, cell.evidence[0].end)
         for row in rows
@@ -57,9 +60,9 @@ def missed_lines(text: str, rows: Sequence[Row], others: Sequence[TextSpan]) -> 
         if cell.evidence
     ]
     if not cells:
-        return _unclaimed_table(text, others)
+        return _unquoted_table(text, others)
     used = {line for span in cells for line in lines(text, line_around(text, span, len(text)))}
-    shapes = {layout for line in used if "9" in (layout := shape(line.of(text)))}
+    shapes = {layout for line in used if "9" in (layout := line_shape(line.of(text)))}
     table = TextSpan(min(used).start, max(used).end)
     used |= {line_around(text, span, len(text)) for span in others}
     return [
@@ -67,23 +70,23 @@ def missed_lines(text: str, rows: Sequence[Row], others: Sequence[TextSpan]) -> 
         for line in lines(text, TextSpan(0, len(text)))
         if line not in used
         and (
-            (layout := shape(line.of(text))) in shapes
-            or (table.holds(line) and ("9.9" in layout or not shapes))
+            (layout := line_shape(line.of(text))) in shapes
+            or (table.contains(line) and ("9.9" in layout or not shapes))
         )
     ]
 
 
-def _unclaimed_table(text: str, others: Sequence[TextSpan]) -> list[TextSpan]:
+def _unquoted_table(text: str, others: Sequence[TextSpan]) -> list[TextSpan]:
     """The longest run of lines with amounts in one layout, if it is long enough to be a table."""
     free = [
         line for line in lines(text, TextSpan(0, len(text))) if not any(map(line.overlaps, others))
     ]
-    runs = groupby(free, lambda line: shape(line.of(text)))
+    runs = groupby(free, lambda line: line_shape(line.of(text)))
     longest = max((list(run) for layout, run in runs if "9.9" in layout), key=len, default=[])
-    return longest if len(longest) >= LEAST_TABLE_LINES else []
+    return longest if len(longest) >= MIN_TABLE_LINES else []
 
 
-def _add(items: list[_Item], window: list[_Item]) -> None:
+def _add_window(items: list[_Item], window: list[_Item]) -> None:
     """An item in the overlap of two windows is kept once, from the window that saw more of it."""
     earlier = len(items)
     for item in window:
@@ -100,8 +103,8 @@ def _cells_found(item: _Item) -> int:
     return sum(cell.status != "not_found" for cell in item.row.values())
 
 
-def _distinct(call: Call, spec: FieldSpec, written: list[dict[str, JsonNode]]) -> list[_Item]:
-    """In a list that is looked up, as the parties to a contract are, a repeat says nothing new."""
+def _distinct_items(call: AnsweredCall, spec: FieldSpec, written: list[_Cells]) -> list[_Item]:
+    """Drops repeated items from a retrieved list, such as the parties to a contract."""
     items: dict[tuple[str, ...], _Item] = {}
     for cells in written:
         row = {
@@ -118,30 +121,28 @@ def _distinct(call: Call, spec: FieldSpec, written: list[dict[str, JsonNode]]) -
     return list(items.values())
 
 
-def _placed(call: Call, spec: FieldSpec, written: list[dict[str, JsonNode]]) -> Iterator[_Item]:
-    """Gives each item the first free place at which the most of its cells stand."""
-    anchor = anchor_of(spec)
-    every = places(call.document, spec, merge(call.document.text, call.spans)[0])
+def _assign_slots(call: AnsweredCall, spec: FieldSpec, written: list[_Cells]) -> Iterator[_Item]:
+    """Assigns each item to the first free row slot that contains the most of its cells."""
+    anchor = anchor_column(spec)
+    slots = row_slots(call.document, spec, merge(call.document.text, call.spans)[0])
     taken: list[TextSpan] = []
     seen = set()
     for cells in written:
         found = {one.name: call.find(one, cells[one.name], cells=True) for one in spec.columns}
         options = [
-            _cells_at(place, anchor.name, start, found)
+            _cells_at(slot, anchor.name, start, found)
             for start in found[anchor.name]
             if not any(map(start.span.overlaps, taken))
-            for place in every
-            if place.line.start <= start.span.start < place.line.end
+            for slot in slots
+            if slot.line.start <= start.span.start < slot.line.end
         ]
         values = tuple(str(node.value) for node in cells.values())
         if not options and found[anchor.name] and values in seen:
-            continue  # Written twice, but it stands in the document only once.
+            continue  # The model wrote it twice, but the document has it once.
         seen.add(values)
         cursor = taken[-1].end if taken else 0
         chosen = max(
-            options,
-            key=lambda one: (len(one), one[anchor.name].span.start >= cursor),
-            default={},
+            options, key=lambda one: (len(one), one[anchor.name].span.start >= cursor), default={}
         )
         if chosen:
             taken.append(chosen[anchor.name].span)
@@ -157,18 +158,18 @@ def _placed(call: Call, spec: FieldSpec, written: list[dict[str, JsonNode]]) -> 
 
 
 def _cells_at(
-    place: Place, anchor: str, start: Candidate, found: dict[str, list[Candidate]]
+    slot: RowSlot, anchor: str, start: Candidate, found: dict[str, list[Candidate]]
 ) -> dict[str, Candidate]:
     chosen = {anchor: start}
     for name, candidates in found.items():
-        inside = [one for one in candidates if place.block.holds(one.span)]
+        inside = [one for one in candidates if slot.block.contains(one.span)]
         if inside and name != anchor:
             used = [one.span for one in chosen.values()]
             chosen[name] = min(
                 inside,
                 key=lambda one: (
                     any(map(one.span.overlaps, used)),
-                    not place.line.holds(one.span),
+                    not slot.line.contains(one.span),
                     one.span < start.span,
                 ),
             )

@@ -1,42 +1,42 @@
-"""Which fields a person should look at, and why."""
+"""Flags the fields that need review, and gives the reasons."""
 
 from collections.abc import Iterator, Mapping, Sequence
 
 from app.extraction.choose.context import Context
 from app.extraction.conclude.lists import missed_lines
-from app.extraction.evidence.given import list_field, rows_of
+from app.extraction.evidence.fields import list_field, rows_of
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.reading.result import Reading
 from ledger.format.fields import Field, Reason
 
-# A text that ends this near the grammar's limit was probably ended by it.
+# A text this close to the grammar's length limit was probably truncated by it.
 LIMIT_SLACK = 20
 
-Doubt = tuple[str, str]
+Problem = tuple[str, str]
 
 
-def flag(
+def flag_for_review(
     extractor: Extractor, reading: Reading, fields: Mapping[str, Field], contexts: Sequence[Context]
 ) -> tuple[dict[str, Field], list[Reason]]:
-    """The fields with `review` set, and a reason for each that has it."""
+    """Returns the fields with `review` set where needed, and the reasons."""
     flagged, reasons = {}, []
     others = [TextSpan(at.start, at.end) for field in fields.values() for at in field.evidence]
     for spec in extractor.fields:
         field = fields[spec.name]
-        doubts = list(_doubts(spec, field, spec.name, extractor.review_below))
+        problems = list(_problems(spec, field, spec.name, extractor.review_below))
         if spec.type == "list":
             field, more = _flag_cells(spec, field, extractor.review_below)
-            doubts += more + list(_incomplete(spec, field, reading.text, others, contexts))
-        flagged[spec.name] = field.model_copy(update={"review": bool(doubts)})
-        reasons += [Reason(code=code, field=spec.name, detail=detail) for code, detail in doubts]
+            problems += more + list(_incomplete(spec, field, reading.text, others, contexts))
+        flagged[spec.name] = field.model_copy(update={"review": bool(problems)})
+        reasons += [Reason(code=code, field=spec.name, detail=detail) for code, detail in problems]
     if reading.unread_pages:
         pages = ", ".join(map(str, reading.unread_pages))
         reasons.append(Reason(code="unread_page", detail=f"these pages were not read: {pages}"))
     return flagged, reasons
 
 
-def _doubts(spec: FieldSpec, field: Field, path: str, threshold: float) -> Iterator[Doubt]:
+def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Iterator[Problem]:
     if field.status == "unread":
         yield "unread", f"{path} was not found, but may stand on a page that was not read"
     elif field.status == "not_found" and spec.required:
@@ -64,16 +64,16 @@ def _doubts(spec: FieldSpec, field: Field, path: str, threshold: float) -> Itera
         yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"
 
 
-def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field, list[Doubt]]:
-    doubts, rows = [], rows_of(spec, field)
+def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field, list[Problem]]:
+    problems, rows = [], rows_of(spec, field)
     for index, row in enumerate(rows):
         for column in spec.columns:
             path = f"{spec.name}.{index}" + ("" if spec.of else f".{column.name}")
-            found = list(_doubts(column, row[column.name], path, threshold))
+            found = list(_problems(column, row[column.name], path, threshold))
             row[column.name] = row[column.name].model_copy(update={"review": bool(found)})
             # The list's confidence is that of its weakest cell, and has its own reason.
-            doubts += [doubt for doubt in found if not doubt[0].endswith("_confidence")]
-    return list_field(spec, rows, field) if rows else field, doubts[:10]
+            problems += [problem for problem in found if not problem[0].endswith("_confidence")]
+    return list_field(spec, rows, field) if rows else field, problems[:10]
 
 
 def _incomplete(
@@ -82,9 +82,9 @@ def _incomplete(
     text: str,
     others: Sequence[TextSpan],
     contexts: Sequence[Context],
-) -> Iterator[Doubt]:
+) -> Iterator[Problem]:
     rows = rows_of(spec, field)
-    if not spec.swept:
+    if not spec.is_windowed_list:
         if spec.max_items is None and len(rows) == MAX_ITEMS:
             yield "at_limit", f"{spec.name} may have more than {MAX_ITEMS} items; set its max_items"
         return

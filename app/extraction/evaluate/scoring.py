@@ -1,4 +1,4 @@
-"""Extracted fields against labelled ones."""
+"""Scores extracted fields against labels: accuracy, F1 and the review threshold curve."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
-from app.extraction.evidence import given as values
-from app.extraction.evidence.locate import equal
+from app.extraction.evidence.fields import make_field, quoting_maker, rows_of
+from app.extraction.evidence.locate import values_equal
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, fold
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from ledger.format.fields import Field
 from ledger.format.value import Value
@@ -23,7 +23,7 @@ Item = tuple[str, Gold, Mapping[str, Field]]
 
 
 class Outcome(Value):
-    """One field of one document."""
+    """The result for one field of one document."""
 
     id: str
     field: str
@@ -49,7 +49,7 @@ class Score(Value):
 
 
 class Acceptance(Value):
-    """What accepting every field with at least this confidence would give."""
+    """The result of accepting every field with at least this confidence."""
 
     threshold: float
     share_accepted: float
@@ -70,7 +70,7 @@ class Summary(Value):
     """The most confident mistakes."""
     seen: Score | None
     unseen: Score | None
-    """Documents by whether the label of their first field occurs among the precedents'."""
+    """Scores split by whether a precedent has the same label for the first field."""
 
 
 def summarise(
@@ -82,7 +82,7 @@ def summarise(
     wanted_error_rate: float = 0.05,
     worst: int = 10,
 ) -> Summary:
-    by_document = [judge(extractor, item, locale) for item in items]
+    by_document = [score_document(extractor, item, locale) for item in items]
     outcomes = [outcome for document in by_document for outcome in document]
     first = extractor.fields[0].name
     known = {fold(str(gold[first])) for gold in precedents if gold.get(first)}
@@ -107,14 +107,14 @@ def summarise(
         ),
         curve=points,
         wanted_error_rate=wanted_error_rate,
-        recommended=threshold_for(points, wanted_error_rate),
+        recommended=next((p for p in reversed(points) if p.error_rate <= wanted_error_rate), None),
         worst=tuple(sorted(mistakes, key=lambda one: (one.review, -(one.confidence or 0)))[:worst]),
         seen=score(split[True]) if precedents and split[True] else None,
         unseen=score(split[False]) if precedents and split[False] else None,
     )
 
 
-def judge(extractor: Extractor, item: Item, locale: str | None = None) -> list[Outcome]:
+def score_document(extractor: Extractor, item: Item, locale: str | None = None) -> list[Outcome]:
     """An outcome for each field that the labels name. A label of null says that it is absent."""
     id, gold, fields = item
     outcomes = []
@@ -127,10 +127,10 @@ def judge(extractor: Extractor, item: Item, locale: str | None = None) -> list[O
                 field=spec.name,
                 right=field is not None and len(set(counts)) == 1,
                 gold=gold[spec.name],
-                got=_plain(field),
+                got=_to_json(field),
                 confidence=field.confidence if field else None,
                 review=field is None or field.review,
-                held=field is None or _held(spec, field, extractor.review_below),
+                held=field is None or _always_reviewed(spec, field, extractor.review_below),
                 **counts._asdict(),
             )
             outcomes.append(outcome)
@@ -139,8 +139,8 @@ def judge(extractor: Extractor, item: Item, locale: str | None = None) -> list[O
 
 def matches(spec: FieldSpec, gold: JsonValue, field: Field, locale: str | None = None) -> bool:
     """Text matches without case, spaces and punctuation; other types by value or by quote."""
-    if _absent(gold) or not _given(field):
-        return _absent(gold) and not _given(field)
+    if _is_absent(gold) or not _has_answer(field):
+        return _is_absent(gold) and not _has_answer(field)
     label = f"{Decimal(repr(gold)):f}" if isinstance(gold, float) else str(gold).strip()
     if not spec.typed or spec.type == "identifier":
         return field.value is not None and fold(label) == fold(str(field.value))
@@ -150,11 +150,11 @@ def matches(spec: FieldSpec, gold: JsonValue, field: Field, locale: str | None =
         return False
     if label == field.value:
         return True
-    alone = TypedText(label, None if isinstance(gold, int | float) else locale)
-    found = alone.candidates(spec.type, alone.whole)
-    meanings = found[0].values if len(found) == 1 else ()
-    meanings = (label,) if isinstance(gold, int | float) and label in meanings else meanings
-    return len(meanings) == 1 and equal(spec, meanings[0], field.value)
+    typed = TypedText(label, None if isinstance(gold, int | float) else locale)
+    found = typed.candidates(spec.type, typed.whole)
+    values = found[0].values if len(found) == 1 else ()
+    values = (label,) if isinstance(gold, int | float) and label in values else values
+    return len(values) == 1 and values_equal(spec, values[0], field.value)
 
 
 def score(outcomes: Sequence[Outcome]) -> Score:
@@ -171,14 +171,14 @@ def score(outcomes: Sequence[Outcome]) -> Score:
 
 
 def curve(outcomes: Sequence[Outcome]) -> tuple[Acceptance, ...]:
-    """A point for each confidence that occurs, from the strictest threshold to the laxest."""
+    """A point for each distinct confidence, from the highest threshold to the lowest."""
 
     def confidence(outcome: Outcome) -> float:
         return outcome.confidence or 0.0
 
     points, accepted, wrong = [], 0, 0
-    open_to_it = sorted((one for one in outcomes if not one.held), key=confidence, reverse=True)
-    for threshold, group in groupby(open_to_it, confidence):
+    eligible = sorted((one for one in outcomes if not one.held), key=confidence, reverse=True)
+    for threshold, group in groupby(eligible, confidence):
         for outcome in group:
             accepted, wrong = accepted + 1, wrong + (not outcome.right)
         share, error = _share(accepted, len(outcomes)), _share(wrong, accepted)
@@ -186,18 +186,14 @@ def curve(outcomes: Sequence[Outcome]) -> tuple[Acceptance, ...]:
     return tuple(points)
 
 
-def threshold_for(points: Sequence[Acceptance], error_rate: float) -> Acceptance | None:
-    return next((point for point in reversed(points) if point.error_rate <= error_rate), None)
-
-
 def labelled_fields(
     extractor: Extractor, reading: Reading, locale: str | None, gold: Gold
 ) -> dict[str, Field]:
-    """Labels as a person's values. One that is not of its type is left out, not refused."""
-    printed = values.as_printed(reading, TypedText(reading.text, locale))
+    """Converts labels to fields set by a person. A label of the wrong type is skipped."""
+    make_quoted = quoting_maker(reading, TypedText(reading.text, locale))
 
     def make(spec: FieldSpec, given: JsonValue, path: str, near: TextSpan | None) -> Field:
-        return printed(spec, None if _absent(given) else given, path, near)
+        return make_quoted(spec, None if _is_absent(given) else given, path, near)
 
     fields = {}
     for spec in extractor.fields:
@@ -206,7 +202,7 @@ def labelled_fields(
             if spec.fields and isinstance(given, list):
                 given = [_own_columns(spec, row) for row in given]
             try:
-                fields[spec.name] = values.given_field(spec, given, spec.name, make)
+                fields[spec.name] = make_field(spec, given, spec.name, make)
             except RefusalError:
                 continue
     return fields
@@ -220,11 +216,11 @@ class _Counts(NamedTuple):
 
 def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str | None) -> _Counts:
     if spec.type != "list":
-        given = field is not None and _given(field)
+        given = field is not None and _has_answer(field)
         right = field is not None and given and matches(spec, gold, field, locale)
-        return _Counts(int(not _absent(gold)), int(given), int(right))
-    labels = gold if isinstance(gold, list) else [] if _absent(gold) else [gold]
-    rows = values.rows_of(spec, field)
+        return _Counts(int(not _is_absent(gold)), int(given), int(right))
+    labels = gold if isinstance(gold, list) else [] if _is_absent(gold) else [gold]
+    rows = rows_of(spec, field)
     left = list(rows)
     for label in labels:
         cells = label if isinstance(label, dict) else {spec.name: label}
@@ -236,7 +232,7 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
     return _Counts(len(labels), len(rows), len(rows) - len(left))
 
 
-def _held(spec: FieldSpec, field: Field, threshold: float) -> bool:
+def _always_reviewed(spec: FieldSpec, field: Field, threshold: float) -> bool:
     unsure = (field.confidence or 0) < threshold
     fine = field.status == "found" or (field.status == "not_found" and not spec.required)
     return not fine or (field.review and not unsure)
@@ -246,22 +242,22 @@ def _own_columns(spec: FieldSpec, row: JsonValue) -> JsonValue:
     return {one.name: row.get(one.name) for one in spec.fields} if isinstance(row, dict) else row
 
 
-def _absent(gold: JsonValue) -> bool:
+def _is_absent(gold: JsonValue) -> bool:
     return gold is None or (isinstance(gold, str) and not gold.strip())
 
 
-def _given(field: Field) -> bool:
+def _has_answer(field: Field) -> bool:
     return field.status not in ("not_found", "unread")
 
 
-def _plain(field: Field | Mapping[str, Field] | None) -> JsonValue:
+def _to_json(field: Field | Mapping[str, Field] | None) -> JsonValue:
     if isinstance(field, Mapping):
-        return {name: _plain(cell) for name, cell in field.items()}
+        return {name: _to_json(cell) for name, cell in field.items()}
     if field is None or field.value is None:
         return field.quote if field else None
     if isinstance(field.value, list):
         items: Iterable[Field | Mapping[str, Field]] = field.value
-        return [_plain(item) for item in items]
+        return [_to_json(item) for item in items]
     return field.value
 
 

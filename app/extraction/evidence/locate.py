@@ -1,4 +1,4 @@
-"""Finding where a value stands in a document."""
+"""Finds the occurrences of a quote or a value in a document, and cites them as evidence."""
 
 import re
 import unicodedata
@@ -16,12 +16,12 @@ from app.extraction.text.spans import (
     occurrences,
     on_word_edges,
 )
-from app.extraction.values.document import Candidate, TypedText
+from app.extraction.values.typed_text import Candidate, TypedText
 from app.reading.result import Reading
 from ledger.format.fields import Evidence, Field
 
 MAX_EVIDENCE = 8
-# Enough to choose among, and it keeps a value that stands on every line of a huge text quick.
+# Bounds the cost of ranking a value that occurs on every line of a huge text.
 MAX_RANKED = 500
 
 
@@ -33,7 +33,7 @@ def find_quote(
     *,
     cells: bool = False,
 ) -> list[Candidate]:
-    """What a quote refers to, in the document's order. A typed one may follow its label."""
+    """The occurrences of a quote, in document order. A typed quote may include its label."""
     text = document.text
     if not spec.typed:
         return [
@@ -57,29 +57,29 @@ def find_quote(
 def find_value(
     document: TypedText, spec: FieldSpec, value: str, *, cells: bool = False
 ) -> list[Candidate]:
-    """Where a value stands, however the document spells it."""
+    """The occurrences of a normalised value, however the document formats it."""
     if not spec.typed:
         spans = occurrences(document.text, value, [document.whole])
         whole = [span for span in spans if on_word_edges(document.text, span)]
-        return [Candidate(span, (value,)) for span in whole or _loosely(document.text, value)]
-    every = document.candidates(spec.type, document.whole, cells=cells)
-    return [one for one in every if any(equal(spec, value, other) for other in one.values)]
+        return [Candidate(span, (value,)) for span in whole or _fuzzy_find(document.text, value)]
+    found = document.candidates(spec.type, document.whole, cells=cells)
+    return [one for one in found if any(values_equal(spec, value, other) for other in one.values)]
 
 
-def equal(spec: FieldSpec, first: str, second: str) -> bool:
+def values_equal(spec: FieldSpec, first: str, second: str) -> bool:
     if spec.type in ("money", "number", "integer"):
         return Decimal(first) == Decimal(second)
     return first == second
 
 
-def likeliest_first(text: str, spec: FieldSpec, found: Sequence[Candidate]) -> list[Candidate]:
-    """By how well the words before each match the field. Of equal amounts, the last is final."""
+def rank_occurrences(text: str, spec: FieldSpec, found: Sequence[Candidate]) -> list[Candidate]:
+    """Best first, by how well the preceding words match the field. Amounts tie to the last."""
 
     def rank(one: Candidate) -> tuple[bool, float, int]:
         label = label_of(text, one.span) if spec.typed else line_around(text, one.span, 80)
         position = -one.span.start if spec.type == "money" else one.span.start
         matches = relevance(spec, text[label.start : one.span.start])
-        return one.doubtful, -matches, position
+        return one.weak, -matches, position
 
     if len(found) > MAX_RANKED:
         found = [*found[: MAX_RANKED // 2], *found[-MAX_RANKED // 2 :]]
@@ -87,7 +87,7 @@ def likeliest_first(text: str, spec: FieldSpec, found: Sequence[Candidate]) -> l
 
 
 def cite(reading: Reading, spans: Sequence[TextSpan]) -> Field:
-    """A found field that quotes the first span. Spans that are spelled otherwise are dropped."""
+    """A field that quotes the first span. Spans with the same text are further evidence."""
     quote = spans[0].of(reading.text)
     same = [span for span in dict.fromkeys(spans) if span.of(reading.text) == quote]
     evidence = tuple(
@@ -102,7 +102,7 @@ def currency_of(document: TypedText, spec: FieldSpec, candidate: Candidate) -> s
     return codes[0] if len(codes) == 1 else None
 
 
-def _loosely(text: str, value: str) -> list[TextSpan]:
+def _fuzzy_find(text: str, value: str) -> list[TextSpan]:
     """Occurrences that differ in case, spacing, punctuation or the composition of accents."""
     if not fold(value) or len(value) > 1000:
         return []

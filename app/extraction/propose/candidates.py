@@ -1,4 +1,4 @@
-"""What the grammar offers the model for a field: candidates with their labels, or text."""
+"""Selects a field's candidates, applying the hints `labels`, `exclude`, `looks_like`, `final`."""
 
 import re
 from collections.abc import Sequence
@@ -6,13 +6,13 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
-from app.extraction.propose.keywords import first_of, relevance, without
-from app.extraction.propose.letterheads import find_addresses, find_businesses, without_places
+from app.extraction.propose.keywords import find_phrase, relevance, remove_phrases
+from app.extraction.propose.letterheads import find_addresses, find_businesses, mask_place_names
 from app.extraction.propose.names import find_names
 from app.extraction.spec.extractor import MAX_LENGTH, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around, lines
-from app.extraction.text.tables import heading_of
-from app.extraction.values.document import Candidate, TypedText
+from app.extraction.text.tables import column_heading
+from app.extraction.values.typed_text import Candidate, TypedText
 
 LABEL_CHARACTERS = 60
 LABEL_WORDS = 6
@@ -20,33 +20,33 @@ LEAD_CHARACTERS = 14
 CASH_ROUNDING = Decimal("0.05")
 
 
-def offered(
+def candidates_of(
     document: TypedText, spec: FieldSpec, spans: Sequence[TextSpan], *, cells: bool = False
 ) -> list[Candidate]:
-    """Doubtful candidates are offered when there are no others, or when their place suggests it."""
+    """A typed field's candidates. Weak ones stay if all are weak, or if their context fits."""
     found = [one for span in spans for one in document.candidates(spec.type, span, cells=cells)]
     text = document.tabbed
-    if not all(one.doubtful for one in found):
-        found = [one for one in found if not one.doubtful or _suggested(text, spec, one.span)]
-    wanted = [not spec.exclude or not _excluded(text, spec, one.span) for one in found]
+    if not all(one.weak for one in found):
+        found = [one for one in found if not one.weak or _fits_context(text, spec, one.span)]
+    wanted = [not spec.exclude or not _is_excluded(text, spec, one.span) for one in found]
     kept = [one for one, ok in zip(found, wanted, strict=True) if ok]
-    sums = _sums(found, wanted) if spec.final else []
-    labelled = {one.span for one in found if spec.labels and _labelled(text, spec, one.span)}
-    reduced = _reduced(found, labelled) if spec.final else set()
-    passed = _passed_over(kept, sums, labelled) - reduced
-    kept = [one for one in kept if one.span not in passed]
+    adjustments = _adjustments(found, wanted) if spec.final else []
+    labelled = {one.span for one in found if spec.labels and _has_label(text, spec, one.span)}
+    reduced = _after_deductions(found, labelled) if spec.final else set()
+    dropped = _superseded(kept, adjustments, labelled) - reduced
+    kept = [one for one in kept if one.span not in dropped]
     labelled |= reduced
     # A rounded total often has no label of its own, and is known by what it rounds.
-    labelled |= {after.span for before, _, after in sums if before.span in labelled}
+    labelled |= {after.span for before, _, after in adjustments if before.span in labelled}
     return [one for one in kept if one.span in labelled] or kept
 
 
-def named(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
-    """The spans that look as a text field should. If there are none, any quote will do."""
+def lookalikes(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
+    """The spans that match a text field's `looks_like`. If there are none, any quote will do."""
     if spec.looks_like is None:
         return []
     finders = {"address": find_addresses, "business": find_businesses, "name": find_names}
-    found = finders[spec.looks_like](text, quotable(text, spec, spans))
+    found = finders[spec.looks_like](text, quotable_spans(text, spec, spans))
     return [
         one
         for one in found
@@ -54,33 +54,34 @@ def named(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpa
     ]
 
 
-def lacks_codes(
+def lacks_identifiers(
     document: TypedText, samples: Sequence[JsonValue], spans: Sequence[TextSpan]
 ) -> bool:
-    """Whether every sample of a text field is a code, such as PO-7781, and the spans hold none.
+    """Whether every sample of a text field is an identifier (PO-7781) and the spans have none.
 
     A small model would rather quote anything than write null.
     """
 
     def codes(within: TypedText, spans: Sequence[TextSpan]) -> list[TextSpan]:
         found = (one for span in spans for one in within.candidates("identifier", span))
-        return [one.span for one in found if not one.doubtful]
+        return [one.span for one in found if not one.weak]
 
-    alone = [TypedText(sample, None) for sample in samples if isinstance(sample, str)]
-    all_codes = all(codes(one, [one.whole]) == [one.whole] for one in alone)
-    return bool(alone) and all_codes and not codes(document, spans)
+    typed = [TypedText(sample, None) for sample in samples if isinstance(sample, str)]
+    all_codes = all(codes(one, [one.whole]) == [one.whole] for one in typed)
+    return bool(typed) and all_codes and not codes(document, spans)
 
 
-def quotable(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
-    """What a text field may quote: the spans, less each line from its first excluded word on."""
+def quotable_spans(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
+    """The spans, with each line cut off at its first excluded word."""
     if not spec.exclude:
         return list(spans)
     kept = []
     for span in spans:
         start = span.start
         for line in lines(text, span):
-            said = without_places(line.of(text)) if spec.looks_like == "address" else line.of(text)
-            if (cut := first_of(spec.exclude, said)) is not None:
+            content = line.of(text)
+            content = mask_place_names(content) if spec.looks_like == "address" else content
+            if (cut := find_phrase(spec.exclude, content)) is not None:
                 # A word or two before it belong to it, as in "Head office tel".
                 kept.append(TextSpan(start, line.start + (cut if cut > LEAD_CHARACTERS else 0)))
                 start = line.end
@@ -88,11 +89,13 @@ def quotable(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[Text
     return [span for span in kept if collapse_whitespace(span.of(text))]
 
 
-def spellings(text: str, spec: FieldSpec, value: TextSpan, spans: Sequence[TextSpan]) -> list[str]:
-    """The ways in which an answer may write a value, the fullest first."""
+def quote_forms(
+    text: str, spec: FieldSpec, value: TextSpan, spans: Sequence[TextSpan]
+) -> list[str]:
+    """The forms in which an answer may quote a value: with its full label first, bare last."""
     if not spec.label:
         return [collapse_whitespace(value.of(text))]
-    floor = next((span.start for span in spans if span.holds(value)), value.start)
+    floor = next((span.start for span in spans if span.contains(value)), value.start)
     start = max(floor, label_of(text, value).start)
     starts = [word.start() for word in re.compile(r"\S+").finditer(text, start, value.start)]
     starts = [*starts[:1], *starts[-LABEL_WORDS:], value.start]
@@ -114,27 +117,29 @@ def label_of(text: str, value: TextSpan) -> TextSpan:
     return TextSpan(start, value.start)
 
 
-def _labelled(text: str, spec: FieldSpec, value: TextSpan) -> bool:
-    label = heading_of(text, value) or label_of(text, value).of(text)
-    return first_of(spec.labels, label) is not None
+def _has_label(text: str, spec: FieldSpec, value: TextSpan) -> bool:
+    label = column_heading(text, value) or label_of(text, value).of(text)
+    return find_phrase(spec.labels, label) is not None
 
 
-def _excluded(text: str, spec: FieldSpec, value: TextSpan) -> bool:
+def _is_excluded(text: str, spec: FieldSpec, value: TextSpan) -> bool:
     # Of two labelled amounts on a line, each has its own label.
     around = re.split(r"\d[.,]\d\d +(?=[^\W\d]{4})", label_of(text, value).of(text))[-1]
     own = re.split(r"\d\s", around)[-1]
-    around = heading_of(text, value) or (own if first_of(spec.labels, own) is not None else around)
-    # A label such as "after discount" outweighs the excluded word that it holds.
-    outweighing = (
-        one for one in spec.labels if " " in one and first_of(spec.exclude, one) is not None
+    around = column_heading(text, value) or (
+        own if find_phrase(spec.labels, own) is not None else around
     )
-    around = without(tuple(outweighing), around)
+    # A label such as "after discount" overrides an excluded word within it.
+    overriding = (
+        one for one in spec.labels if " " in one and find_phrase(spec.exclude, one) is not None
+    )
+    around = remove_phrases(tuple(overriding), around)
     if spec.type == "duration":  # What a duration is for comes after it: "30 days' notice".
         around += re.split(r"[.;,]", text[value.end : value.end + LABEL_CHARACTERS])[0]
-    return first_of(spec.exclude, around) is not None
+    return find_phrase(spec.exclude, around) is not None
 
 
-def _suggested(text: str, spec: FieldSpec, value: TextSpan) -> bool:
+def _fits_context(text: str, spec: FieldSpec, value: TextSpan) -> bool:
     before = re.findall(r"[^\W\d_]+", label_of(text, value).of(text))
     rest = text[value.end : line_around(text, value).end]
     if before and relevance(spec, before[-1]):
@@ -146,41 +151,41 @@ def _suggested(text: str, spec: FieldSpec, value: TextSpan) -> bool:
     )
 
 
-def _passed_over(
-    found: Sequence[Candidate], sums: Sequence[Sequence[Candidate]], labelled: set[TextSpan]
+def _superseded(
+    found: Sequence[Candidate], adjustments: Sequence[Sequence[Candidate]], labelled: set[TextSpan]
 ) -> set[TextSpan]:
-    """Each change, and each amount that equals one that was adjusted."""
-    passed = {change.span for _, change, _ in sums}
-    for three in sums:
+    """The spans that cannot be final: each adjustment, and each amount that was adjusted."""
+    dropped = {change.span for _, change, _ in adjustments}
+    for triple in adjustments:
         # Three prices can add up by chance. That says nothing against a total equal to the first.
-        spared = labelled if labelled.isdisjoint(one.span for one in three) else set()
-        passed |= {one.span for one in found if one.values == three[0].values} - spared
-    return passed
+        spared = labelled if labelled.isdisjoint(one.span for one in triple) else set()
+        dropped |= {one.span for one in found if one.values == triple[0].values} - spared
+    return dropped
 
 
-def _reduced(found: Sequence[Candidate], labelled: set[TextSpan]) -> set[TextSpan]:
-    """What a deduction leaves of a labelled amount. It may be the total, whatever its label."""
-    amounts = [one for one in found if len(one.values) == 1 and not one.doubtful]
+def _after_deductions(found: Sequence[Candidate], labelled: set[TextSpan]) -> set[TextSpan]:
+    """The amounts left after deductions from a labelled amount. Any may be the total."""
+    amounts = [one for one in found if len(one.values) == 1 and not one.weak]
     left = set()
-    for three in zip(amounts, amounts[1:], amounts[2:], strict=False):
-        before, change, after = (Decimal(one.values[0]) for one in three)
+    for triple in zip(amounts, amounts[1:], amounts[2:], strict=False):
+        before, change, after = (Decimal(one.values[0]) for one in triple)
         deducted = change <= -CASH_ROUNDING and 0 < after == before + change
-        if deducted and (three[0].span in labelled or three[0].span in left):
-            left.add(three[2].span)
+        if deducted and (triple[0].span in labelled or triple[0].span in left):
+            left.add(triple[2].span)
     return left
 
 
-def _sums(found: Sequence[Candidate], wanted: Sequence[bool]) -> list[Sequence[Candidate]]:
-    """Any three amounts in a row that read as before, change and after."""
+def _adjustments(found: Sequence[Candidate], wanted: Sequence[bool]) -> list[Sequence[Candidate]]:
+    """Triples of consecutive amounts (before, change, after), such as subtotal, tax, total."""
     allowed = {one.span for one, ok in zip(found, wanted, strict=True) if ok}
-    amounts = [one for one in found if len(one.values) == 1 and not one.doubtful]
-    sums: list[Sequence[Candidate]] = []
-    for three in zip(amounts, amounts[1:], amounts[2:], strict=False):
-        before, change, after = (Decimal(one.values[0]) for one in three)
+    amounts = [one for one in found if len(one.values) == 1 and not one.weak]
+    adjustments: list[Sequence[Candidate]] = []
+    for triple in zip(amounts, amounts[1:], amounts[2:], strict=False):
+        before, change, after = (Decimal(one.values[0]) for one in triple)
         # Tills often print a rounding without its sign.
         rounded = 0 < abs(change) == abs(after - before) < CASH_ROUNDING
         # A deduction is left alone: a payment on account does not change a bill's total.
         adds_up = rounded or (0 < change < before and before + change == after)
-        if adds_up and allowed >= {three[1].span, three[2].span}:
-            sums.append(three)
-    return sums
+        if adds_up and allowed >= {triple[1].span, triple[2].span}:
+            adjustments.append(triple)
+    return adjustments

@@ -1,4 +1,4 @@
-"""The words that a field is looked for by."""
+"""Matches a field's keywords (its name, description and search words) against text."""
 
 import re
 from functools import lru_cache
@@ -6,10 +6,10 @@ from functools import lru_cache
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import UNSPACED
 
-# Cutting words short stems them well enough in most languages, and needs no dictionary.
+# Truncation stems words well enough in most languages, and needs no dictionary.
 STEM_LENGTH = 6
 
-_COMMON = "a an and are as at be by each for from if in is it its not of on or that the this to"
+_STOP_WORDS = "a an and are as at be by each for from if in is it its not of on or that the this to"
 
 
 def keywords(spec: FieldSpec) -> tuple[tuple[re.Pattern[str], float], ...]:
@@ -22,13 +22,13 @@ def relevance(spec: FieldSpec, text: str) -> float:
     return sum(weight for pattern, weight in keywords(spec) if pattern.search(folded))
 
 
-def first_of(phrases: tuple[str, ...], text: str) -> int | None:
-    """Where the first of some phrases starts, if the text has one."""
+def find_phrase(phrases: tuple[str, ...], text: str) -> int | None:
+    """The offset of the first match of any of the phrases, if there is one."""
     found = _any_of(phrases).search(text) if phrases else None
     return found.start() if found else None
 
 
-def without(phrases: tuple[str, ...], text: str) -> str:
+def remove_phrases(phrases: tuple[str, ...], text: str) -> str:
     return _any_of(phrases).sub("", text) if phrases else text
 
 
@@ -41,17 +41,18 @@ def _any_of(phrases: tuple[str, ...]) -> re.Pattern[str]:
 def _keywords(
     name: str, description: str, search: tuple[str, ...]
 ) -> tuple[tuple[re.Pattern[str], float], ...]:
-    def telling(text: str) -> list[str]:
-        return [word for word in _words(text) if word not in _COMMON.split()]
+    def content_words(text: str) -> list[str]:
+        return [word for word in _words(text) if word not in _STOP_WORDS.split()]
 
-    weights = {_pattern([word]): 0.5 for word in telling(description) if not search}
-    weights |= {_pattern([word]): 1.0 for word in telling(re.sub("(?<=[a-z])(?=[A-Z])", " ", name))}
+    weights = {_pattern([word]): 0.5 for word in content_words(description) if not search}
+    spaced_name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
+    weights |= {_pattern([word]): 1.0 for word in content_words(spaced_name)}
     weights |= {_phrase_pattern(phrase): 1.0 for phrase in search}
     return tuple((re.compile(pattern), weight) for pattern, weight in weights.items())
 
 
 def _phrase_pattern(phrase: str) -> str:
-    """A phrase with marks in it, such as `/s/`, is matched as it stands."""
+    """A phrase with punctuation, such as `/s/`, is matched literally."""
     plain = re.fullmatch(r"[^\W_]+([ -][^\W_]+)*", phrase)
     return _pattern(_words(phrase)) if plain else re.escape(phrase.lower())
 

@@ -1,7 +1,7 @@
-"""Runs of lines that look like a postal address or like the name of a business.
+"""Finds runs of lines that look like a postal address or a business name.
 
 A small model takes the first line for the name and the second for the address, whatever they say.
-These narrow its choice, as the patterns for dates and amounts do.
+These patterns narrow its choice, like those for dates and amounts do.
 """
 
 import re
@@ -28,7 +28,7 @@ _POSTCODE = (
     r"|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b|\b[A-Z]\d[A-Z] ?\d[A-Z]\d\b|\b\d\d-\d{3} [^\W\d]"
 )
 # An amount, a time, a date, a telephone or registration number, a label, a rule.
-_OTHER_MATTER = (
+_NOT_ADDRESS = (
     r"(?i)\d[.,]\d\d\s*[a-z*€]{0,3}$|(\b\d\d[ .]){4}\d\d\b|[¥￥] ?\d|\d円"
     r"|\d:\d\d|\d\d[/.-]\d\d[/.-]\d\d(\d\d)?\b|\d{7}|\d{5}-?[a-z]\b"
     r"|\d{2,4}[- ]+\d{3,4}[- ]\d{4}|(?<!^no)(?<=[^\W\d]{2}) ?:|[-=*_]{4}"
@@ -46,23 +46,23 @@ def find_addresses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
     """Each starts at a block's first address line, and ends at its postcode or after it."""
     found = []
     for span in within:
-        every = [_past_label(text, line) for line in _short_lines(text, span)]
-        for plain, group in groupby(every, lambda line: _is_plain(line.of(text))):
+        rows = [_skip_label(text, line) for line in _short_lines(text, span)]
+        for plain, group in groupby(rows, lambda line: _is_plain(line.of(text))):
             block = list(group) if plain else []
-            openers = [at for at, line in enumerate(block) if _opens_address(line.of(text))]
+            openers = [at for at, line in enumerate(block) if _starts_address(line.of(text))]
             # Lines before the first with a number may name a building, or the business.
             numbered = [at for at in openers if re.search(r"\d", block[at].of(text))]
             for at in dict.fromkeys([*openers[:1], *numbered[:1]]):
-                found += _endings(text, block[at : at + MAX_ADDRESS_LINES])
+                found += _address_spans(text, block[at : at + MAX_ADDRESS_LINES])
     return found
 
 
 def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
-    """Names that end in a legal form; and the head's other lines, if none of them stands there."""
-    every = [_past_greeting(text, line) for span in within for line in _short_lines(text, span)]
+    """Names that end in a legal form. If the header has none, its other lines are added."""
+    rows = [_skip_greeting(text, line) for span in within for line in _short_lines(text, span)]
     addresses = find_addresses(text, within)
     found = []
-    for index, line in enumerate(every):
+    for index, line in enumerate(rows):
         forms = list(re.compile(_LEGAL_FORM).finditer(text, *line))
         if not forms or re.search(r"\d[.,]\d\d\b", line.of(text)):
             continue
@@ -73,20 +73,20 @@ def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
         if re.fullmatch(r"( [^\W\d]+){1,3}\.?", text[ends[0] : line.end]):
             ends.append(line.end)
         starts = [start] if re.search(r"[^\W\d]", text[start : forms[0].start()]) else []
-        # A name that has hardly begun on its line began on one above.
-        for above in reversed(every[max(0, index - 2) : index]):
+        # With at most one word before its legal form, the name may begin on a line above.
+        for above in reversed(rows[max(0, index - 2) : index]):
             own = re.findall(r"[^\W\d]{2,}", text[start : forms[0].start()])
             joined = not text[above.end : start].strip() and _is_plain(above.of(text))
             if not joined or (len(own) > 1 and "&" not in text[above.end - 1 : start + 1]):
                 break
             starts.append(start := above.start)
         found += [TextSpan(first, last) for first in starts for last in ends]
-    head = [line for line in every if not addresses or line.end <= addresses[0].start][-HEAD_LINES:]
-    head = head if addresses and head else every[:HEAD_LINES]
-    theirs = [
+    head = [line for line in rows if not addresses or line.end <= addresses[0].start][-HEAD_LINES:]
+    head = head if addresses and head else rows[:HEAD_LINES]
+    customer = [
         line for line in head if re.search(_CUSTOMER, text[max(0, line.start - 20) : line.end])
     ]
-    if not any(name.overlaps(line) for name in found for line in head if line not in theirs):
+    if not any(name.overlaps(line) for name in found for line in head if line not in customer):
         for line in head:
             bare = re.compile(r"(.*?[^\W\d]{2}.*?)(\s*\(?\w{0,3}\d{5}.*)?$").match(text, *line)
             if bare and _is_plain(bare[1]):
@@ -94,7 +94,7 @@ def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
     return found
 
 
-def without_places(line: str) -> str:
+def mask_place_names(line: str) -> str:
     """The line with the names of streets and towns blanked: `Bill Street` is no bill."""
     return re.sub(_PLACE, lambda name: " " * len(name[0]), line)
 
@@ -104,22 +104,22 @@ def _short_lines(text: str, within: TextSpan) -> list[TextSpan]:
 
 
 def _is_plain(line: str) -> bool:
-    return bool(re.search(r"[^\W\d]{2}|^\W*\d{5}\W*$", line)) and not re.search(_OTHER_MATTER, line)
+    return bool(re.search(r"[^\W\d]{2}|^\W*\d{5}\W*$", line)) and not re.search(_NOT_ADDRESS, line)
 
 
-def _opens_address(line: str) -> bool:
+def _starts_address(line: str) -> bool:
     if re.search(_LEGAL_FORM, line):
         return False
     return bool(re.search(_STREET, line) or re.search(_HOUSE, line) or line.rstrip().endswith(","))
 
 
-def _past_greeting(text: str, line: TextSpan) -> TextSpan:
+def _skip_greeting(text: str, line: TextSpan) -> TextSpan:
     greeting = re.compile(_GREETING).match(text, *line)
     return TextSpan(greeting.end(), line.end) if greeting else line
 
 
-def _past_label(text: str, line: TextSpan) -> TextSpan:
-    """`Address: 9 Kiln Road` and `Acme Ltd, 9 Kiln Road` from the 9."""
+def _skip_label(text: str, line: TextSpan) -> TextSpan:
+    """Skips a leading label or name, as in `Address: 9 Kiln Road` or `Acme Ltd, 9 Kiln Road`."""
     lead = re.compile(
         rf"(?!no\b)[^:\d]*[^\W\d]{{2}} ?: ?|.*(?:{_LEGAL_FORM[4:]}) ?[,|·•–-] ?", re.IGNORECASE
     )
@@ -128,13 +128,13 @@ def _past_label(text: str, line: TextSpan) -> TextSpan:
     return line
 
 
-def _endings(text: str, block: list[TextSpan]) -> list[TextSpan]:
-    said = [line.of(text) for line in block]
-    coded = [at for at, line in enumerate(said) if re.search(_POSTCODE, line)]
-    if not (coded and (len(said) > 1 or "," in said[0])) and not (
-        re.search(_STREET, " ".join(said)) or (re.search(_HOUSE, said[0]) and "," in said[0])
+def _address_spans(text: str, block: list[TextSpan]) -> list[TextSpan]:
+    texts = [line.of(text) for line in block]
+    postcodes = [at for at, line in enumerate(texts) if re.search(_POSTCODE, line)]
+    if not (postcodes and (len(texts) > 1 or "," in texts[0])) and not (
+        re.search(_STREET, " ".join(texts)) or (re.search(_HOUSE, texts[0]) and "," in texts[0])
     ):
         return []
-    first = next((at for at in coded if at), coded[0] if coded else 0)
-    ends = [at for at in range(first, len(block)) if not said[at].rstrip().endswith(",")]
+    first = next((at for at in postcodes if at), postcodes[0] if postcodes else 0)
+    ends = [at for at in range(first, len(block)) if not texts[at].rstrip().endswith(",")]
     return [TextSpan(block[0].start, block[at].end) for at in ends or [len(block) - 1]]

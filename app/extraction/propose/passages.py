@@ -1,18 +1,18 @@
-"""Cutting a long document: the passages that bear on a field, and the windows that sweep it."""
+"""Splits a long document into passages for retrieval, and into overlapping windows for lists."""
 
 import math
 import re
 from collections.abc import Iterator, Sequence
 
-from app.extraction.propose.candidates import offered
+from app.extraction.propose.candidates import candidates_of
 from app.extraction.propose.keywords import keywords
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 
 PASSAGE_CHARACTERS = 400
 # A passage that scores less than this share of the best one distracts more than it helps.
-LEAST_SHARE = 0.7
+MIN_RELATIVE_SCORE = 0.7
 WINDOW_LINES = 30
 # A row that a window's end cuts in two is whole in the next one.
 OVERLAP_LINES = 2
@@ -30,7 +30,7 @@ def split(text: str, size: int = PASSAGE_CHARACTERS) -> list[TextSpan]:
     """Consecutive spans of at most `size`, ended at the strongest break that each holds."""
     spans, start = [], 0
     while start < len(text):
-        end = _break(text, start, size, _BREAKS)
+        end = _find_break(text, start, size, _BREAKS)
         spans.append(TextSpan(start, end))
         start = end
     return spans
@@ -39,7 +39,7 @@ def split(text: str, size: int = PASSAGE_CHARACTERS) -> list[TextSpan]:
 def retrieve(
     document: TypedText, passages: Sequence[TextSpan], spec: FieldSpec, characters: int
 ) -> dict[TextSpan, float]:
-    """The best passages that fit in `characters`, with their scores. Never none of a text."""
+    """The best passages that fit in `characters`, with scores. At least one, if any exist."""
     scores = _scores(document.text, passages, spec)
     ranked = sorted(zip(passages, scores, strict=True), key=lambda pair: -pair[1])
     kind = spec.columns[0] if spec.of else spec
@@ -48,10 +48,10 @@ def retrieve(
         size = passage.end - passage.start
         # A list's items may run on into passages that score less.
         best = max(chosen.values(), default=0)
-        least = LEAST_SHARE * (min(1, best) if spec.type == "list" else best)
-        if chosen and (size > characters or score < least):
+        cutoff = MIN_RELATIVE_SCORE * (min(1, best) if spec.type == "list" else best)
+        if chosen and (size > characters or score < cutoff):
             break
-        if not kind.typed or _holds_candidate(document, kind, passage):
+        if not kind.typed or _has_candidate(document, kind, passage):
             chosen[passage] = score
             characters -= size
     return chosen or dict(ranked[:1])
@@ -60,7 +60,7 @@ def retrieve(
 def windows(text: str, size: int) -> Iterator[TextSpan]:
     start = 0
     while True:
-        end = _break(text, start, size, (r"\n", *_BREAKS))
+        end = _find_break(text, start, size, (r"\n", *_BREAKS))
         starts = [line.start() for line in re.compile(r"[^\n]*\S[^\n]*").finditer(text, start, end)]
         if len(starts) > WINDOW_LINES:
             end, starts = starts[WINDOW_LINES], starts[:WINDOW_LINES]
@@ -70,7 +70,7 @@ def windows(text: str, size: int) -> Iterator[TextSpan]:
         start = starts[-OVERLAP_LINES] if len(starts) > 2 * OVERLAP_LINES else end
 
 
-def _break(text: str, start: int, size: int, breaks: Sequence[str]) -> int:
+def _find_break(text: str, start: int, size: int, breaks: Sequence[str]) -> int:
     if start + size >= len(text):
         return len(text)
     for pattern in breaks:
@@ -79,31 +79,31 @@ def _break(text: str, start: int, size: int, breaks: Sequence[str]) -> int:
     return start + size
 
 
-def _holds_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> bool:
+def _has_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> bool:
     if spec.type not in ("duration", "currency") and not re.search(
         r"\d", passage.of(document.text)
     ):
         return False
-    found = offered(document, spec, [passage])
+    found = candidates_of(document, spec, [passage])
     return any(one.values for one in found)
 
 
 def _scores(text: str, passages: Sequence[TextSpan], spec: FieldSpec) -> list[float]:
-    """BM25, scaled so that the best is 1, plus a bonus for standing where such values do."""
+    """BM25, scaled so that the best is 1, plus a bonus for being near the start or the end."""
     folded = [passage.of(text).lower() for passage in passages]
     matches = [0.0] * len(passages)
     for pattern, weight in keywords(spec):
         counts = {at: n for at, one in enumerate(folded) if (n := len(pattern.findall(one)))}
-        rarity = math.log(1 + (len(passages) - len(counts) + 0.5) / (len(counts) + 0.5))
+        idf = math.log(1 + (len(passages) - len(counts) + 0.5) / (len(counts) + 0.5))
         for at, count in counts.items():
-            matches[at] += weight * rarity * count * 1.5 / (count + 0.5)
+            matches[at] += weight * idf * count * 1.5 / (count + 0.5)
     best = max(matches, default=0) or 1
     scores = []
     for passage, match in zip(passages, matches, strict=True):
         start = 1 / (1 + passage.start / 1000)
         end = 1 / (1 + (len(text) - passage.end) / 1000)
-        # The items of a list stand together, so there place counts for more than words.
-        pull = 5 if spec.type == "list" else 1.5
-        bonus = {"start": pull * start, "end": pull * end, None: 0.3 * max(start, 0.9 * end)}
+        # A list's items are adjacent, so position counts for more than keywords.
+        boost = 5 if spec.type == "list" else 1.5
+        bonus = {"start": boost * start, "end": boost * end, None: 0.3 * max(start, 0.9 * end)}
         scores.append(round(match / best + bonus[spec.near], 4))
     return scores

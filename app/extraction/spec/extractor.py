@@ -1,4 +1,4 @@
-"""What to extract from a document, and how to ask for it."""
+"""The extractor's schema: which fields to extract, and how to prompt for them."""
 
 from typing import Annotated, Any, Literal, Self
 
@@ -25,7 +25,7 @@ NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}$"
 # No dot and no equals sign, which a correction's `items.2.amount=5` needs for itself.
 FIELD_NAME_PATTERN = r"^[^\W\d][\w \-]{0,63}$"
 
-# A model that has lost its way copies on and on. These end it where the extractor sets no limit.
+# Default limits, which stop a model that would otherwise keep copying.
 MAX_LENGTH = 400
 MAX_ITEMS = 12
 MAX_FIELDS = 100
@@ -61,13 +61,13 @@ class FieldSpec(Definition):
     looks_like: Literal["address", "business", "name"] | None = None
     """Narrows a text to the spans that look like this, where the document has any."""
     final: bool = False
-    """Passes over an amount that the next two adjust, as tax adjusts a subtotal."""
+    """Skips an amount that the next two adjust, as tax adjusts a subtotal."""
     label: bool = False
     """Whether the model copies the words before a typed value, and so says which one it means."""
     max_length: int | None = pydantic.Field(default=None, ge=1, le=4000)
     max_items: int | None = pydantic.Field(default=None, ge=1, le=100)
     search: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
-    """Words that stand near the value."""
+    """Words that occur near the value."""
     labels: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
     """Narrows a typed value to those whose label has one of these words, where any has."""
     exclude: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
@@ -114,8 +114,8 @@ class FieldSpec(Definition):
         return self.type not in ("text", "boolean", "choice", "list")
 
     @property
-    def unnarrowed(self) -> "FieldSpec":
-        """The same field without the hints that are only guesses about where its value is."""
+    def without_hints(self) -> "FieldSpec":
+        """The same field without the hints that narrow its candidates."""
         return self.model_copy(
             update={
                 "search": self.search + self.labels,
@@ -134,8 +134,8 @@ class FieldSpec(Definition):
         return (self.model_copy(update={"type": self.of, "of": None, "required": True}),)
 
     @property
-    def swept(self) -> bool:
-        """Whether this is a list that is gathered from the whole document, window by window."""
+    def is_windowed_list(self) -> bool:
+        """Whether this is a list that is extracted from the whole document, window by window."""
         quoted = any(not column.inferred for column in self.columns)
         return quoted and not (self.search or self.near or self.max_items)
 
@@ -184,7 +184,7 @@ class Extractor(Definition):
         default=(), max_length=50
     )
     precedents: int = pydantic.Field(default=0, ge=0, le=5)
-    """How many verified documents are shown as worked examples."""
+    """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
     """A field with a lower confidence needs review."""
     template: Template = Template()

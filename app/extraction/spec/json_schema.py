@@ -1,11 +1,11 @@
-"""An extractor given as JSON Schema, as Pydantic writes it."""
+"""Converts a JSON Schema, such as Pydantic writes, to an extractor."""
 
 import re
 from pathlib import PurePath
 from typing import Any
 
 from app.extraction.spec.extractor import Extractor, FieldSpec
-from app.extraction.spec.source import MistakeError, Path
+from app.extraction.spec.source import DefinitionError, Path
 
 _ANNOTATIONS = {"title", "$comment", "default", "deprecated", "readOnly", "writeOnly"}
 _OBJECT = {"type", "properties", "required", "additionalProperties", "description"}
@@ -21,9 +21,9 @@ def is_schema(data: dict[str, Any]) -> bool:
 
 
 def from_schema(schema: dict[str, Any], origin: str, moved: dict[Path, Path]) -> dict[str, Any]:
-    """The same extractor in our own form. `moved` gains where each of its parts came from."""
-    root, path = _resolved(schema, (), schema)
-    _only(root, path, _OBJECT | _ROOT, Extractor)
+    """Returns the extractor's data. Fills `moved` with the schema path of each part."""
+    root, path = _resolve(schema, (), schema)
+    _check_keywords(root, path, _OBJECT | _ROOT, Extractor)
     title = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", str(root.get("title") or PurePath(origin).stem))
     extractor = {"name": re.sub(r"[^a-z0-9_-]+", "_", title.lower()).strip("_-")}
     if root.get("description"):
@@ -33,40 +33,40 @@ def from_schema(schema: dict[str, Any], origin: str, moved: dict[Path, Path]) ->
 
 
 def _fields(
-    node: dict[str, Any], path: Path, schema: dict[str, Any], to: Path, moved: dict[Path, Path]
+    node: dict[str, Any], path: Path, schema: dict[str, Any], target: Path, moved: dict[Path, Path]
 ) -> dict[str, Any]:
     properties, required = node.get("properties"), node.get("required") or []
     if not isinstance(properties, dict) or not isinstance(required, list):
-        raise MistakeError(path, "must be an object with `properties`, and a list as `required`")
+        raise DefinitionError(path, "must be an object with `properties`, and a list as `required`")
     fields = {}
     for name, child in properties.items():
-        moved[(*to, name)] = at = (*path, "properties", name)
-        field = _field(child, at, schema, (*to, name), moved)
+        moved[(*target, name)] = at = (*path, "properties", name)
+        field = _field(child, at, schema, (*target, name), moved)
         fields[name] = {"required": name in required} | field
     return fields
 
 
 def _field(
-    given: Any, path: Path, schema: dict[str, Any], to: Path, moved: dict[Path, Path]
+    given: Any, path: Path, schema: dict[str, Any], target: Path, moved: dict[Path, Path]
 ) -> dict[str, Any]:
-    node, path = _resolved(given, path, schema)
+    node, path = _resolve(given, path, schema)
     field: dict[str, Any] = {key: node[key] for key in ("description", "examples") if key in node}
     if node.pop("nullable", None) in (True, "true"):
         field["required"] = False
     kind = node.get("type")
     if kind == "object" or "properties" in node:
-        raise MistakeError(path, "is a nested object; make its properties fields of their own")
-    _only(node, path, _VALUE | _LIMITS.keys(), FieldSpec)
+        raise DefinitionError(path, "is a nested object; make its properties fields of their own")
+    _check_keywords(node, path, _VALUE | _LIMITS.keys(), FieldSpec)
     field |= {ours: node[theirs] for theirs, ours in _LIMITS.items() if theirs in node}
     if kind == "array":
-        if len(to) > 2:
-            raise MistakeError(path, "is a list inside a list; make it a field of its own")
-        items, at = _resolved(node.get("items"), (*path, "items"), schema)
+        if len(target) > 2:
+            raise DefinitionError(path, "is a list inside a list; make it a field of its own")
+        items, at = _resolve(node.get("items"), (*path, "items"), schema)
         if "properties" in items:
-            _only(items, at, _OBJECT, FieldSpec)
-            field["fields"] = _fields(items, at, schema, (*to, "fields"), moved)
+            _check_keywords(items, at, _OBJECT, FieldSpec)
+            field["fields"] = _fields(items, at, schema, (*target, "fields"), moved)
         else:
-            field["of"] = _field(items, at, schema, (*to, "of"), moved)
+            field["of"] = _field(items, at, schema, (*target, "of"), moved)
             field["of"].pop("required", None)
         field["type"] = "list"
     elif "enum" in node or "const" in node:
@@ -78,62 +78,62 @@ def _field(
             problem = (
                 f"{node['format']!r} is not supported; use one of {', '.join(sorted(_FORMATS))}"
             )
-            raise MistakeError((*path, "format"), problem)
+            raise DefinitionError((*path, "format"), problem)
         field["type"] = node["format"]
     elif str(kind) in _TYPES:
         field["type"] = _TYPES[str(kind)]
     else:
-        raise MistakeError(path, f"needs a `type`: one of {', '.join(_TYPES)} or array")
-    return field | _extensions(node, path, to, moved)
+        raise DefinitionError(path, f"needs a `type`: one of {', '.join(_TYPES)} or array")
+    return field | _extensions(node, path, target, moved)
 
 
-def _resolved(node: Any, path: Path, schema: dict[str, Any]) -> tuple[dict[str, Any], Path]:
+def _resolve(node: Any, path: Path, schema: dict[str, Any]) -> tuple[dict[str, Any], Path]:
     """Follows references, and turns a union with null into `nullable`."""
     for _ in range(10):
         if not isinstance(node, dict):
-            raise MistakeError(path, 'must be a schema, such as {"type": "string"}')
+            raise DefinitionError(path, 'must be a schema, such as {"type": "string"}')
         node = dict(node)
         union = next((key for key in ("anyOf", "oneOf", "allOf") if key in node), None)
         if "$ref" in node:
             steps = str(node.pop("$ref")).split("/")
             known = schema.get(steps[1]) if len(steps) == 3 and steps[0] == "#" else None
             if not isinstance(known, dict) or not isinstance(known.get(steps[2]), dict):
-                raise MistakeError((*path, "$ref"), "must point into this file's $defs")
+                raise DefinitionError((*path, "$ref"), "must point into this file's $defs")
             node, path = known[steps[2]] | node, (steps[1], steps[2])
         elif union or isinstance(node.get("type"), list):
             options = node.pop(union) if union else [{"type": one} for one in node.pop("type")]
             node = _only_option(options, (*path, union or "type")) | node
         else:
             return node, path
-    raise MistakeError(path, "refers to itself, which is not supported")
+    raise DefinitionError(path, "refers to itself, which is not supported")
 
 
 def _only_option(options: Any, path: Path) -> dict[str, Any]:
     if not isinstance(options, list) or not all(isinstance(one, dict) for one in options):
-        raise MistakeError(path, "must be a list of schemas")
+        raise DefinitionError(path, "must be a list of schemas")
     real = [one for one in options if one.get("type", "") not in ("null", None)]
     nullable = {"nullable": True} if len(real) < len(options) else {}
     # This is how Pydantic writes a Decimal.
     if [one.get("type") for one in real] == ["number", "string"]:
         real = real[:1]
     if len(real) != 1:
-        raise MistakeError(path, "is supported only to make one type optional")
+        raise DefinitionError(path, "is supported only to make one type optional")
     return dict(real[0]) | nullable
 
 
-def _only(
+def _check_keywords(
     node: dict[str, Any], path: Path, keywords: set[str], owner: type[Extractor | FieldSpec]
 ) -> None:
     extensions = {f"x-{name}" for name in owner.model_fields}
     for key in node:
         if key not in keywords | extensions | _ANNOTATIONS:
-            raise MistakeError((*path, key), "is a keyword that is not supported; remove it")
+            raise DefinitionError((*path, key), "is a keyword that is not supported; remove it")
 
 
 def _extensions(
-    node: dict[str, Any], path: Path, to: Path, moved: dict[Path, Path]
+    node: dict[str, Any], path: Path, target: Path, moved: dict[Path, Path]
 ) -> dict[str, Any]:
-    """Any of our own keys can be given with `x-` before it."""
+    """Any extractor or field key can be given with the prefix `x-`."""
     ours = {key[2:]: value for key, value in node.items() if key.startswith("x-")}
-    moved |= {(*to, key): (*path, f"x-{key}") for key in ours}
+    moved |= {(*target, key): (*path, f"x-{key}") for key in ours}
     return ours

@@ -1,4 +1,4 @@
-"""Rendering an extractor's templates. A document is a value in them, never a template itself."""
+"""Renders an extractor's Jinja templates. Document text is only ever a value in them."""
 
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import jinja2
 
 MAX_SEPARATOR = 20
-# Beyond the document itself: more than any model's context leaves for a question.
+# How much a template may add to the document. It exceeds any model's context.
 MAX_CHARACTERS = 1_000_000
 
 _FILTERS = (
@@ -23,7 +23,7 @@ _SYNTAX = {
     *("Output", "TemplateData", "If", "For", "Name", "Const", "Getattr", "Getitem", "Filter"),
     *("Keyword", "Test", "CondExpr", "Compare", "Operand", "And", "Or", "Not", "Concat"),
 }
-_SPELLINGS = {"Mul": "*", "Pow": "**", "Mod": "%", "Add": "+", "Assign": "set", "Call": "a call"}
+_NODE_NAMES = {"Mul": "*", "Pow": "**", "Mod": "%", "Add": "+", "Assign": "set", "Call": "a call"}
 
 
 def render(
@@ -34,7 +34,7 @@ def render(
             "name": spec.name,
             "type": spec.type,
             "description": spec.description,
-            "about": about(spec),
+            "about": describe_field(spec),
         }
         for spec in specs
     ]
@@ -51,11 +51,11 @@ def render(
     return text.strip()
 
 
-def about(spec: FieldSpec) -> str:
-    """A field's description, with what its type adds."""
+def describe_field(spec: FieldSpec) -> str:
+    """A field's description for the prompt, with notes on its type, choices and examples."""
     notes = [spec.description.rstrip(".") or spec.name.replace("_", " ")]
     if spec.fields:
-        columns = "; ".join(f"{column.name}: {about(column)}" for column in spec.fields)
+        columns = "; ".join(f"{column.name}: {describe_field(column)}" for column in spec.fields)
         notes.append(f"a list of rows ({columns})")
     elif spec.of:
         notes.append("a list")
@@ -86,13 +86,13 @@ def _compiled(source: str) -> "jinja2.Template":
 
 
 def _check_syntax(tree: "jinja2.nodes.Template") -> None:
-    """Jinja's sandbox limits neither time nor memory, so only what needs little is allowed."""
+    """Jinja's sandbox limits neither time nor memory, so only cheap constructs are allowed."""
     from jinja2 import nodes
 
     for node in tree.find_all(nodes.Node):
         kind = type(node).__name__
         if kind not in _SYNTAX:
-            raise ValueError(f"it cannot use {_SPELLINGS.get(kind, kind.lower())}")
+            raise ValueError(f"it cannot use {_NODE_NAMES.get(kind, kind.lower())}")
         if isinstance(node, nodes.For) and node.find(nodes.For):
             raise ValueError("it cannot have a loop inside a loop")
         if isinstance(node, nodes.For) and node.iter != nodes.Name("fields", "load"):

@@ -1,11 +1,11 @@
-"""Stretches of a stored text, and how a prompt and an answer spell them."""
+"""Spans of a stored text, and the normalisation of text for prompts and answers."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-# White space, with what tokenizers drop in silence: control characters and unassigned planes.
+# White space, plus what tokenizers silently drop: control characters and unassigned planes.
 BLANK = r"[\s\x00-\x1f\x7f-\x9f\U00040000-\U000bffff]"
 # Scripts that put no spaces between words, so that each character has to count as one.
 UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
@@ -22,7 +22,7 @@ class TextSpan(NamedTuple):
     def of(self, text: str) -> str:
         return text[self.start : self.end]
 
-    def holds(self, other: "TextSpan") -> bool:
+    def contains(self, other: "TextSpan") -> bool:
         return self.start <= other.start and other.end <= self.end
 
     def overlaps(self, other: "TextSpan") -> bool:
@@ -34,8 +34,8 @@ def collapse_whitespace(text: str) -> str:
     return _BLANKS.sub(" ", text).strip()
 
 
-def show(text: str, spans: Iterable[TextSpan]) -> str:
-    """Text as a prompt shows it: lines and tabs kept, and a mark where something is left out."""
+def join_spans(text: str, spans: Iterable[TextSpan]) -> str:
+    """Joins spans for a prompt. Keeps line breaks and tabs, and marks each gap."""
 
     def one_blank(run: re.Match[str]) -> str:
         return "\n" if "\n" in run[0] else "\t" if "\t" in run[0] else " "
@@ -50,7 +50,7 @@ def fold(text: str) -> str:
 
 
 def merge(text: str, spans: Iterable[TextSpan]) -> list[TextSpan]:
-    """The spans in order, joined wherever only white space parts them."""
+    """Sorts spans, and joins those that only white space separates."""
     merged: list[TextSpan] = []
     for span in sorted(spans):
         if merged and not text[merged[-1].end : span.start].strip():
@@ -77,7 +77,7 @@ def line_around(text: str, span: TextSpan, reach: int = 300) -> TextSpan:
 
 
 def occurrences(text: str, written: str, within: Sequence[TextSpan]) -> list[TextSpan]:
-    """Where something that an answer wrote stands, as whole words if it anywhere does."""
+    """The occurrences of a quote, ignoring spacing. Whole-word matches are preferred."""
     if not (words := collapse_whitespace(written).split()):
         return []
     pattern = re.compile((BLANK + "+").join(map(re.escape, words)))
@@ -92,7 +92,7 @@ def on_word_edges(text: str, span: TextSpan) -> bool:
 
 
 def words(text: str) -> Iterator[str]:
-    """Splits text into words, single spaces and single marks. Joined, they give the text again."""
+    """Splits text losslessly into words, single spaces and single punctuation marks."""
     word = ""
     for piece in re.findall(rf"[^\W_{UNSPACED}]+|.", text, re.DOTALL):
         accent = unicodedata.category(piece[0])[0] == "M"

@@ -1,4 +1,4 @@
-"""The cells of a table that is written with commas or with tabs."""
+"""Recognises the cells of comma-separated and tab-separated tables."""
 
 import re
 
@@ -12,9 +12,9 @@ _CELLS = r"[^\d\s],(?!\s)|\d,[^\d\s]|\A[\d,.-]+\Z"
 
 
 def with_tabs(text: str) -> str:
-    """The text with a tab for each comma that parts cells, so `Tea,1,234.50` holds two numbers.
+    """Replaces cell-separating commas with tabs, so that `Tea,1,234.50` has two numbers.
 
-    Those are the commas of lines with as many cells as a row of headings above them.
+    Only lines with as many cells as a row of headings above them are changed. Offsets are kept.
     """
     if not (first := re.search(_HEADINGS, text)):
         return text
@@ -29,8 +29,8 @@ def with_tabs(text: str) -> str:
     return text[: first.start()] + "\n".join(rows)
 
 
-def heading_of(text: str, value: TextSpan) -> str | None:
-    """What stands over a value, if its line is a row of values under a row of their names."""
+def column_heading(text: str, value: TextSpan) -> str | None:
+    """A value's column heading, if its line is a row of figures under a row of names."""
     line = line_around(text, value)
     if not line.start or "\t" not in line.of(text):
         return None

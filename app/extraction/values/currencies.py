@@ -1,4 +1,4 @@
-"""Currency signs and codes, and which currency a document means by them."""
+"""Finds currency signs and codes, and resolves them to ISO 4217 codes."""
 
 import re
 from collections.abc import Collection
@@ -34,7 +34,7 @@ _ANY_SIGN = "|".join(
     + ("(?![A-Za-z])" if sign[-1].isalpha() else "")
     for sign in sorted(SIGNS, key=len, reverse=True)
 )
-# The look-ahead spares most characters the long list.
+# The look-ahead rejects most positions before the long alternation is tried.
 CURRENCY = rf"(?=[A-Z]|[ekz][urł]|[^\x00-\x23\x25-\x7f])(?:{_ANY_SIGN})"
 
 
@@ -56,7 +56,7 @@ def signs_used(text: str) -> set[str]:
 def read_currency(
     sign: str | None, used: Collection[str], local: Collection[str]
 ) -> tuple[str, ...]:
-    """The codes that a sign can mean. With no sign, those that all of the document's can mean."""
+    """The codes that a sign can mean. With no sign, those that fit every sign in `used`."""
     if sign is None:
         meanings = [set(SIGNS[other]) for other in used]
         possible = tuple(sorted(set.intersection(*meanings))) if meanings else ()

@@ -1,16 +1,15 @@
-"""Dates: where they stand, and every day that each could mean."""
+"""Finds dates in text, with every day that each could mean."""
 
 import re
 import unicodedata
 from collections.abc import Iterator
 from datetime import date
-from functools import cache
 from typing import NamedTuple
 
 from app.extraction.text.spans import TextSpan
 from app.extraction.values import locales
 
-# As in POSIX: 68 is 2068 and 69 is 1969. A clock would make old answers drift.
+# As in POSIX: 68 is 2068 and 69 is 1969. A pivot from the clock would change old results.
 CENTURY_PIVOT = 69
 
 _MONTHS = "january february march april may june july august september october november december"
@@ -48,13 +47,13 @@ _FULL = (
 )
 # Japan counts years from the start of a reign: 令和6年3月14日 and R6.3.14 are in 2024.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "R": 2018, "H": 1988}
-_REGNAL = (
+_JAPANESE_ERA = (
     r"(?P<era>令和|平成|昭和|(?-i:[RH]))\s?(?P<y>\d\d?|元)\s?年"
     r"\s?(?P<m>\d\d?)\s?月\s?(?P<d>\d\d?)\s?日",
     r"(?<![A-Z\d])(?P<era>令和|平成|昭和|(?-i:[RH]))"
     rf"(?P<y>\d\d?)[./](?P<m>\d\d?)[./](?P<d>\d\d?){_END}",
 )
-_DOUBTFUL = (
+_WEAK = (
     r"(?<![\w.-])(?P<y>(?:19|20)\d\d)(?P<m>\d\d)(?P<d>\d\d)(?![\w-])",
     r"(?<![\w.-])(?P<a>\d\d)(?P<b>\d\d)(?P<y>(?:19|20)\d\d)(?![\w-])",
     rf"\b{_MONTH}\.? {_DAY}{_END}",
@@ -67,39 +66,39 @@ class Date(NamedTuple):
     span: TextSpan
     readings: dict[str, str]
     """The ISO date under each order of day, month and year. Empty if one of them is missing."""
-    mark: str = ""
-    """What parts the numbers of a date that is all numbers."""
-    doubtful: bool = False
+    separator: str = ""
+    """The character between the numbers of an all-numeric date."""
+    weak: bool = False
 
 
 def find_dates(text: str, within: TextSpan, locale: str | None = None) -> list[Date]:
     found: list[Date] = []
     taken: set[int] = set()
-    for pattern in _REGNAL + _FULL + _DOUBTFUL:
+    for pattern in _JAPANESE_ERA + _FULL + _WEAK:
         for match in _matches(pattern, text, within):
             if taken.isdisjoint(range(*match.span())) and (
                 (readings := _readings(match.groupdict(), locale)) is not None
             ):
                 taken.update(range(*match.span()))
-                mark = match.groupdict().get("mark", "")
-                found.append(Date(TextSpan(*match.span()), readings, mark, pattern in _DOUBTFUL))
+                separator = match.groupdict().get("mark", "")
+                found.append(Date(TextSpan(*match.span()), readings, separator, pattern in _WEAK))
     return sorted(found, key=lambda one: one.span)
 
 
 def read_date(found: Date, document_orders: set[str], locale: str | None) -> tuple[str, ...]:
-    """The days that remain once the document's other dates and the locale have had their say."""
+    """The possible ISO dates, narrowed by the document's other dates and by the locale."""
     readings = found.readings
     orders = document_orders & readings.keys()
     if locale and len(set(readings.values())) > 1:
         local = {locales.date_order(locale)} & readings.keys()
         orders = local if local == {"ymd"} else orders | local
-    # A two-digit year is taken to stand last, unless something says that it comes first.
+    # A two-digit year comes last, unless the document or the locale puts it first.
     orders = orders or readings.keys() - {"ymd"} or set(readings)
     return tuple(dict.fromkeys(readings[order] for order in readings if order in orders))
 
 
 def date_orders(text: str) -> dict[str, set[str]]:
-    """For each mark, the orders shown by dates that can be read in only one way."""
+    """For each separator, the day/month/year orders of the text's unambiguous dates."""
     orders: dict[str, set[str]] = {}
     for pattern in _FULL[:3]:
         for match in _matches(pattern, text, TextSpan(0, len(text))):
@@ -109,13 +108,8 @@ def date_orders(text: str) -> dict[str, set[str]]:
     return orders
 
 
-@cache
-def _compiled(pattern: str) -> re.Pattern[str]:
-    return re.compile(pattern, re.IGNORECASE)
-
-
 def _matches(pattern: str, text: str, within: TextSpan) -> Iterator[re.Match[str]]:
-    return _compiled(pattern).finditer(text, *within)
+    return re.compile(pattern, re.IGNORECASE).finditer(text, *within)
 
 
 def _readings(parts: dict[str, str], locale: str | None) -> dict[str, str] | None:

@@ -1,4 +1,4 @@
-"""Lengths of time, such as `two (2) years`, and their ISO 8601 values."""
+"""Finds durations, such as `two (2) years`, and converts them to ISO 8601."""
 
 import re
 from decimal import Decimal
@@ -35,7 +35,7 @@ _PART = (
     r"[\s-]{0,3}(?:(?P<working>business|working|trading)\s+|(?:calendar|full|consecutive)\s+)?"
     rf"(?:{'|'.join(f'(?P<{unit}>{names})' for unit, names in _UNITS.items())})(?![a-zà-ÿ])"
 )
-# What makes a count the tail of a longer one: `1 1/2 years`, `2-3 years`, `one thousand two days`.
+# A prefix that extends the count: `1 1/2 years`, `2-3 years`, `one thousand two days`.
 _LEAD = r"(?i)(?:(?<![\d./-])(?:\d+[ -])?\d/|(?<![\w./-])\d{1,3}[-–]|\b\w+\sthousand\s(?:and\s)?)\Z"
 _ANNIVERSARY = (
     rf"\b(?:(?P<nth>{'|'.join(_NTH)})(?:\s*\(\d+\s?\w\w\))?|(?P<figure>\d\d?)(?:st|nd|rd|th))"

@@ -1,4 +1,4 @@
-"""What a locale settles, from the Unicode CLDR. Babel is loaded only when something is asked."""
+"""A locale's number, date and currency formats, from the Unicode CLDR. Imports Babel lazily."""
 
 import re
 from functools import cache
@@ -26,7 +26,7 @@ def check_locale(name: str) -> str:
 
 @cache
 def number_marks(locale: str) -> tuple[str, str]:
-    """The decimal mark and the mark between groups of digits."""
+    """The decimal separator and the thousands separator."""
     from babel.numbers import get_decimal_symbol, get_group_symbol
 
     return get_decimal_symbol(locale), get_group_symbol(locale)
@@ -43,7 +43,7 @@ def date_order(locale: str) -> str:
 
 @cache
 def local_currencies(locale: str) -> tuple[str, ...]:
-    """The currencies that the locale's country has not given up."""
+    """The currencies that are legal tender in the locale's country."""
     from babel import Locale
     from babel.core import get_global
 
@@ -53,7 +53,7 @@ def local_currencies(locale: str) -> tuple[str, ...]:
 
 @cache
 def month_names(languages: str) -> dict[str, set[int]]:
-    """The months that each full or short name can mean, in languages parted by spaces."""
+    """Maps full and short month names to months. `languages` is separated by spaces."""
     from babel import Locale
 
     months: dict[str, set[int]] = {}

@@ -1,4 +1,4 @@
-"""Numbers and amounts: where they stand, and their exact, signed values."""
+"""Finds numbers and amounts in text, and parses them to exact, signed decimals."""
 
 import re
 import unicodedata
@@ -22,7 +22,7 @@ _DIGITS = (
     r"|\d+(?:[.,'’٫٬，．]\d+)*|(?<![\w.,)])\.\d+(?![.,]?\d))"
 )
 _MINUS = r"\-−–－‐‑‒﹣"
-# Beside these signs a comma parts thousands, whatever else the document does.
+# Beside these signs a comma separates thousands, whatever the rest of the document does.
 _YEN = ("¥", "￥", "円")
 _COMMA_GROUPS = ("$", "£", "US$", "元", "₩", "원", "₹", *_YEN)
 _PLAIN_MARKS = str.maketrans("’٫٬，．\u00a0\u202f\u2009", "'.',.'''")
@@ -43,7 +43,7 @@ _AFTER = (
     rf"(?:{_SPACE}?(?P<sign>{CURRENCY})(?:(?P<last>\))|(?P<late>[{_MINUS}])(?!\S))?)?"
     rf"(?P<percent>{_SPACE}?%)?(?P<credit>{_SPACE}?C[Rr]\b)?"
 )
-# A dash apart from its amount, where no other dash is needed to part it from its label.
+# A dash with a space after it may be a minus, if a colon or a tab already ends the label.
 _LOOSE_MINUS = rf"(?:: {{1,3}}|\t)(?P<dash>[{_MINUS}]) (?:(?:{CURRENCY}) ?)?\Z"
 # "five hundred dollars ($500)" repeats an amount and does not negate it.
 _SPELLED_OUT = r"(?i)(dollars?|euros?|pounds?|cents|hundred|thousand|million|/100)\s*\Z"
@@ -61,11 +61,11 @@ class Number(NamedTuple):
     """The currency sign beside it."""
     percent: bool = False
     either_sign: bool = False
-    """True for `70.00 CR`, whose sign depends on whose books it stands in."""
+    """True for `70.00 CR`, whose sign depends on whose account it is."""
     exact: bool = False
     """True when the digits are a plain decimal already, whatever the document's marks."""
     in_cells: bool = False
-    """True when commas part it from its neighbours, so that its own comma may part cells too."""
+    """True in a comma-separated row, where its own comma may separate cells too."""
 
     @property
     def looks_like_money(self) -> bool:
@@ -75,13 +75,13 @@ class Number(NamedTuple):
 def find_numbers(
     text: str, within: TextSpan, *, money: bool = False, spaces: bool | None = None
 ) -> Iterator[Number]:
-    """`spaces` says whether a plain space can part the groups of a number with a decimal point."""
+    """`spaces` says whether a space can separate thousands in a number with a decimal point."""
     for match in re.compile(f"(?P<compound>{_COMPOUND})|{_DIGITS}").finditer(text, *within):
         if match["compound"]:
-            yield _compound(_with_surroundings(text, TextSpan(*match.span()), money))
+            yield _compound(_with_affixes(text, TextSpan(*match.span()), money))
             continue
         for span in _separate(text, TextSpan(*match.span()), spaces):
-            yield _with_surroundings(text, span, money)
+            yield _with_affixes(text, span, money)
 
 
 def split_in_two(text: str, number: Number, *, money: bool) -> list[Number]:
@@ -92,7 +92,7 @@ def split_in_two(text: str, number: Number, *, money: bool) -> list[Number]:
     start = text.index(number.digits, number.span.start)
     cut = text.index(mark, start)
     parts = TextSpan(start, cut), TextSpan(cut + 1, start + len(number.digits))
-    return [_with_surroundings(text, part, money) for part in parts]
+    return [_with_affixes(text, part, money) for part in parts]
 
 
 def read_number(number: Number, decimal_mark: str | None, spaces: bool | None) -> tuple[str, ...]:
@@ -182,8 +182,8 @@ def _separate(text: str, span: TextSpan, spaces: bool | None) -> list[TextSpan]:
     return [TextSpan(*part.span()) for part in parts if _readings(part[0])]
 
 
-def _may_be_aside(text: str, brackets: TextSpan) -> bool:
-    """After a word, "(USD 500)" or "($500) is due" need not be an accountant's minus."""
+def _may_be_remark(text: str, brackets: TextSpan) -> bool:
+    """After a word, "(USD 500)" or "($500) is due" may be a remark, not a negative amount."""
     before = text[max(0, brackets.start - 60) : brackets.start]
     after = text[brackets.end : brackets.end + 2]
     if not re.search(_WORD_BEFORE, before):
@@ -193,7 +193,7 @@ def _may_be_aside(text: str, brackets: TextSpan) -> bool:
     return bool(goes_on or has_code or re.search(_NOUN_PHRASE, before))
 
 
-def _with_surroundings(text: str, digits: TextSpan, money: bool) -> Number:
+def _with_affixes(text: str, digits: TextSpan, money: bool) -> Number:
     before = re.compile(_BEFORE).search(text, max(0, digits.start - 10), digits.start)
     after = re.compile(_AFTER).match(text, digits.end)
     assert before and after, "both patterns match the empty string"
@@ -222,7 +222,9 @@ def _with_surroundings(text: str, digits: TextSpan, money: bool) -> Number:
         negative = False
     dash = re.compile(_LOOSE_MINUS).search(text, max(0, start - 12), start)
     # In Japan, brackets hold the tax within a total.
-    either_sign = text[start] == "(" and (sign in _YEN or _may_be_aside(text, TextSpan(start, end)))
+    either_sign = text[start] == "(" and (
+        sign in _YEN or _may_be_remark(text, TextSpan(start, end))
+    )
     if money and not negative and (dash or after["credit"]):
         either_sign = True
         start = dash.start("dash") if dash else start

@@ -11,7 +11,7 @@ from app.extraction.builtin import BUILT_IN, built_in, starter
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.extractor import Extractor
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import extractor
+from tests.app.extraction.helpers import extractor
 
 CAFE = """\
 name: cafe

@@ -2,8 +2,8 @@ import pytest
 
 from app.extraction.builtin import built_in
 from inference.loading import EngineOptions, open_engine
-from tests.app.extraction.scripts import extractor
-from tests.app.extraction.test_planning import extract
+from tests.app.extraction.choose.test_planning import extract
+from tests.app.extraction.helpers import extractor
 
 pytestmark = pytest.mark.real_model
 

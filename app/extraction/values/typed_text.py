@@ -1,4 +1,4 @@
-"""A document's typed values, read by the conventions that its text and its locale settle."""
+"""Finds a text's typed values, using the number and date formats of the text and its locale."""
 
 import re
 from functools import cached_property
@@ -9,9 +9,9 @@ from app.extraction.text import tables
 from app.extraction.text.spans import UNSPACED, TextSpan
 from app.extraction.values import currencies, dates, durations, locales, numbers
 
-# Conventions show early or not at all, and this keeps a huge document quick.
+# Formats are inferred from this many leading characters, which keeps a huge document quick.
 CONVENTION_CHARACTERS = 100_000
-# A text is scanned a block at a time, and only where it is asked about.
+# A text is scanned lazily, a block at a time.
 BLOCK, MARGIN = 1500, 120
 
 _LETTER = rf"[^\W{UNSPACED}]"
@@ -21,12 +21,12 @@ _AMOUNT = r"\d{1,3}\.\d\d"
 
 
 class Candidate(NamedTuple):
-    """A span that looks like a type."""
+    """A span that may be a value of some type."""
 
     span: TextSpan
     values: tuple[str, ...]
     """One when it is settled, several when it is ambiguous, none when it is incomplete."""
-    doubtful: bool = False
+    weak: bool = False
     """True for a bare integer as money, a date without its year, or a date as an identifier."""
     sign: str | None = None
 
@@ -41,10 +41,10 @@ class TypedText:
     def candidates(
         self, kind: FieldType, within: TextSpan, *, cells: bool = False
     ) -> list[Candidate]:
-        """With `cells`, digits that may be two numbers are also offered apart."""
+        """With `cells`, digits that may be two numbers also yield a candidate for each."""
         blocks = range(within.start // BLOCK, within.end // BLOCK + 1)
-        found = (one for block in blocks for one in self._starting_in(block, kind, cells))
-        return [one for one in found if within.holds(one.span)]
+        found = (one for block in blocks for one in self._block_candidates(block, kind, cells))
+        return [one for one in found if within.contains(one.span)]
 
     def currency(self, sign: str | None) -> tuple[str, ...]:
         possible = currencies.read_currency(sign, self._signs, ())
@@ -62,9 +62,9 @@ class TypedText:
     def _sample(self) -> str:
         return self.tabbed[:CONVENTION_CHARACTERS]
 
-    def _starting_in(self, block: int, kind: FieldType, cells: bool) -> list[Candidate]:
+    def _block_candidates(self, block: int, kind: FieldType, cells: bool) -> list[Candidate]:
         if (key := (block, kind, cells)) not in self._found:
-            # With a margin, so that an edge never makes a value of half of one.
+            # The margin keeps a block boundary from cutting a value in two.
             around = TextSpan(max(0, block * BLOCK - MARGIN), (block + 1) * BLOCK + MARGIN)
             found = self._find(kind, around, cells)
             self._found[key] = [one for one in found if one.span.start // BLOCK == block]
@@ -74,14 +74,7 @@ class TypedText:
         text = self.tabbed
         match kind:
             case "date":
-                return [
-                    Candidate(
-                        one.span,
-                        dates.read_date(one, self._date_orders.get(one.mark, set()), self.locale),
-                        one.doubtful,
-                    )
-                    for one in dates.find_dates(text, within, self.locale)
-                ]
+                return [self._date(one) for one in dates.find_dates(text, within, self.locale)]
             case "duration":
                 return [Candidate(*one) for one in durations.find_durations(text, within)]
             case "currency":
@@ -89,12 +82,12 @@ class TypedText:
                 return [Candidate(span, self.currency(span.of(text))) for span in spans]
             case "identifier":
                 runs = re.compile(_IDENTIFIER).finditer(text, *within)
-                days = [one.span for one in dates.find_dates(text, within) if not one.doubtful]
+                days = [one.span for one in dates.find_dates(text, within) if not one.weak]
                 return [
                     Candidate(
                         TextSpan(*run.span()),
                         (run[0],),
-                        len(run[0]) < 3 or any(day.holds(TextSpan(*run.span())) for day in days),
+                        len(run[0]) < 3 or any(day.contains(TextSpan(*run.span())) for day in days),
                     )
                     for run in runs
                     if len(run[0]) <= 100
@@ -103,6 +96,10 @@ class TypedText:
                 ]
             case _:
                 return self._numbers(kind, within, cells)
+
+    def _date(self, date: dates.Date) -> Candidate:
+        orders = self._date_orders.get(date.separator, set())
+        return Candidate(date.span, dates.read_date(date, orders, self.locale), date.weak)
 
     def _numbers(self, kind: FieldType, within: TextSpan, cells: bool) -> list[Candidate]:
         money = kind == "money"
@@ -122,8 +119,8 @@ class TypedText:
                 money and number.percent
             ):
                 continue
-            doubtful = money and not number.looks_like_money
-            candidates.append(Candidate(number.span, values, doubtful, number.sign))
+            weak = money and not number.looks_like_money
+            candidates.append(Candidate(number.span, values, weak, number.sign))
         return candidates
 
     @cached_property

@@ -5,7 +5,7 @@ import pytest
 
 from app.extraction.choose.planning import plan
 from app.extraction.conclude.parsing import parse
-from tests.app.extraction.scripts import ROWS, answer, codes, conclude, extractor, reading
+from tests.app.extraction.helpers import ROWS, answer, conclude, extractor, reading, reason_codes
 
 ORDER = extractor(total="money", items=ROWS)
 NUMBERED = [f"Part {number} {number}.50" for number in range(1, 87)]
@@ -39,21 +39,21 @@ def test_equal_rows_all_come_each_with_its_own_evidence(engine):
 @pytest.mark.parametrize("skipped", ["Part 1", "Part 40", "Part 86"])
 def test_a_skipped_row_needs_review(engine, skipped):
     findings = gathered(engine, NUMBERED, lambda name: name != skipped)
-    assert codes(findings) == [("items_missed", "items")]
+    assert reason_codes(findings) == [("items_missed", "items")]
 
 
 def test_an_empty_list_beside_a_table_needs_review_even_if_it_is_optional():
     optional = extractor(items=ROWS.replace("list,", "list, required: false,"))
-    assert codes(conclude(optional, "\n".join(NUMBERED), {"items": []})) == [
+    assert reason_codes(conclude(optional, "\n".join(NUMBERED), {"items": []})) == [
         ("items_missed", "items")
     ]
-    assert codes(conclude(optional, "Net 1.00\nTotal 1.20", {"items": []})) == []
+    assert reason_codes(conclude(optional, "Net 1.00\nTotal 1.20", {"items": []})) == []
 
 
 def test_a_list_past_the_last_window_needs_review(engine, monkeypatch):
     monkeypatch.setattr("app.extraction.choose.planning.MAX_WINDOWS", 2)
     findings = gathered(engine, NUMBERED)
-    assert ("partly_read", "items") in codes(findings)
+    assert ("partly_read", "items") in reason_codes(findings)
 
 
 def test_a_row_written_twice_that_stands_once_comes_once():
@@ -65,7 +65,7 @@ def test_a_doubtful_cell_flags_its_list():
     written = {"items": [{"name": "Bolt", "amount": "1.234"}]}
     findings = conclude(extractor(items=ROWS), "Bolt 1.234", written)
     assert findings.fields["items"].value[0]["amount"].review
-    assert codes(findings) == [("ambiguous", "items")]
+    assert reason_codes(findings) == [("ambiguous", "items")]
     assert "items.0.amount" in findings.reasons[0].detail
 
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.extraction.values.document import TypedText
 from app.extraction.values.locales import check_locale
+from app.extraction.values.typed_text import TypedText
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import found
+from tests.app.extraction.helpers import find_values
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ from tests.app.extraction.scripts import found
     ],
 )
 def test_an_amount_is_quoted_with_its_sign_and_read_exactly(printed, value):
-    assert found("money", f"Total {printed}\nThank you") == [(printed, value)]
+    assert find_values("money", f"Total {printed}\nThank you") == [(printed, value)]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_an_amount_is_quoted_with_its_sign_and_read_exactly(printed, value):
     ],
 )
 def test_what_stands_beside_an_amount_is_not_misread(text, expected):
-    assert found("money", text) == expected
+    assert find_values("money", text) == expected
 
 
 @pytest.mark.parametrize(
@@ -84,12 +84,12 @@ def test_what_stands_beside_an_amount_is_not_misread(text, expected):
     ],
 )
 def test_brackets_that_may_be_an_aside_leave_the_sign_open(text, values):
-    [(_, *read)] = found("money", text)
+    [(_, *read)] = find_values("money", text)
     assert set(read) == values
 
 
 def test_a_number_in_brackets_after_its_word_is_positive():
-    assert found("integer", "thirty (30) copies") == [("30", "30")]
+    assert find_values("integer", "thirty (30) copies") == [("30", "30")]
 
 
 @pytest.mark.parametrize(
@@ -109,7 +109,7 @@ def test_a_number_in_brackets_after_its_word_is_positive():
     ],
 )
 def test_a_doubtful_mark_is_settled_by_the_document_or_the_locale(text, locale, values):
-    assert set(found("number", text, locale)[0][1:]) == values
+    assert set(find_values("number", text, locale)[0][1:]) == values
 
 
 @given(
@@ -118,7 +118,7 @@ def test_a_doubtful_mark_is_settled_by_the_document_or_the_locale(text, locale, 
 )
 def test_any_amount_survives_any_convention(amount, marks):
     printed = f"{amount:,}".translate(str.maketrans(",.", marks))
-    assert found("money", f"Total: {printed}") == [(printed, str(amount))]
+    assert find_values("money", f"Total: {printed}") == [(printed, str(amount))]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_any_amount_survives_any_convention(amount, marks):
     ],
 )
 def test_every_spelling_of_a_date_gives_the_same_day(printed):
-    assert found("date", f"Sold: {printed} 10:42\nTotal 5.00") == [(printed, "2021-03-24")]
+    assert find_values("date", f"Sold: {printed} 10:42\nTotal 5.00") == [(printed, "2021-03-24")]
 
 
 @pytest.mark.parametrize(
@@ -168,11 +168,11 @@ def test_every_spelling_of_a_date_gives_the_same_day(printed):
     ],
 )
 def test_a_date_is_settled_by_the_document_or_the_locale_or_not_at_all(text, locale, values):
-    assert set(found("date", text, locale)[0][1:]) == values
+    assert set(find_values("date", text, locale)[0][1:]) == values
 
 
 def test_impossible_dates_are_not_offered():
-    assert found("date", "31/02/2021 192.168.1.10 1.2.3") == []
+    assert find_values("date", "31/02/2021 192.168.1.10 1.2.3") == []
 
 
 @pytest.mark.parametrize(
@@ -192,7 +192,7 @@ def test_impossible_dates_are_not_offered():
     ],
 )
 def test_durations(expected):
-    assert found("duration", f"within {expected[0]} of today") == [expected]
+    assert find_values("duration", f"within {expected[0]} of today") == [expected]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +205,7 @@ def test_durations(expected):
     ],
 )
 def test_a_currency_sign_means_what_the_document_or_the_locale_says(text, locale, codes):
-    assert found("currency", text, locale)[0][1:] == codes
+    assert find_values("currency", text, locale)[0][1:] == codes
 
 
 def test_capitals_on_a_receipt_are_no_currency():
@@ -213,7 +213,7 @@ def test_capitals_on_a_receipt_are_no_currency():
 
 
 def test_an_identifier_is_an_unbroken_run_with_a_digit():
-    assert found("identifier", "Invoice #INV/2023-07.") == [("INV/2023-07", "INV/2023-07")]
+    assert find_values("identifier", "Invoice #INV/2023-07.") == [("INV/2023-07", "INV/2023-07")]
 
 
 def test_a_locale_is_made_canonical():
@@ -255,7 +255,7 @@ def test_an_unknown_locale_is_refused(name):
     ],
 )
 def test_an_amount_is_read_as_its_country_prints_it(text, expected):
-    assert found("money", text) == expected
+    assert find_values("money", text) == expected
 
 
 @pytest.mark.parametrize(
@@ -270,16 +270,16 @@ def test_an_amount_is_read_as_its_country_prints_it(text, expected):
     ],
 )
 def test_years_of_a_reign_and_both_ends_of_a_range_are_read(text, expected):
-    assert [value for _, value in found("date", text)] == expected
+    assert [value for _, value in find_values("date", text)] == expected
 
 
 @pytest.mark.parametrize("text", ["1 1/2 years", "2-3 years", "one thousand two hundred days"])
 def test_the_tail_of_a_count_is_no_duration(text):
-    assert found("duration", f"For {text}.") == [(text,)]
+    assert find_values("duration", f"For {text}.") == [(text,)]
 
 
 def test_an_identifier_does_not_take_in_its_label():
-    assert found("identifier", "No.1042 Nr.A-77 NO-5") == [
+    assert find_values("identifier", "No.1042 Nr.A-77 NO-5") == [
         ("1042", "1042"),
         ("A-77", "A-77"),
         ("NO-5", "NO-5"),

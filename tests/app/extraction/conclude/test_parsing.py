@@ -5,7 +5,7 @@ import pytest
 from app.audit.explain.summaries import _extracted
 from ledger.format.fields import Findings
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import codes, conclude, extractor
+from tests.app.extraction.helpers import conclude, extractor, reason_codes
 
 TOTAL = extractor(total="money")
 NAME = extractor(name="text")
@@ -64,7 +64,7 @@ def test_an_ambiguous_date_has_candidates_and_a_dollar_sign_gives_no_currency():
     assert (date.status, date.value, date.review) == ("ambiguous", None, True)
     assert set(date.candidates) == {"2021-03-04", "2021-04-03"}
     assert (total.value, total.currency) == ("10", None)
-    assert codes(findings) == [("ambiguous", "date")]
+    assert reason_codes(findings) == [("ambiguous", "date")]
     assert Findings.model_validate_json(findings.model_dump_json()) == findings
 
 
@@ -80,14 +80,18 @@ def test_only_a_required_field_is_missed():
     both = extractor(name="text", order="{type: text, required: false}")
     findings = conclude(both, "Total 9.00", {"name": None, "order": None})
     assert [field.status for field in findings.fields.values()] == ["not_found"] * 2
-    assert codes(findings) == [("missing", "name")]
+    assert reason_codes(findings) == [("missing", "name")]
 
 
 def test_a_field_that_may_be_on_an_unread_page_is_not_called_absent():
     optional = extractor(total="{type: money, required: false}", tags="{type: list, of: text}")
     findings = conclude(optional, "One", {"total": None, "tags": []}, unread_pages=(2,))
     assert [field.status for field in findings.fields.values()] == ["unread"] * 2
-    assert codes(findings) == [("unread", "total"), ("unread", "tags"), ("unread_page", None)]
+    assert reason_codes(findings) == [
+        ("unread", "total"),
+        ("unread", "tags"),
+        ("unread_page", None),
+    ]
 
 
 def test_a_value_that_is_not_in_the_document_is_never_a_quote():
@@ -138,7 +142,7 @@ def test_confidence_is_the_chance_of_winning_every_fork():
     name = findings.fields["name"]
     assert name.confidence == pytest.approx(0.5498 * 0.7311, abs=1e-3)
     assert (name.closest.step, name.closest.runner_up) == (1, "Bob")
-    assert codes(findings) == [("low_confidence", "name")]
+    assert reason_codes(findings) == [("low_confidence", "name")]
 
 
 def test_another_spelling_of_the_same_value_costs_no_confidence():
@@ -176,4 +180,4 @@ def test_a_list_names_a_rival_before_a_narrower_harmless_step():
 
 def test_a_text_that_reaches_the_default_limit_is_flagged():
     text = "word " * 200
-    assert codes(conclude(NAME, text, {"name": text[:399]})) == [("at_limit", "name")]
+    assert reason_codes(conclude(NAME, text, {"name": text[:399]})) == [("at_limit", "name")]

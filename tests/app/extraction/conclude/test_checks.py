@@ -1,7 +1,7 @@
 import pytest
 
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import ROWS, codes, conclude, extractor
+from tests.app.extraction.helpers import ROWS, conclude, extractor, reason_codes
 
 TEXT = "2021-03-24\nBolt 0.10\nNut 0.20\nTotal 0.30"
 WRITTEN = {
@@ -35,7 +35,7 @@ def test_checks_use_exact_arithmetic(check, outcome):
 
 def test_a_failed_check_gives_a_reason_with_both_sides():
     findings = conclude(checking("max(items.amount) == total"), TEXT, WRITTEN)
-    assert codes(findings) == [("check_failed", None)]
+    assert reason_codes(findings) == [("check_failed", None)]
     assert findings.checks[0].detail == "max(items.amount) is 0.20, total is 0.30"
 
 

@@ -14,7 +14,7 @@ from app.extraction.choose.precedents import Precedent, terms
 from app.extraction.conclude.parsing import parse
 from app.extraction.evaluate.scoring import labelled_fields
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import ROWS, extractor, reading
+from tests.app.extraction.helpers import ROWS, extractor, reading
 
 FILLER = "Nothing in this sentence matters to anyone. " * 200
 SHOP = extractor("precedents: 1", shop="text", total="money")

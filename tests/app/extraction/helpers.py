@@ -1,11 +1,11 @@
-"""Extractors, documents and answers for tests in which the model's choice is given."""
+"""Builds extractors, readings and scripted answers, for tests that need no model."""
 
 import json
 
 from app.extraction.choose.context import Context, Passage
 from app.extraction.conclude.parsing import parse
 from app.extraction.definition import parse_extractor
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from inference.engine import Answer, Choice, Conditions, Step
 
@@ -21,7 +21,7 @@ def reading(text, **more):
     return Reading(text=text, media_type="text/plain", reader="test", **more)
 
 
-def found(kind, text, locale=None):
+def find_values(kind, text, locale=None):
     """The quote and the values of every candidate."""
     document = TypedText(text, locale)
     return [(one.span.of(text), *one.values) for one in document.candidates(kind, document.whole)]
@@ -64,5 +64,5 @@ def conclude(spec, text, written, *, locale=None, finish_reason="stop", **more):
     return parse(spec, reading(text, **more), locale=locale, outputs=outputs)
 
 
-def codes(findings):
+def reason_codes(findings):
     return [(reason.code, reason.field) for reason in findings.reasons]

@@ -5,9 +5,9 @@ from hashlib import sha256
 import pytest
 
 from app.extraction.choose.grammar import build_grammar
-from app.extraction.values.document import TypedText
+from app.extraction.values.typed_text import TypedText
 from inference.grammar import to_lark
-from tests.app.extraction.scripts import ROWS, extractor
+from tests.app.extraction.helpers import ROWS, extractor
 
 TEXT = TypedText('Café "Moth", Ltd\n24/03/2021\nTea 2.00\nBun 1.50 0.50\nTotal 3.50', "en_GB")
 

@@ -3,7 +3,7 @@ import pytest
 from app.extraction.conclude.corrections import correct, same_value
 from ledger.format.fields import Field
 from onrecord.errors import RefusalError
-from tests.app.extraction.scripts import ROWS, conclude, extractor, reading
+from tests.app.extraction.helpers import ROWS, conclude, extractor, reading
 
 TEXT = "Acme Ltd\n24/03/2021\nBolt 2.00\nNut 2.00\nWasher 3.00\nCash 7.00\nTotal €7.00"
 ORDER = extractor(

@@ -1,24 +1,29 @@
 import pytest
 
 from app.extraction.builtin import built_in
-from app.extraction.propose.candidates import named, offered, quotable, spellings
+from app.extraction.propose.candidates import (
+    candidates_of,
+    lookalikes,
+    quotable_spans,
+    quote_forms,
+)
 from app.extraction.text.spans import TextSpan
-from app.extraction.values.document import TypedText
-from tests.app.extraction.scripts import extractor
+from app.extraction.values.typed_text import TypedText
+from tests.app.extraction.helpers import extractor
 
 
 def amounts(text, spec="money"):
     document = TypedText(text, None)
-    found = offered(document, extractor(total=spec).fields[0], [document.whole])
+    found = candidates_of(document, extractor(total=spec).fields[0], [document.whole])
     return [one.span.of(text) for one in found]
 
 
 def names(text, kind):
     spec = extractor(name=f"{{type: text, looks_like: {kind}}}").fields[0]
-    return [span.of(text) for span in named(text, spec, [TextSpan(0, len(text))])]
+    return [span.of(text) for span in lookalikes(text, spec, [TextSpan(0, len(text))])]
 
 
-def test_full_names_are_offered_and_defined_terms_are_not():
+def test_full_names_are_candidates_and_defined_terms_are_not():
     text = (
         "This Agreement is between Quillon Robotics,\nInc., a Nevada corporation (the “Company”), "
         "and Marta Ellery (“Executive”). The Parties agree that Ann B. Lee may see it."
@@ -34,7 +39,7 @@ def test_a_bare_integer_is_money_only_where_it_might_be():
 def test_a_value_may_follow_its_label_even_from_the_line_above():
     text = "Amount due\n$9.00"
     spec = extractor(total="money").fields[0]
-    assert spellings(text, spec, TextSpan(12, 16), [TextSpan(0, 16)]) == [
+    assert quote_forms(text, spec, TextSpan(12, 16), [TextSpan(0, 16)]) == [
         "Amount due $9.00",
         "due $9.00",
         "$9.00",
@@ -46,7 +51,7 @@ def test_excluded_words_rule_out_an_amount_or_the_rest_of_a_line():
     assert amounts("Total 5.00\nChange 1.00", "{type: money, exclude: [change]}") == ["5.00"]
     text = "Our tel 555\n9 Telford Road, Ashcombe Tel 556\nEngland"
     spec = extractor(name="{type: text, exclude: [tel]}").fields[0]
-    kept = quotable(text, spec, [TextSpan(0, len(text))])
+    kept = quotable_spans(text, spec, [TextSpan(0, len(text))])
     assert [span.of(text).strip() for span in kept] == ["9 Telford Road, Ashcombe", "England"]
 
 
@@ -75,7 +80,7 @@ def test_a_final_amount_is_not_one_that_the_next_lines_adjust(text, expected):
         "12 rue des Lilas, 69003 Lyon",
     ],
 )
-def test_an_address_is_offered_whole(address):
+def test_an_address_is_a_candidate_only_whole(address):
     text = f"Green Lane Tools Ltd\n24/03/2021 10:42\n{address}\nTel: 555 0142\nNails 2.00"
     assert names(text, "address") == [address]
 
@@ -94,16 +99,16 @@ def test_an_address_is_offered_whole(address):
         ("10:42\nMoth Cafe", ["Moth Cafe"]),
     ],
 )
-def test_a_business_is_offered_by_its_legal_form_or_its_place(head, expected):
+def test_a_business_is_found_by_its_legal_form_or_its_place(head, expected):
     assert names(f"{head}\n9 Kiln Road\nTea 2.00", "business") == expected
 
 
-def built_in_offers(path, text):
+def built_in_candidates(path, text):
     name, field = path.split(".")
     spec, document = built_in(name).field(field), TypedText(text, None)
     if spec.typed:
-        return [one.span.of(text) for one in offered(document, spec, [document.whole])]
-    return [span.of(text) for span in named(text, spec, [document.whole])]
+        return [one.span.of(text) for one in candidates_of(document, spec, [document.whole])]
+    return [span.of(text) for span in lookalikes(text, spec, [document.whole])]
 
 
 @pytest.mark.parametrize(
@@ -130,14 +135,16 @@ def built_in_offers(path, text):
         ("invoice.seller", "Acme Tools\nBill to:\nFenwick Inc.\n9 Kiln Road", "Acme Tools"),
     ],
 )
-def test_hints_leave_the_right_value_on_offer(path, text, right):
-    assert right in built_in_offers(path, text)
+def test_hints_leave_the_right_value_a_candidate(path, text, right):
+    assert right in built_in_candidates(path, text)
 
 
 def test_a_label_still_rules_out_its_own_value():
     text = "Order date: 03/01/2024 Invoice date: 03/04/2024 Due date: 04/03/2024"
-    assert built_in_offers("invoice.date", text) == ["03/04/2024"]
-    assert built_in_offers("invoice.date", "Due\tDate\n03/01/2024\t03/04/2024") == ["03/04/2024"]
+    assert built_in_candidates("invoice.date", text) == ["03/04/2024"]
+    assert built_in_candidates("invoice.date", "Due\tDate\n03/01/2024\t03/04/2024") == [
+        "03/04/2024"
+    ]
 
 
 @pytest.mark.parametrize(

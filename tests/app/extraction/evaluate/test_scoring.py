@@ -1,8 +1,8 @@
 import pytest
 
-from app.extraction.evaluate.scoring import judge, labelled_fields, matches, summarise
+from app.extraction.evaluate.scoring import labelled_fields, matches, score_document, summarise
 from ledger.format.fields import Field
-from tests.app.extraction.scripts import ROWS, extractor, reading
+from tests.app.extraction.helpers import ROWS, extractor, reading
 
 SHOP = extractor(
     shop="text", total="money", date="date", party="{type: list, of: text}", items=ROWS
@@ -43,7 +43,7 @@ def test_each_item_of_a_list_counts_once():
 
 
 def test_a_failed_extraction_is_never_right():
-    assert not judge(SHOP, ("1", {"shop": None}, {}))[0].right
+    assert not score_document(SHOP, ("1", {"shop": None}, {}))[0].right
 
 
 def test_the_summary_finds_a_threshold_the_worst_cases_and_the_unseen():
