@@ -22,6 +22,7 @@ from typing import Any, TypeVar
 from ledger.database.connections import connect, url_of
 from ledger.store.ledger import Ledger
 from onrecord.errors import LedgerError
+from onrecord.import_path import child_command, child_environment
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -69,12 +70,12 @@ class _Worker:
         self._pipe, child_end = Pipe()
         with child_end:
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(child_end.fileno())],
+                child_command(__name__, str(child_end.fileno())),
                 pass_fds=[child_end.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,  # The caller meets the same error, and reports it.
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                env=child_environment(),
                 start_new_session=True,
             )
 

@@ -7,14 +7,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import threading
 from dataclasses import asdict, dataclass
-from pathlib import Path
 
 from app.reading.limits import MAX_DRAWING_SECONDS, MAX_MEMORY_BYTES, MAX_READERS, MAX_SECONDS
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
+from onrecord.import_path import child_command, child_environment
 
 _reading_slots = threading.BoundedSemaphore(min(MAX_READERS, os.cpu_count() or 1))
 # A separate pool, so that a person waiting for a page image is not queued behind minutes of OCR.
@@ -43,7 +42,7 @@ def _run(data: bytes, request: ReadRequest, slots: threading.Semaphore) -> bytes
     with slots:
         # The child enforces its own timeout (`watchdog`), so it ends even if this process dies.
         child = subprocess.run(
-            [sys.executable, "-P", "-m", "app.reading.sandbox.child"],
+            child_command("app.reading.sandbox.child"),
             input=json.dumps(asdict(request)).encode() + b"\n" + data,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,  # Parsers quote the document in their warnings.
@@ -61,13 +60,9 @@ def _run(data: bytes, request: ReadRequest, slots: threading.Semaphore) -> bytes
 
 
 def _environment() -> dict[str, str]:
-    """The child's environment: our import path less the current directory, and no settings."""
-    root, current = Path(__file__).parents[3], Path(os.curdir)
-    folders = [Path(entry) for entry in sys.path]
-    trusted = [f for f in folders if f.is_absolute() and f.exists() and not f.samefile(current)]
-    inherited = {k: v for k, v in os.environ.items() if not k.startswith("ONRECORD_")}
+    """The child's environment, without the settings, some of which are secrets."""
+    inherited = {k: v for k, v in child_environment().items() if not k.startswith("ONRECORD_")}
     return inherited | {
-        "PYTHONPATH": os.pathsep.join(map(str, [*trusted, root])),
         # A thread for each core of a large host would use up the memory limit.
         "OPENBLAS_NUM_THREADS": "1",
         "OPENCV_FOR_THREADS_NUM": "1",
