@@ -152,7 +152,7 @@ class Service:
             await stack.enter_async_context(run_periodically(follow_ledger, POLL_SECONDS))
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
-                await stack.enter_async_context(self.worker.on_call(subscription))
+                await stack.enter_async_context(self.worker.serve_queue(subscription))
             yield
 
     def _forget_erased(self, envelope: Envelope) -> None:

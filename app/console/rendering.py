@@ -9,7 +9,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from app.audit.explain.fragility import describe_chance, headline
+from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.search.statistics import count_active
 from app.console.assets import ASSETS
 from app.state.changes import display_field
@@ -58,7 +58,7 @@ _templates.filters |= {
     "when": _format_time,
     "counted": _count,
     "display": display_field,
-    "headline": headline,
+    "describe_fragility": describe_fragility,
     "odds": describe_chance,
     "number": "{:,}".format,
     "words": lambda code: code.replace("_", " "),

@@ -58,15 +58,15 @@ def add(connection: Connection, position: QueuePosition, worker: str | None) -> 
         connection.execute(_CLAIM, {"id": added.id, "worker": _hash63(worker)})
 
 
-def take(
+def claim(
     connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
 ) -> list[Job]:
     renew(connection, worker)
     manager, queues = _manager(connection), _queue_names(model, suspects)
-    taken: list[Job] = []
-    while len(taken) < limit and (job := _run_sync(manager.fetch_job(queues, _hash63(worker)))):
-        taken.append(_job(job.task_kwargs))
-    return taken
+    claimed: list[Job] = []
+    while len(claimed) < limit and (job := _run_sync(manager.fetch_job(queues, _hash63(worker)))):
+        claimed.append(_job(job.task_kwargs))
+    return claimed
 
 
 def renew(connection: Connection, worker: str) -> None:

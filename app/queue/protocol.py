@@ -50,7 +50,7 @@ class Queue(Protocol):
     def add(self, connection: Connection, position: QueuePosition, worker: str | None) -> None:
         """Enqueues a job, already claimed by `worker` if one is given."""
 
-    def take(
+    def claim(
         self, connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
     ) -> list[Job]:
         """Claims either suspect jobs or ordinary ones, by priority and then by age."""

@@ -19,13 +19,13 @@ def add(connection: Connection, position: QueuePosition, worker: str | None) -> 
     connection.execute(jobs.insert(), row | _lease(worker))
 
 
-def take(
+def claim(
     connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
 ) -> list[Job]:
-    taken = _waiting(connection, model, limit, suspects)
-    is_taken = jobs.c.extraction_id.in_([job.extraction_id for job in taken])
-    connection.execute(jobs.update().where(is_taken).values(_lease(worker)))
-    return taken
+    claimed = _waiting(connection, model, limit, suspects)
+    is_claimed = jobs.c.extraction_id.in_([job.extraction_id for job in claimed])
+    connection.execute(jobs.update().where(is_claimed).values(_lease(worker)))
+    return claimed
 
 
 def renew(connection: Connection, worker: str) -> None:

@@ -13,7 +13,7 @@ from onrecord.errors import Code, ConflictError, RefusalError
 
 
 @dataclass(frozen=True)
-class Earlier:
+class EarlierResult:
     document_id: str
     created_id: str
 
@@ -26,13 +26,13 @@ class Idempotency:
     operation: str
     key: str | None
 
-    def recall(self, ledger: Ledger) -> Earlier | None:
+    def lookup(self, ledger: Ledger) -> EarlierResult | None:
         if self.key is None:
             return None
         with read_transaction(ledger.database) as connection:
             return self._find(connection)
 
-    def remember(self, connection: Connection, document_id: str, created_id: str) -> None:
+    def store(self, connection: Connection, document_id: str, created_id: str) -> None:
         """Stores the key under the append's head lock, so one of two racing requests conflicts."""
         if self.key is None:
             return
@@ -41,10 +41,10 @@ class Idempotency:
         row = {"key_hash": self._hash, "document_id": document_id, "created_id": created_id}
         connection.execute(insert(idempotency).values(row))
 
-    def _find(self, connection: Connection) -> Earlier | None:
+    def _find(self, connection: Connection) -> EarlierResult | None:
         query = select(idempotency.c.document_id, idempotency.c.created_id)
         row = connection.execute(query.where(idempotency.c.key_hash == self._hash)).first()
-        return Earlier(*row) if row else None
+        return EarlierResult(*row) if row else None
 
     @property
     def _hash(self) -> str:

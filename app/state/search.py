@@ -47,7 +47,7 @@ class Filter:
     def reference_keys(self) -> set[str]:
         return set() if self.reference is None else {keys.reference_key(self.reference)}
 
-    def admits(self, conclusion: Conclusion) -> bool:
+    def matches(self, conclusion: Conclusion) -> bool:
         now = conclusion.current
         names = (None, conclusion.extractor, now.extraction.extractor_version)
         return self.status in (None, now.status) and self.extractor in names
@@ -74,11 +74,20 @@ def search(
     The tables only supply candidates, and each document's own events decide. The first batch is
     limited to the number of results that the caller has `expected` to take.
     """
-    span = arrivals(ledger, wanted, range(after + 1, position + 1))
-    return matching(ledger, wanted, position, span, expected=expected)
+    span = _arrival_range(ledger, wanted, range(after + 1, position + 1))
+    return _scan(ledger, wanted, position, span, expected, reverse=False)
 
 
-def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
+def newest_first(
+    ledger: Ledger, wanted: Filter, limit: int, before: int | None = None
+) -> list[Document]:
+    """Returns the latest matches as they stand now. `before` is an arrival position, for paging."""
+    size = ledger.size()
+    span = _arrival_range(ledger, wanted, range(size if before is None else min(size, before)))
+    return list(islice(_scan(ledger, wanted, size - 1, span, limit, reverse=True), limit))
+
+
+def _arrival_range(ledger: Ledger, wanted: Filter, span: range) -> range:
     """Narrows a range of positions to those between the filter's `since` and `until`."""
     start, stop = span.start, span.stop
     if wanted.since is not None:
@@ -89,17 +98,11 @@ def arrivals(ledger: Ledger, wanted: Filter, span: range) -> range:
     return range(start, stop)
 
 
-def matching(
-    ledger: Ledger,
-    wanted: Filter,
-    position: int,
-    span: range,
-    *,
-    newest_first: bool = False,
-    expected: int = BATCH,
+def _scan(
+    ledger: Ledger, wanted: Filter, position: int, span: range, expected: int, *, reverse: bool
 ) -> Iterator[Document]:
     later = range(position + 1, catch_up(ledger) + 1)
-    window = Window(span, min(expected, BATCH), newest_first)
+    window = Window(span, min(expected, BATCH), newest_first=reverse)
     while window.positions:
         with read_transaction(ledger.database) as connection:
             ids, window = next_candidates(connection, *_conditions(wanted), window, later)
@@ -130,7 +133,7 @@ def view_matches(
     while batch := list(islice(documents, BATCH)):
         views = view_documents(ledger, batch, Contents(ledger.parts))
         for document, view in zip(batch, views, strict=True):
-            names = {each.extractor for each in document.conclusions if wanted.admits(each)}
+            names = {each.extractor for each in document.conclusions if wanted.matches(each)}
             admitted = tuple(each for each in view.conclusions if each.extractor in names)
             yield view.model_copy(update={"conclusions": admitted})
 
@@ -152,7 +155,8 @@ def _matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter) -> l
     found = [
         document
         for document in documents
-        if wanted.state in ("any", document.state) and any(map(wanted.admits, document.conclusions))
+        if wanted.state in ("any", document.state)
+        and any(map(wanted.matches, document.conclusions))
     ]
     if not (needed := wanted.reference_keys | wanted.value_keys):
         return found

@@ -158,7 +158,7 @@ def view_documents(
     ]
 
 
-def first_copy(ledger: Ledger, document: Document, contents: Contents) -> str | None:
+def find_first_copy(ledger: Ledger, document: Document, contents: Contents) -> str | None:
     return _first_copies(ledger, [document], contents).get(document.id)
 
 

@@ -32,7 +32,7 @@ def positions(ledger: Ledger) -> dict[str, int]:
         return {row.name: row.position for row in rows}
 
 
-def take(ledger: Ledger, name: str, holder: str) -> int | None:
+def claim(ledger: Ledger, name: str, holder: str) -> int | None:
     """Leases a cursor and returns its position, or None if it is up to date or leased elsewhere."""
     is_free = or_(cursors.c.holder == holder, cursors.c.held_until_ms <= _now_ms())
     wanted = (cursors.c.name == name) & is_free & (cursors.c.position < ledger.size() - 1)
@@ -40,9 +40,9 @@ def take(ledger: Ledger, name: str, holder: str) -> int | None:
     with read_transaction(ledger.database) as connection:
         if connection.scalar(select(cursors.c.name).where(wanted)) is None:
             return None
-    claim = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
+    lease = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
     with write_transaction(ledger.database) as connection:
-        position: int | None = connection.scalar(claim.returning(cursors.c.position))
+        position: int | None = connection.scalar(lease.returning(cursors.c.position))
     return position
 
 

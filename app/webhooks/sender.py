@@ -76,7 +76,7 @@ class WebhookSender:
             await asyncio.to_thread(cursors.release, *self._lease)
 
     def _next_batch(self) -> tuple[list[Envelope], list[Payload]] | None:
-        position = cursors.take(*self._lease)
+        position = cursors.claim(*self._lease)
         try:
             if position is None or not (envelopes := self._ledger.read(position, BATCH_EVENTS)):
                 return None

@@ -52,7 +52,7 @@ class LeaseManager:
         def claim(connection: Connection) -> tuple[list[Job], bool]:
             suspects = self._queue.has_suspect(connection, model)
             count = int(is_idle) if suspects else limit
-            return self._queue.take(connection, self.id, model, count, suspects=suspects), suspects
+            return self._queue.claim(connection, self.id, model, count, suspects=suspects), suspects
 
         return await self._transact(claim)
 

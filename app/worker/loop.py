@@ -33,7 +33,7 @@ DRAIN_SECONDS = 20.0
 
 
 class Worker:
-    """Runs jobs from the queue (`on_call`), or jobs that its caller makes (`process`)."""
+    """Runs jobs from the queue (`serve_queue`), or jobs that its caller makes (`process`)."""
 
     def __init__(
         self, ledger: Ledger, engine: Callable[[], Engine], max_batch: int, max_attempts: int
@@ -97,7 +97,7 @@ class Worker:
                 yield await next_outcome()
 
     @contextlib.asynccontextmanager
-    async def on_call(self, subscription: EventSubscription) -> AsyncIterator[None]:
+    async def serve_queue(self, subscription: EventSubscription) -> AsyncIterator[None]:
         """Runs queued jobs in the background, and drains them when the block ends."""
         self._is_claiming = True
         with subscription.listening(self._on_event):

@@ -30,7 +30,7 @@ def test_a_webhook_sender_leaves_its_cursor_to_a_newer_server(desk):
     sender = WebhookSender(desk.ledger, Destination("erp", "", ()), client=None)
     with pytest.raises(LedgerTooNewError, match="Upgrade"):
         asyncio.run(sender.deliver())
-    assert cursors.take(desk.ledger, "erp", "newer") == position
+    assert cursors.claim(desk.ledger, "erp", "newer") == position
 
 
 def test_a_server_becomes_unready(desk):
@@ -51,7 +51,7 @@ def test_a_worker_that_claims_such_a_document_stops_claiming_and_renewing(desk, 
         renewals.append(worker.too_new)
 
     async def work():
-        async with worker.on_call(EventSubscription(desk.ledger)), asyncio.timeout(60):
+        async with worker.serve_queue(EventSubscription(desk.ledger)), asyncio.timeout(60):
             while not worker.too_new:
                 await asyncio.sleep(0.01)
             await asyncio.sleep(0.1)

@@ -83,7 +83,7 @@ def list_fragility(
 ) -> Page[Fragility]:
     """The chance that a noisy stack would change each conclusion. `limit` counts documents."""
     documents, next_cursor = find_page(service.ledger, criteria, as_of, cursor, limit)
-    found = fragility.of_documents(service.ledger, documents, criteria, noise)
+    found = fragility.measure_documents(service.ledger, documents, criteria, noise)
     return Page(items=list(found), next_cursor=next_cursor)
 
 
@@ -98,7 +98,7 @@ def summarise_fragility(
     """Fragility totals. This reads every matching answer, so filter it on a large ledger."""
     ledger = service.ledger
     position = resolve_position(ledger, as_of)
-    found = fragility.of_documents(ledger, search(ledger, criteria, position), criteria, noise)
+    found = fragility.measure_documents(ledger, search(ledger, criteria, position), criteria, noise)
     return fragility.summarise(found, position, noise)
 
 

@@ -41,7 +41,7 @@ class KeyRequest(RequestBody):
 @router.get("/extractors")
 def list_extractors(service: ServiceDep, _: AnyRole) -> Page[ExtractorView]:
     """Lists every extractor version, oldest first."""
-    return Page(items=extractors.available(service.ledger))
+    return Page(items=extractors.list_available(service.ledger))
 
 
 @router.post("/extractors", status_code=201, openapi_extra=upload_schema())

@@ -25,7 +25,7 @@ from app.state.calls import CallInputs, Failure
 from app.state.catalog import view_engine, view_extractor
 from app.state.changes import diff_fields, fields_of, view_decision
 from app.state.record import DocumentRecord, load_document, load_record, pick_conclusion
-from app.state.views import failure_reason, first_copy, view_conclusion, view_facts
+from app.state.views import failure_reason, find_first_copy, view_conclusion, view_facts
 from inference.engine import Answer, Segment
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
@@ -55,7 +55,7 @@ def explain(
         hidden = {id_ for id_ in record.precedents if load_document(ledger, id_).state != "active"}
         shown = Contents(lambda refs: ledger.parts(r for r in refs if r.owner not in hidden))
         record = replace(record, contents=shown)
-    duplicate_of = first_copy(ledger, record.document, record.contents)
+    duplicate_of = find_first_copy(ledger, record.document, record.contents)
     proof = prove_conclusions(Tree(ledger), record)
     return explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
 

@@ -74,12 +74,12 @@ class FragilitySummary(Value):
     fields: tuple[FieldTotal, ...]
 
 
-def of_documents(
+def measure_documents(
     ledger: Ledger, documents: Iterable[Document], wanted: Filter, noise: float
 ) -> Iterator[Fragility]:
     for document in documents:
         contents = Contents(ledger.parts)
-        for conclusion in filter(wanted.admits, document.conclusions):
+        for conclusion in filter(wanted.matches, document.conclusions):
             if found := fragility(document.id, conclusion, contents, noise):
                 yield found
 
@@ -208,7 +208,7 @@ def describe_chance(chance: float | None) -> str:
     return "over 99%" if chance > 0.99 else f"{100 * chance:.2g}%"
 
 
-def headline(found: Fragility) -> str:
+def describe_fragility(found: Fragility) -> str:
     if found.chance is None:
         return "The engine did not report enough margins to say how fragile this conclusion is."
     return (

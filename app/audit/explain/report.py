@@ -3,7 +3,7 @@
 import re
 
 from app.audit.explain.explanation import Explanation
-from app.audit.explain.fragility import describe_chance, headline
+from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.reading.result import Reading
 from app.state.changes import display_field
 from app.state.record import DocumentRecord
@@ -12,7 +12,7 @@ from app.state.record import DocumentRecord
 INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
-def show_controls(text: str) -> str:
+def escape_controls(text: str) -> str:
     return INVISIBLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 
@@ -28,11 +28,11 @@ def render_report(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"display": display_field, "headline": headline}
-    environment.filters["chance"] = describe_chance
+    environment.filters |= {"display": display_field, "chance": describe_chance}
+    environment.filters["describe_fragility"] = describe_fragility
     environment.filters["timestamp"] = lambda time: f"{time[:10]} {time[11:19]} UTC"
     reading = record.contents.get(record.document.reading, Reading)
     page = environment.get_template("report.html").render(
         explanation=explanation, text=reading and reading.text, checkpoint=checkpoint, key=key
     )
-    return show_controls(page).encode()
+    return escape_controls(page).encode()

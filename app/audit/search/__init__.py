@@ -1,1 +1,1 @@
-"""Lists, counts and exports conclusions."""
+"""Counts and exports conclusions."""

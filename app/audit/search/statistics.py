@@ -55,7 +55,7 @@ def count_active(ledger: Ledger, status: Status, at_most: int) -> int:
         return int(connection.execute(counted).scalar_one())
 
 
-def count_resting_on(ledger: Ledger, ids: Collection[str]) -> int:
+def count_depending_on(ledger: Ledger, ids: Collection[str]) -> int:
     """Counts the current conclusions that came from any of these engines or extractor versions."""
     now, source = conclusions.c, extractions.c
     rests_on = and_(

@@ -92,7 +92,7 @@ def register_extractor(
 def list_extractors(as_json: o.AsJson = False) -> None:
     """List every version. With --json, its whole definition too."""
     with o.open_for_reading() as service:
-        found = versions.available(service.ledger)
+        found = versions.list_available(service.ledger)
     rows = (
         (f"{x.name}@{x.version}", ", ".join(x.definition.field_names), _retired(x.retired))
         for x in found

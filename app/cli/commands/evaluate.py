@@ -88,12 +88,12 @@ def _definition(name_or_file: str) -> Extractor:
     if o.is_file_name(name_or_file):
         return o.read_extractor(Path(name_or_file))
     with o.open_for_reading() as service:
-        available = extractors.available(service.ledger)
+        available = extractors.list_available(service.ledger)
     named = [
         each for each in available if name_or_file in (each.name, f"{each.name}@{each.version}")
     ]
     if not named:
-        raise extractors.unknown(name_or_file, (each.name for each in available))
+        raise extractors.unknown_extractor_error(name_or_file, (each.name for each in available))
     return max(named, key=lambda x: (not x.retired, not x.candidate, x.version)).definition
 
 

@@ -13,7 +13,7 @@ from pydantic import JsonValue
 from typer import Argument, BadParameter, Exit, Option
 
 from app.audit.explain.explanation import ReadingView
-from app.audit.explain.report import show_controls
+from app.audit.explain.report import escape_controls
 from app.cli import options as o
 from app.cli.files import expand_folders, read_file
 from app.cli.render.conclusions import show_conclusion
@@ -27,7 +27,7 @@ from app.records.documents.submission import parse_metadata, read_submission
 from app.settings import load_settings
 from app.state.record import document_id_of, load_document, pick_conclusion
 from app.state.search import Filter, search
-from app.state.views import first_copy, view_outcome
+from app.state.views import find_first_copy, view_outcome
 from app.wiring import Service
 from ledger.format.contents import Contents
 from onrecord.errors import RefusalError
@@ -169,7 +169,7 @@ def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> No
             return
         document, contents = load_document(ledger, outcome.document_id), Contents(ledger.parts)
         view = view_outcome(document, outcome.extraction_id, contents)
-        duplicate_of = first_copy(ledger, document, contents)
+        duplicate_of = find_first_copy(ledger, document, contents)
         if view.status == "failed":
             failures.append(item)
         if as_json:
@@ -221,7 +221,7 @@ def reparse(
 
 def _current_extractions(service: Service, criteria: Filter) -> Iterator[str]:
     for document in search(service.ledger, criteria, service.ledger.size() - 1):
-        for conclusion in filter(criteria.admits, document.conclusions):
+        for conclusion in filter(criteria.matches, document.conclusions):
             if conclusion.current.extraction.is_parsable:
                 yield conclusion.current.extraction.id
 
@@ -236,7 +236,7 @@ def text(
     if as_json:
         print_json(reading.model_dump(mode="json", include={"text", *ReadingView.model_fields}))
         return
-    shown = show_controls(reading.text) if sys.stdout.isatty() else reading.text
+    shown = escape_controls(reading.text) if sys.stdout.isatty() else reading.text
     sys.stdout.write(shown if shown.endswith("\n") else f"{shown}\n")
     for note in reading.notes:
         print_note(note)

@@ -206,7 +206,7 @@ def fragility(
             documents = [load_document(ledger, document_id, position)]
         else:
             documents = search(ledger, criteria, position)
-        every = fragilities.of_documents(ledger, documents, criteria, noise)
+        every = fragilities.measure_documents(ledger, documents, criteria, noise)
         summary = fragilities.summarise(map(shown, every), position, noise)
     if as_json:
         print_json({"summary": summary.model_dump(mode="json")})

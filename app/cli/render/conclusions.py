@@ -13,7 +13,7 @@ from app.audit.explain.explanation import (
     FieldAccount,
     Happening,
 )
-from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, headline
+from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, describe_fragility
 from app.cli.render.output import count, format_time, status, table, text
 from app.state.changes import DecisionView, display_field, leaf_fields
 from app.state.views import ConclusionView
@@ -127,7 +127,7 @@ def show_fragility(found: Fragility, *, every_field: bool = False) -> Group:
         if every_field or field.knife_edges
     ]
     fields = table(rows, "field", "chance", "least margin", "knife-edge tokens")
-    return Group(text(headline(found)), *([fields] if rows else []))
+    return Group(text(describe_fragility(found)), *([fields] if rows else []))
 
 
 def _knife_edge(edge: KnifeEdge) -> str:

@@ -11,7 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-from app.audit.explain.report import show_controls
+from app.audit.explain.report import escape_controls
 from app.records.append import replace_surrogates
 from onrecord.errors import OnrecordError
 
@@ -36,7 +36,7 @@ STYLES = {
 
 def text(words: object, style: str = "") -> Text:
     """Styled text with control characters escaped, so that a document cannot drive the terminal."""
-    return Text(show_controls(replace_surrogates("" if words is None else str(words))), style)
+    return Text(escape_controls(replace_surrogates("" if words is None else str(words))), style)
 
 
 def status(word: str) -> Text:

@@ -7,7 +7,6 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from app.audit.search.export import Format
-from app.audit.search.latest import newest_first
 from app.console.rendering import page
 from app.http.access import ServerDep, ServiceDep, Writer
 from app.http.downloads import export_download
@@ -16,10 +15,10 @@ from app.http.ingestion import receive_document
 from app.http.paging import MAX_POSITION, take_page
 from app.queue.protocol import Job
 from app.reading.limits import MAX_FILE_BYTES
-from app.records.catalog.extractors import available
+from app.records.catalog.extractors import list_available
 from app.records.documents.ingest import ExtractionOptions
 from app.state.catalog import ExtractorView
-from app.state.search import view_matches
+from app.state.search import newest_first, view_matches
 from onrecord.errors import Code, RefusalError
 
 PAGE_SIZE = 50
@@ -66,7 +65,7 @@ def documents_page(
         criteria = replace(criteria, values={field: equals})
     found = newest_first(ledger, criteria, PAGE_SIZE + 1, before)
     documents, older = take_page(found, PAGE_SIZE, lambda last: str(last.received.position))
-    extractors = available(ledger)
+    extractors = list_available(ledger)
     in_service = {each.name: each for each in extractors if not each.retired}
     return page(
         request,

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from app.audit.compare.impact import impact
-from app.audit.search.statistics import count_resting_on, ledger_statistics
+from app.audit.search.statistics import count_depending_on, ledger_statistics
 from app.console.authenticator import FormDep
 from app.console.pages.documents import PAGE_SIZE
 from app.console.rendering import page, redirect
@@ -66,7 +66,7 @@ def impact_page(
         name=extractor or model_engines[0].model.name,
         subject={"model": model, "extractor": extractor},
         retired=versions[0].retired if versions else model_engines[0].retired,
-        total=count_resting_on(
+        total=count_depending_on(
             ledger, [extractor] if extractor else [e.engine_id for e in model_engines]
         ),
         impacts=[

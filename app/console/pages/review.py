@@ -58,7 +58,7 @@ def next_in_queue(
     """Redirects to the next item in the queue, or to the queue's page after the last."""
     ledger, criteria, here = service.ledger, Filter(status=queue), document.received.position
     for found in search(ledger, criteria, ledger.size() - 1, here - 1):
-        for name in sorted(each.extractor for each in found.conclusions if criteria.admits(each)):
+        for name in sorted(each.extractor for each in found.conclusions if criteria.matches(each)):
             if (found.received.position, name) > (here, extractor):
                 path = f"/console/documents/{found.id}/review"
                 return redirect(path, extractor=name, queue=queue, done=done)

@@ -69,7 +69,9 @@ def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
         if not _with_definition(ledger, versions, shipped):
             return register(ledger, shipped, actor=SYSTEM, is_built_in=True)
     if not versions:
-        raise unknown(reference, [*BUILT_IN, *(each.name for each in known.values())])
+        raise unknown_extractor_error(
+            reference, [*BUILT_IN, *(each.name for each in known.values())]
+        )
     return require_in_service(_preferred(versions))
 
 
@@ -78,12 +80,12 @@ def _preferred(versions: list[ExtractorVersion]) -> ExtractorVersion:
     return max(versions, key=lambda v: (not v.retired, not v.registered.event.candidate, v.version))
 
 
-def unknown(reference: str, names: Iterable[str]) -> RefusalError:
+def unknown_extractor_error(reference: str, names: Iterable[str]) -> RefusalError:
     detail = f"There is no extractor {reference!r}. There are: {', '.join(sorted(set(names)))}."
     return RefusalError(Code.UNKNOWN_EXTRACTOR, detail)
 
 
-def available(ledger: Ledger) -> list[ExtractorView]:
+def list_available(ledger: Ledger) -> list[ExtractorView]:
     """Lists the built-in extractors that are not registered yet, then every registered version."""
     recorded = list_extractors(ledger)
     unused = [name for name in BUILT_IN if all(each.name != name for each in recorded)]

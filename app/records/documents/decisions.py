@@ -23,7 +23,7 @@ def decide(
 ) -> DecisionView:
     """Records a decision. `revision` is the one that the caller saw, even if it is now stale."""
     idempotency = Idempotency(actor, "decide", idempotency_key)
-    if earlier := idempotency.recall(ledger):
+    if earlier := idempotency.lookup(ledger):
         decision = _view(ledger, earlier.document_id, earlier.created_id)
         same = (decision.document_id, decision.action) == (document_id, replace_surrogates(action))
         require_same(same and revision in (None, decision.revision))
@@ -50,7 +50,7 @@ def decide(
         actor=actor,
         parts=[action_part],
         unchanged=document.as_seen,
-        also=lambda connection: idempotency.remember(connection, document_id, event.decision_id),
+        also=lambda connection: idempotency.store(connection, document_id, event.decision_id),
     )
     return _view(ledger, document_id, event.decision_id)
 

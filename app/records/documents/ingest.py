@@ -13,7 +13,7 @@ from app.queue.protocol import Job, Priority, QueuePosition
 from app.records.append import new_id, retrying
 from app.records.catalog import extractors
 from app.records.documents.submission import Submission
-from app.records.idempotency import Earlier, Idempotency, require_same
+from app.records.idempotency import EarlierResult, Idempotency, require_same
 from app.state.record import load_document, pick_conclusion, require_active
 from app.state.search import Filter
 from ledger.database.connections import read_transaction
@@ -56,7 +56,7 @@ def require_queue_room(
     ledger: Ledger, max_pending: int, *, actor: str, idempotency_key: str | None = None
 ) -> None:
     """Refuses an upload while the queue is full, before any of it has to be read."""
-    if not Idempotency(actor, "ingest", idempotency_key).recall(ledger):
+    if not Idempotency(actor, "ingest", idempotency_key).lookup(ledger):
         _require_room(ledger, max_pending, bulk=False)
 
 
@@ -73,7 +73,7 @@ def ingest(
 ) -> Job:
     """Stores the file, its text and the request together. When this returns, they are durable."""
     idempotency = Idempotency(actor, "ingest", idempotency_key)
-    if earlier := idempotency.recall(ledger):
+    if earlier := idempotency.lookup(ledger):
         document = load_document(ledger, earlier.document_id)
         label = Contents(ledger.parts).require(document.received.event.label, DocumentLabel)
         # Clients may invent a file name for each attempt, so the name is not compared.
@@ -114,7 +114,7 @@ def select_targets(
         for extractor in (
             [options.extractor]
             if options.extractor
-            else [each.extractor for each in document.conclusions if criteria.admits(each)]
+            else [each.extractor for each in document.conclusions if criteria.matches(each)]
         )
     ]
 
@@ -159,7 +159,7 @@ def reextract_page(
         if key and options.bulk:
             key = f"{key} {document_id} {options.extractor}"
         idempotency = Idempotency(actor, "reextract", key)
-        earlier, document = idempotency.recall(ledger), load_document(ledger, document_id)
+        earlier, document = idempotency.lookup(ledger), load_document(ledger, document_id)
         if earlier:
             require_same(earlier.document_id == document_id)
             jobs.append(_original_job(document, earlier, options))
@@ -224,13 +224,13 @@ def _enqueue_hook(
 
     def enqueue(connection: Connection) -> None:
         for event, idempotency in requests:
-            idempotency.remember(connection, event.document_id, event.extraction_id)
+            idempotency.store(connection, event.document_id, event.extraction_id)
             queue.add(connection, QueuePosition.of(event), worker)
 
     return enqueue
 
 
-def _original_job(document: Document, earlier: Earlier, options: ExtractionOptions) -> Job:
+def _original_job(document: Document, earlier: EarlierResult, options: ExtractionOptions) -> Job:
     require_active(document)
     extraction = document.extractions[earlier.created_id]
     request = extraction.request

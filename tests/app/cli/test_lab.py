@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from inference.runtime.local import LocalEngine
-from tests.app.audit.test_fragility import contested
+from tests.app.audit.explain.test_fragility import contested
 
 ROOT = Path(__file__).parents[3]
 

@@ -3,12 +3,11 @@ import re
 
 import pytest
 
-from app.audit.search.latest import newest_first
-from app.audit.search.statistics import count_active, count_resting_on, ledger_statistics
+from app.audit.search.statistics import count_active, count_depending_on, ledger_statistics
 from app.console.pages import documents, explanation
 from app.console.view_models.tokens import tokens
 from app.records.documents import retention
-from app.state.search import Filter, search
+from app.state.search import Filter, newest_first, search
 from projections.runner import catch_up
 from tests.app.console.conftest import ORDER, UNDATED, Visitor, an_order, rows, send_file
 from tests.app.reading.samples import column, pdf
@@ -44,7 +43,7 @@ def test_the_list_finds_what_the_api_finds_and_the_figures_agree(any_desk):
         assert len(found) == expected, wanted
 
     assert count_active(desk.ledger, "pending", 10) == 1
-    assert count_resting_on(desk.ledger, ["bill@1"]) == 5
+    assert count_depending_on(desk.ledger, ["bill@1"]) == 5
     desk.service.signer.checkpoint()
     desk.send()
     found = ledger_statistics(desk.ledger, desk.service.signer)

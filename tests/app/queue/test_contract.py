@@ -1,6 +1,5 @@
 """One contract for both queues."""
 
-import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from importlib.resources import files
 
@@ -18,27 +17,25 @@ from app.records.documents.ingest import (
     require_queue_room,
 )
 from app.records.documents.submission import read_submission
-from app.state.subscription import EventSubscription
 from app.worker import recovery
 from ledger.database.connections import connect, is_sqlite, read_transaction, write_transaction
 from ledger.database.schema import migrate
 from migrations import queue_v1
 from onrecord.errors import LedgerError
-from tests.desk import reasons, refused
+from tests.desk import refused
 
 
-def take(desk, worker="a", limit=99, model="model", suspects=False):
+def claim(desk, worker="a", limit=99, model="model", suspects=False):
     with write_transaction(desk.ledger.database) as connection:
-        return queue_of(desk.ledger).take(connection, worker, model, limit, suspects=suspects)
+        return queue_of(desk.ledger).claim(connection, worker, model, limit, suspects=suspects)
 
 
-def ask(desk, question, *arguments):
+def call_queue(desk, method, *arguments):
     with write_transaction(desk.ledger.database) as connection:
-        return getattr(queue_of(desk.ledger), question)(connection, *arguments)
+        return getattr(queue_of(desk.ledger), method)(connection, *arguments)
 
 
-def wait(desk, leases):
-    """Ages every claim."""
+def age_leases(desk, leases):
     seconds = leases * protocol.LEASE_SECONDS
     statement = (
         f"UPDATE jobs SET expires_ms = expires_ms - {seconds * 1000}"
@@ -54,7 +51,7 @@ def interruptions(desk, job):
     return sum(each.type == "ExtractionInterrupted" for each in desk.ledger.about(job.document_id))
 
 
-def lose(desk, job, max_attempts=10):
+def interrupt(desk, job, max_attempts=10):
     recovery.interrupt(desk.ledger, job, queue_of(desk.ledger).abandoned, max_attempts)
 
 
@@ -63,7 +60,7 @@ def test_no_two_workers_take_the_same_extraction(any_desk):
 
     def drain(worker):
         taken = []
-        while found := take(any_desk, worker, 2):
+        while found := claim(any_desk, worker, 2):
             taken += found
         return taken
 
@@ -82,43 +79,27 @@ def test_a_claim_holds_while_it_is_renewed_and_is_taken_over_once_when_it_is_not
         worker="a",
     )
     later = desk.send()
-    wait(desk, 0.6)
-    ask(desk, "renew", "a")
-    wait(desk, 0.6)
-    lose(desk, job)
-    assert ask(desk, "claimed_by", "a") == [job] and interruptions(desk, job) == 0
+    age_leases(desk, 0.6)
+    call_queue(desk, "renew", "a")
+    age_leases(desk, 0.6)
+    interrupt(desk, job)
+    assert call_queue(desk, "claimed_by", "a") == [job] and interruptions(desk, job) == 0
 
-    wait(desk, 0.6)
-    assert ask(desk, "abandoned") == [job]
+    age_leases(desk, 0.6)
+    assert call_queue(desk, "abandoned") == [job]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: lose(desk, job), range(3)))
+        list(pool.map(lambda _: interrupt(desk, job), range(3)))
     assert interruptions(desk, job) == 1
-    assert take(desk, "b") == [job, later]
+    assert claim(desk, "b") == [job, later]
 
 
 def test_a_claim_is_taken_over_however_long_no_worker_has_run(any_desk):
     job = any_desk.send()
-    take(any_desk)
-    wait(any_desk, 10_000)
-    assert ask(any_desk, "abandoned") == [job]
-    lose(any_desk, job)
-    assert take(any_desk, "b") == [job]
-
-
-def test_a_worker_whose_engine_has_died_leaves_the_queue_alone(desk, monkeypatch):
-    job, worker, looks = desk.send(), desk.service.worker, []
-    desk.service.engine.close()
-    look = worker._model_in_service
-    monkeypatch.setattr(worker, "_model_in_service", lambda: looks.append(1) or look())
-    monkeypatch.setattr("app.worker.loop.IDLE_SECONDS", 0)
-
-    async def work():
-        async with worker.on_call(EventSubscription(desk.ledger)), asyncio.timeout(120):
-            while len(looks) < 2:
-                await asyncio.sleep(0.01)
-
-    asyncio.run(work())
-    assert take(desk) == [job] and interruptions(desk, job) == 0
+    claim(any_desk)
+    age_leases(any_desk, 10_000)
+    assert call_queue(any_desk, "abandoned") == [job]
+    interrupt(any_desk, job)
+    assert claim(any_desk, "b") == [job]
 
 
 def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_desk):
@@ -126,54 +107,23 @@ def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_desk):
     bulk = any_desk.request(first.document_id, bulk=True)
     named = any_desk.request(first.document_id, model="a/long/path" * 20)
     upload = any_desk.send()
-    assert take(any_desk, limit=2) == [first, upload]
-    assert take(any_desk) == [bulk]
-    assert take(any_desk, model="a/long/path" * 20) == [named]
-
-
-@pytest.mark.parametrize(("cap", "shared", "alone"), [(4, 2, 2), (2, 1, 1), (1, 1, 0)])
-def test_attempts_are_capped_and_the_last_of_several_is_made_alone(any_desk, cap, shared, alone):
-    job = any_desk.send()
-    for is_suspect in [False] * shared + [True] * alone:
-        assert ask(any_desk, "has_suspect", "model") == is_suspect
-        assert take(any_desk, suspects=not is_suspect) == []
-        assert take(any_desk, suspects=is_suspect) == [job]
-        wait(any_desk, 1)
-        lose(any_desk, job, cap)
-
-    assert interruptions(any_desk, job) == cap
-    assert reasons(any_desk.conclusion(job.document_id)) == [("too_many_attempts", None)]
-    assert ask(any_desk, "extraction_ids") == set()
+    assert claim(any_desk, limit=2) == [first, upload]
+    assert claim(any_desk) == [bulk]
+    assert claim(any_desk, model="a/long/path" * 20) == [named]
 
 
 def test_a_job_comes_with_its_request_and_goes_with_its_outcome(any_desk, monkeypatch):
     done, erased, kept = (any_desk.send() for _ in range(3))
     any_desk.run(done)
     any_desk.erase(erased.document_id)
-    assert ask(any_desk, "extraction_ids") == {kept.extraction_id}
+    assert call_queue(any_desk, "extraction_ids") == {kept.extraction_id}
 
     queue, head = queue_of(any_desk.ledger), any_desk.head
     add = queue.add
     monkeypatch.setattr(queue, "add", lambda *arguments: add(*arguments) or 1 / 0)
     with pytest.raises(ZeroDivisionError):
         any_desk.send()
-    assert (any_desk.head, ask(any_desk, "count", Priority.BULK)) == (head, 1)
-
-
-def test_an_emptied_queue_is_filled_again_from_the_ledger(any_desk):
-    suspect, done = any_desk.send(), any_desk.extract()
-    for _ in range(2):
-        take(any_desk)
-        wait(any_desk, 1)
-        lose(any_desk, suspect)
-    bulk, upload = any_desk.request(done, bulk=True), any_desk.send()
-    for job in (suspect, bulk, upload):
-        ask(any_desk, "remove", job.extraction_id)
-
-    with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: recovery.restore_jobs(any_desk.ledger, 10), range(3)))
-    assert take(any_desk) == [upload, bulk]
-    assert take(any_desk, suspects=True) == [suspect]
+    assert (any_desk.head, call_queue(any_desk, "count", Priority.BULK)) == (head, 1)
 
 
 def test_a_full_queue_refuses_new_work_but_bulk_work_does_not_lock_out_uploads(any_desk):

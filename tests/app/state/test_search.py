@@ -1,8 +1,7 @@
 import itertools
 
-from app.audit.search.latest import newest_first
 from app.state import search as search_module
-from app.state.search import Filter, search, view_matches
+from app.state.search import Filter, newest_first, search, view_matches
 from projections.document import fold_document
 from tests.desk import ANSWER, BILL, TEXT
 

@@ -198,12 +198,12 @@ def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_de
     ledger, start = any_desk.ledger, any_desk.head
     cursors.enrol(ledger, "erp")
     any_desk.send()
-    assert cursors.take(ledger, "erp", "first") == start
-    assert cursors.take(ledger, "erp", "second") is None
+    assert cursors.claim(ledger, "erp", "first") == start
+    assert cursors.claim(ledger, "erp", "second") is None
 
     later = cursors._now_ms() + cursors.LEASE_SECONDS * 1000
     monkeypatch.setattr(cursors, "_now_ms", lambda: later)
-    assert cursors.take(ledger, "erp", "second") == start
+    assert cursors.claim(ledger, "erp", "second") == start
     assert cursors.advance(ledger, "erp", "second", start + 2)
     assert not cursors.advance(ledger, "erp", "first", start + 1)
     assert cursors.positions(ledger) == {"erp": start + 2}

@@ -142,7 +142,7 @@ def run_on_worker(desk, job):
 
     async def work():
         async with (
-            desk.service.worker.on_call(EventSubscription(desk.ledger)),
+            desk.service.worker.serve_queue(EventSubscription(desk.ledger)),
             asyncio.timeout(120),
         ):
             while extraction().status == "pending":

@@ -4,7 +4,7 @@ import zipfile
 
 import pytest
 
-from app.audit.explain.fragility import describe_chance, of_documents, summarise
+from app.audit.explain.fragility import describe_chance, measure_documents, summarise
 from app.audit.verify.bundle_writer import make_bundle
 from app.records.documents.extract import extract
 from app.state.search import Filter, search
@@ -92,7 +92,9 @@ def test_the_ledger_adds_up_the_same_by_every_way_in(desk):
 
     def summary(noise):
         documents = search(desk.ledger, Filter(), desk.head)
-        return summarise(of_documents(desk.ledger, documents, Filter(), noise), desk.head, noise)
+        return summarise(
+            measure_documents(desk.ledger, documents, Filter(), noise), desk.head, noise
+        )
 
     found = summary(0.02)
     assert (found.measured, found.unmeasured, found.knife_edges) == (2, 1, 2)
