@@ -119,12 +119,12 @@ class Service:
 
     def sign(self, *, may_make_key: bool = True) -> bool:
         """Signs a checkpoint. Returns False if the key is on another host, or may not be made."""
-        if not (may_make_key or self.signer.known_key()):
+        if not (may_make_key or self.signer.existing_key()):
             return False
         try:
             self.signer.checkpoint()
         except LedgerError as error:
-            if error.code != Code.KEY_ELSEWHERE or self.signer.known_key():
+            if error.code != Code.KEY_ELSEWHERE or self.signer.existing_key():
                 raise
             return False
         return True

@@ -56,7 +56,7 @@ class KnownEngine:
         return self.registered.event.engine_id
 
     @property
-    def proven(self) -> bool:
+    def passed_probes(self) -> bool:
         """Whether it was probed and never failed. Faults can be intermittent, so one is enough."""
         return bool(self.probes) and all(probe.event.passed for probe in self.probes)
 

@@ -35,7 +35,7 @@ class Document:
         return [conclusion for conclusion in self.by_extractor.values() if conclusion.history]
 
     @property
-    def as_seen(self) -> dict[str, int]:
+    def expected_version(self) -> dict[str, int]:
         """The `unchanged` argument for an append that was decided on this state."""
         return {self.id: self.envelopes[-1].position}
 

@@ -96,7 +96,7 @@ def view_engine(engine: KnownEngine, contents: Contents) -> EngineView:
 
 
 def guarantee_of(engine: KnownEngine, info: EngineInfo) -> Guarantee:
-    return info.guarantee if engine.proven else "none"
+    return info.guarantee if engine.passed_probes else "none"
 
 
 def same_model(a: ModelIdentity, b: ModelIdentity) -> bool:

@@ -63,7 +63,7 @@ def interrupt(ledger: Ledger, job: Job, stranded: StrandedJobs, max_attempts: in
     if is_last:
         events.append(_too_many_attempts(job, extraction, num_lost, parts))
     with suppress(_NoLongerStrandedError):
-        unchanged = document.as_seen
+        unchanged = document.expected_version
         ledger.append(events, actor=SYSTEM, parts=parts, unchanged=unchanged, also=update_queue)
         log.warning("extraction interrupted", **vars(job), attempts=num_lost, failed=is_last)
 

@@ -32,7 +32,7 @@ class CheckpointSigner:
         """The last signed checkpoint. Creates nothing and reads no database."""
         return self._files.read(CHECKPOINT)
 
-    def known_key(self) -> str | None:
+    def existing_key(self) -> str | None:
         """The folder's verifier key, if it has one. Creates nothing and reads no database."""
         key = self._files.read_key(KEY)
         return key.verifier.to_text() if key else None

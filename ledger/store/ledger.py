@@ -161,7 +161,7 @@ class Ledger:
             if commitment_to(salt, content) == commitment
         }
 
-    def reusing(self, new: Sequence[Part]) -> list[Part]:
+    def deduplicate(self, new: Sequence[Part]) -> list[Part]:
         """Replaces each part by a stored one with the same owner and content, if there is one."""
         owners, contents = pack_ids({part.owner for part in new}), [part.content for part in new]
         with read_transaction(self.database) as connection:

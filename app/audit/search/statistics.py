@@ -37,7 +37,7 @@ def ledger_statistics(ledger: Ledger, signer: CheckpointSigner) -> LedgerStatist
         events=size,
         checkpoint=checkpoint,
         signed=read_checkpoint(checkpoint)[1].size if checkpoint else 0,
-        verifier_key=signer.known_key(),
+        verifier_key=signer.existing_key(),
         lag=size - 1 - projected,
         conclusions=counts,
     )

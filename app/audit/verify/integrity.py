@@ -70,7 +70,7 @@ def verify_ledger(
                 "That signer's checkpoint was left out."
             )
     signed = [*checkpoints, own] if own else checkpoints
-    found = verify(ledger, checkpoints=signed, key=signer.known_key() if key is None else key)
+    found = verify(ledger, checkpoints=signed, key=signer.existing_key() if key is None else key)
     covered = max((read_checkpoint(each)[1].size for each in signed), default=0)
     if signed and covered < found.events:
         caveats.append(f"No checkpoint covers the events from position {covered} on.")

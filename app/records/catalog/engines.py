@@ -35,7 +35,7 @@ def prepare_engine(ledger: Ledger, engine: Engine) -> KnownEngine:
     if not known.probes:
         record_probe(ledger, engine.info, probe(engine, quick=True), actor=SYSTEM)
         known = register(ledger, engine.info)
-    if not known.proven:
+    if not known.passed_probes:
         log.warning("engine failed a probe, so its answers carry no guarantee", engine_id=known.id)
     return known
 

@@ -88,7 +88,7 @@ def reparse(ledger: Ledger, job: Job, *, actor: str) -> Reparsed:
         findings=add_findings(parts, job.document_id, findings),
         merged=add_merged_findings(parts, record, extraction, findings),
     )
-    ledger.append([event], actor=actor, parts=parts, unchanged=record.document.as_seen)
+    ledger.append([event], actor=actor, parts=parts, unchanged=record.document.expected_version)
     view = view_outcome(load_document(ledger, job.document_id), job.extraction_id, record.contents)
     return Reparsed(**dict(view), changed=event.changed)
 
@@ -101,7 +101,9 @@ def _append_outcome(
 ) -> None:
     """Removes the job in the same transaction, so that no finished job stays queued."""
     dequeue = partial(queue_of(ledger).remove, extraction_id=event.extraction_id)
-    ledger.append([event], actor=SYSTEM, parts=parts, unchanged=document.as_seen, also=dequeue)
+    ledger.append(
+        [event], actor=SYSTEM, parts=parts, unchanged=document.expected_version, also=dequeue
+    )
 
 
 def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str | None) -> Findings:

@@ -49,7 +49,7 @@ def decide(
         [event],
         actor=actor,
         parts=[action_part],
-        unchanged=document.as_seen,
+        unchanged=document.expected_version,
         also=lambda connection: idempotency.store(connection, document_id, event.decision_id),
     )
     return _view(ledger, document_id, event.decision_id)

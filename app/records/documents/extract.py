@@ -155,6 +155,6 @@ def _store_prompt(
     """
     owners = {"extractor": attempt.extractor_version, "document": attempt.job.document_id}
     turns = zip(call.sources, call.request.prompt, strict=True)
-    stored = ledger.reusing([pack(owners.get(source, source), turn) for source, turn in turns])
+    stored = ledger.deduplicate([pack(owners.get(source, source), turn) for source, turn in turns])
     parts += stored
     return tuple(part.ref for part in stored)

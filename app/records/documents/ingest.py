@@ -172,7 +172,7 @@ def reextract_page(
         requests.append(_Request(event, idempotency))
         jobs.append(Job(document_id, event.extraction_id))
         # A document may appear twice, and the first reading of it must still hold.
-        unchanged = document.as_seen | unchanged
+        unchanged = document.expected_version | unchanged
     if requests:
         events = [each.event for each in requests]
         if max_pending is not None:

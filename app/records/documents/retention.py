@@ -45,7 +45,7 @@ def withdraw(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> St
     require_active(document)
     reason_part = note(document_id, reason)
     event = e.DocumentWithdrawn(document_id=document_id, reason=reason_part.ref)
-    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.expected_version)
     return StateChange(document_id=document_id, state="withdrawn")
 
 
@@ -57,7 +57,7 @@ def reinstate(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> S
         raise RefusalError(Code.NOT_WITHDRAWN, f"{document_id} has not been withdrawn.")
     reason_part = note(document_id, reason)
     event = e.DocumentReinstated(document_id=document_id, reason=reason_part.ref)
-    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.expected_version)
     return StateChange(document_id=document_id, state="active")
 
 
@@ -68,7 +68,7 @@ def place_hold(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> 
     require_content(document)
     reason_part = note(document_id, reason)
     event = e.HoldPlaced(document_id=document_id, hold_id=new_id("hold"), reason=reason_part.ref)
-    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.expected_version)
     return Hold(document_id=document_id, hold_id=event.hold_id)
 
 
@@ -85,7 +85,7 @@ def release_hold(
         raise RefusalError(Code.UNKNOWN_HOLD, detail)
     reason_part = note(document_id, reason)
     event = e.HoldReleased(document_id=document_id, hold_id=matching[0], reason=reason_part.ref)
-    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.as_seen)
+    ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.expected_version)
     return Hold(document_id=document_id, hold_id=event.hold_id)
 
 
@@ -111,7 +111,7 @@ def erase(
             [*_fail_pending(document), event],
             actor=actor,
             parts=[reason_part],
-            unchanged=document.as_seen,
+            unchanged=document.expected_version,
             also=delete_rows,
         )
     # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.

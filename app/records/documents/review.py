@@ -189,6 +189,6 @@ def _append_revision(
 ) -> ConclusionView:
     """Appends the event, and returns the named extractor's conclusion as it then stands."""
     document = record.document
-    added = ledger.append([event], actor=actor, parts=parts, unchanged=document.as_seen)
+    added = ledger.append([event], actor=actor, parts=parts, unchanged=document.expected_version)
     revised = load_document(ledger, document.id, added[-1].position)
     return view_conclusion(revised.by_extractor[name], record.contents)

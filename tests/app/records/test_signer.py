@@ -30,7 +30,7 @@ def test_of_hosts_that_start_together_one_becomes_the_signer(host):
     with ThreadPoolExecutor(4) as pool:
         signed = list(pool.map(lambda each: each.sign(), hosts))
     assert signed.count(True) == 1
-    assert [bool(each.signer.known_key()) for each in hosts] == signed
+    assert [bool(each.signer.existing_key()) for each in hosts] == signed
 
 
 def test_an_empty_home_is_refused_proofs_until_it_has_the_key(host, tmp_path):

@@ -38,7 +38,7 @@ def keyring(ledger, pinned):
 
 
 def test_asking_what_was_signed_creates_nothing(signer, folder):
-    assert (signer.last(), signer.known_key(), folder.exists()) == (None, None, False)
+    assert (signer.last(), signer.existing_key(), folder.exists()) == (None, None, False)
 
 
 def test_checkpoints_and_receipts_verify_offline(ledger, signer, folder):
@@ -124,7 +124,7 @@ def test_old_checkpoints_verify_after_rotations_under_any_of_the_keys(ledger, si
         checkpoints.append(signer.checkpoint())
         keys.append(signer.rotate(ACTOR))
     assert len(set(keys)) == 3
-    assert signer.verifier_key() == signer.known_key() == keys[-1]
+    assert signer.verifier_key() == signer.existing_key() == keys[-1]
     for key in keys:
         assert verify(ledger, checkpoints=[*checkpoints, signer.last()], key=key).checkpoints == 3
 
@@ -167,7 +167,7 @@ def test_a_stale_lost_or_damaged_folder_is_named(ledger, signer, folder, tmp_pat
     (folder / "signing.key").unlink()
     assert refusal(signer.checkpoint) == "key_missing"
     (folder / "checkpoint").unlink()
-    assert verify(ledger, checkpoints=[signer.checkpoint()], key=signer.known_key()).events == 1
+    assert verify(ledger, checkpoints=[signer.checkpoint()], key=signer.existing_key()).events == 1
 
 
 @pytest.mark.parametrize("leftover", ["another signer's", "the present one"])

@@ -120,8 +120,8 @@ def test_a_part_is_reused_only_for_the_same_owner_and_content(ledger):
     answer(ledger, "a", "x", [stored.ref], [stored])
     same, foreign = Part.new("receipt@1", stored.content), Part.new("receipt@2", stored.content)
     other = Part.new("receipt@1", b"Extract the dates.")
-    assert ledger.reusing([foreign, same, other]) == [foreign, stored, other]
-    assert ledger.reusing([]) == []
+    assert ledger.deduplicate([foreign, same, other]) == [foreign, stored, other]
+    assert ledger.deduplicate([]) == []
 
 
 def test_a_faulty_append_stores_nothing(ledger):

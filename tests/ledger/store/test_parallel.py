@@ -125,7 +125,7 @@ def test_verify_finds_the_same_with_workers(ledger, signer, monkeypatch):
         done_here.append(before.size)
         return ranges.verify_range(ledger, before, *rest)
 
-    done_here, trust = [], {"checkpoints": [signer.last()], "key": signer.known_key()}
+    done_here, trust = [], {"checkpoints": [signer.last()], "key": signer.existing_key()}
     monkeypatch.setattr(verify_module, "verify_range", counted)
     found = verify(ledger, **trust)
     assert (found.events, done_here) == (30, [8, 16])

@@ -95,7 +95,7 @@ def test_an_empty_ledger_verifies(ledger, tmp_path):
 
 
 def test_an_untouched_ledger_verifies_with_or_without_the_key(ledger, signer):
-    result = verify(ledger, checkpoints=[signer.last()], key=signer.known_key())
+    result = verify(ledger, checkpoints=[signer.last()], key=signer.existing_key())
     assert (result.events, result.parts, result.erased_parts, result.checkpoints) == (20, 11, 2, 1)
     assert (result.root, result.signatures_checked) == (Tree(ledger).root(20), True)
     assert not verify(ledger, checkpoints=[signer.last()]).signatures_checked
