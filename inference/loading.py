@@ -1,13 +1,22 @@
 """Opens an engine by name and numerics version. Importing this loads no numerical library."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
+from pkgutil import resolve_name
 
 from inference.engine import Capacity, Engine
 from inference.errors import InferenceError
 from inference.host.cores import usable_cores
 from onrecord.errors import Code
+
+IMPLEMENTATIONS = {
+    "exact": {1: "inference.exact.loader:open_exact"},
+    "torch": {1: "inference.torch.loader:open_torch"},
+    "torch-batched": {1: "inference.torch.loader:open_torch"},
+    "vllm": {1: "inference.vllm.loader:open_vllm"},
+    "openai": {0: "inference.openai.loader:open_openai"},  # The arithmetic is the server's.
+}
+"""The function that opens each engine, by numerics version. Entries stay for ever, for replay."""
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 PINNED_COMMITS = {
@@ -50,86 +59,28 @@ class EngineOptions:
 def open_engine(options: EngineOptions) -> Engine:
     """Raises InferenceError. The caller closes the engine."""
     if options.engine not in IMPLEMENTATIONS:
-        raise InferenceError(
-            Code.UNKNOWN_ENGINE,
-            f"there is no engine named {options.engine!r}. "
-            "Use 'exact', 'vllm', 'torch' or 'openai'.",
-        )
+        detail = f"there is no engine named {options.engine!r}. Use exact, vllm, torch or openai."
+        raise InferenceError(Code.UNKNOWN_ENGINE, detail)
     versions = IMPLEMENTATIONS[options.engine]
     numerics = max(versions) if options.numerics is None else options.numerics
     require_numerics(options.engine, numerics)
+    if options.engine.startswith("torch"):
+        require_torch("the torch engine")
     threads = usable_cores() if options.threads is None else options.threads
     pinned = replace(options, commit=options.commit or PINNED_COMMITS.get(options.model))
-    return versions[numerics](pinned, Capacity(threads=threads, max_batch=options.max_batch))
+    capacity = Capacity(threads=threads, max_batch=options.max_batch)
+    engine: Engine = resolve_name(versions[numerics])(pinned, capacity)
+    return engine
 
 
 def require_numerics(engine: str, version: int) -> None:
     """Raises InferenceError unless this release implements that engine's numerics version."""
     if version not in IMPLEMENTATIONS.get(engine, ()):
-        raise InferenceError(
-            Code.UNKNOWN_ENGINE,
-            f"this release has no {engine} engine with numerics {version}. Upgrade onrecord.",
-        )
+        detail = f"this release has no {engine} engine with numerics {version}. Upgrade onrecord."
+        raise InferenceError(Code.UNKNOWN_ENGINE, detail)
 
 
-def _open_exact(options: EngineOptions, capacity: Capacity) -> Engine:
-    if options.device != "cpu":
-        raise InferenceError(
-            Code.BAD_OPTIONS,
-            f"the exact engine runs only on the CPU. For {options.device}, use torch.",
-        )
-    from inference.exact.loader import open_exact
-
-    return open_exact(options.model, options.commit, capacity, options.cache_mb)
-
-
-def _open_torch(options: EngineOptions, capacity: Capacity) -> Engine:
+def require_torch(user: str) -> None:
     if not (find_spec("torch") and find_spec("transformers")):
-        raise InferenceError(
-            Code.UNKNOWN_ENGINE, "the torch engine is not installed. Run: pip install '.[torch]'"
-        )
-    from inference.torch.loader import open_torch
-
-    return open_torch(
-        options.model,
-        options.commit,
-        capacity,
-        options.device,
-        batched=options.engine == "torch-batched",
-        precision=options.precision,
-    )
-
-
-def _open_vllm(options: EngineOptions, capacity: Capacity) -> Engine:
-    from inference.vllm.loader import open_vllm
-
-    return open_vllm(
-        options.model,
-        options.commit,
-        capacity,
-        options.cache_mb,
-        options.device,
-        allow_unguaranteed=options.allow_unguaranteed,
-    )
-
-
-def _open_openai(options: EngineOptions, capacity: Capacity) -> Engine:
-    if not options.url:
-        raise InferenceError(
-            Code.BAD_OPTIONS,
-            "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1.",
-        )
-    from inference.openai.loader import open_openai
-
-    chosen = options.model != DEFAULT_MODEL
-    return open_openai(options.url, options.key, options.model, capacity, chosen=chosen)
-
-
-IMPLEMENTATIONS: dict[str, dict[int, Callable[[EngineOptions, Capacity], Engine]]] = {
-    "exact": {1: _open_exact},
-    "torch": {1: _open_torch},
-    "torch-batched": {1: _open_torch},
-    "vllm": {1: _open_vllm},
-    "openai": {0: _open_openai},  # The arithmetic is the server's.
-}
-"""By engine name and numerics version. No entry is ever removed: stored answers replay on it."""
+        detail = f"{user} needs torch, which is not installed. Run: pip install '.[torch]'"
+        raise InferenceError(Code.UNKNOWN_ENGINE, detail)

@@ -93,31 +93,22 @@ def build_steps(reports: Sequence[StepLogprobs], grammar: LLMatcher | None) -> I
             matcher.consume_tokens(list(chosen.spelling))
 
 
-def compare(stored: Answer, regenerated: Answer) -> Comparison:
+def compare(old: Answer, new: Answer) -> Comparison:
     """Compares a stored answer with a regenerated one, up to their first differing token."""
-    stored_tokens, new_tokens = (
-        [step.chosen for step in answer.steps] for answer in (stored, regenerated)
-    )
-    diverges_at = None
-    if stored.text != regenerated.text or (
-        stored_tokens and new_tokens and stored_tokens != new_tokens
-    ):
-        diverges_at = common_prefix(stored_tokens, new_tokens)
-    stored_digests, new_digests = (
-        [
-            step.logits_digest
-            for step in answer.steps[: None if diverges_at is None else diverges_at + 1]
-        ]
-        for answer in (stored, regenerated)
-    )
+    old_tokens, new_tokens = ([step.chosen for step in answer.steps] for answer in (old, new))
+    have_steps = bool(old_tokens and new_tokens)
+    diverged = old.text != new.text or (have_steps and old_tokens != new_tokens)
+    diverges_at = common_prefix(old_tokens, new_tokens) if diverged else None
+    end = None if diverges_at is None else diverges_at + 1
+    old_digests, new_digests = ([step.logits_digest for step in a.steps[:end]] for a in (old, new))
     numerics_match = None
-    if stored.logits_digest and regenerated.logits_digest:
-        numerics_match = stored.logits_digest == regenerated.logits_digest
-        if diverges_at is not None and stored_tokens and new_tokens:
-            numerics_match = stored_digests == new_digests
-    differ_at = common_prefix(stored_digests, new_digests)
+    if old.logits_digest and new.logits_digest:
+        numerics_match = old.logits_digest == new.logits_digest
+        if diverged and have_steps:
+            numerics_match = old_digests == new_digests
+    differ_at = common_prefix(old_digests, new_digests)
     return Comparison(
-        logits_digest=regenerated.logits_digest,
+        logits_digest=new.logits_digest,
         numerics_match=numerics_match,
         numerics_differ_at=differ_at if numerics_match is False else None,
         choices_match=diverges_at is None,

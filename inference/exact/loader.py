@@ -16,6 +16,7 @@ from inference.exact.native import load_forward
 from inference.exact.scheduler import PASS_ROWS, Scheduler
 from inference.exact.transformer import Transformer, page_floats
 from inference.host.disk_cache import cached, file_sha256, file_stamp
+from inference.loading import EngineOptions
 from inference.model.architecture import Architecture, read_architecture
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
@@ -31,9 +32,13 @@ PACKER_SOURCES = ("layout.py", "packing.py", "../numerics/rotary.py", "../model/
 LARGEST_PAGE_TOKENS = 32
 
 
-def open_exact(model: str, commit: str | None, capacity: Capacity, cache_mb: int) -> LocalEngine:
+def open_exact(options: EngineOptions, capacity: Capacity) -> LocalEngine:
+    if options.device != "cpu":
+        detail = f"the exact engine runs only on the CPU. For {options.device}, use torch."
+        raise InferenceError(Code.BAD_OPTIONS, detail)
+    model, cache_mb = options.model, options.cache_mb
     try:
-        files = find_model(model, commit, vet=_architecture)
+        files = find_model(model, options.commit, vet=_architecture)
         architecture = _architecture(files)
         num_pages = _num_pages(architecture, cache_mb)
         vocabulary = Vocabulary(files, architecture.vocabulary_size)

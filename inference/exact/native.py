@@ -24,12 +24,12 @@ from onrecord.import_path import child_command, child_environment
 
 PACKAGE = Path(__file__).parent
 SOURCES = ("../numerics/constants.py", "layout.py", "target.py", "kernels/*.py")
-"""Everything that the compiler reads."""
+"""The sources that the compiler reads. Their hash keys the cache of machine code."""
 
 
 @functools.cache
 def load_forward(weight_type: str) -> Callable[[bytes, bytes, bytes, bytes], None]:
-    """`forward(model, memory, batch, scratch)`, each a struct of layout.py."""
+    """Returns `forward(model, memory, batch, scratch)`, each a struct of layout.py."""
     write = functools.partial(_compile, weight_type)
     code = cached("kernels", f"{weight_type} {_build_key()}", write, _read_checked)
     return load_function(code, "forward", *[ctypes.c_char_p] * 4)

@@ -46,10 +46,5 @@ class Sequence:
             self.num_computed += 1
 
     def conditions(self, threads: int) -> Conditions:
-        return Conditions(
-            batch_sizes=tuple(sorted(self._batch_sizes)),
-            cached_tokens=self.allocation.cached_tokens,
-            threads=threads,
-            queued_ms=round(1000 * (self._started - self.call.arrived)),
-            running_ms=round(1000 * (time.monotonic() - self._started)),
-        )
+        cached = self.allocation.cached_tokens
+        return self.call.conditions(self._started, self._batch_sizes, cached, threads)

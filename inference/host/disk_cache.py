@@ -11,6 +11,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
@@ -29,10 +30,8 @@ def cached(
     """Reads an entry, writing it first if it is missing or `read` raises ValueError."""
     name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
     path = cache_folder() / kind / name
-    try:
+    with suppress(OSError, ValueError):
         return read(path)
-    except (OSError, ValueError):
-        pass
     try:
         return _fill(_writable(path), write, read)
     except OSError as error:
@@ -80,10 +79,8 @@ def _fill(
     # The lock dies with its holder, and the next writer reuses a killed writer's partial file.
     with path.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        try:
+        with suppress(OSError, ValueError):
             return read(path)
-        except (OSError, ValueError):
-            pass
         partial = path.with_suffix(".partial")
         try:
             with partial.open("wb") as file:
@@ -98,12 +95,10 @@ def _fill(
 
 def _writable(path: Path) -> Path:
     """Returns `path`, or a temporary one for this process if the cache folder is not writable."""
-    try:
+    with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
         if os.access(path.parent, os.W_OK):
             return path
-    except OSError:
-        pass
     return _temporary_folder() / f"{path.parent.name}-{path.name}"
 
 

@@ -4,14 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib.util import find_spec
 
 from inference.decoding.decoder import Logits
 from inference.errors import InferenceError
 from inference.host.cores import usable_cores
 from inference.lab.flips import Flips, flips, outcomes, top_two
 from inference.lab.load import Tick
-from inference.loading import PINNED_COMMITS, EngineOptions, open_engine
+from inference.loading import PINNED_COMMITS, EngineOptions, open_engine, require_torch
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.local import LocalEngine
@@ -60,11 +59,8 @@ def _require(stack: str) -> None:
             f"{stack!r} is no precision, and no engine that shows its logits. "
             f"Use one of: {', '.join(PRECISIONS + ENGINES)}.",
         )
-    if stack != "exact" and not (find_spec("torch") and find_spec("transformers")):
-        raise InferenceError(
-            Code.UNKNOWN_ENGINE,
-            f"{stack} needs torch, which is not installed. Run: pip install '.[torch]'",
-        )
+    if stack != "exact":
+        require_torch(stack)
 
 
 def _vet(files: ModelFiles, tokens: int) -> None:

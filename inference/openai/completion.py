@@ -1,6 +1,7 @@
 """Parses a chat completion response. The response itself is stored whole."""
 
 import json
+from contextlib import suppress
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, ValidationError
@@ -97,12 +98,10 @@ class Completion(Value):
 def error_message(response: str) -> str:
     """Extracts a one-line message from the body of an error response."""
     message: Any = response
-    try:
+    with suppress(ValueError, RecursionError):
         message = json.loads(response)
         for key in ("error", "message"):
             message = message.get(key, message) if isinstance(message, dict) else message
-    except (ValueError, RecursionError):
-        pass
     return SURROGATES.sub(REPLACEMENT, " ".join(str(message).split())[:300])
 
 

@@ -18,6 +18,7 @@ from inference.engine import (
 )
 from inference.errors import InferenceError
 from inference.grammar import Grammar, to_lark
+from inference.loading import DEFAULT_MODEL, EngineOptions
 from inference.openai.call import ask, failure
 from inference.openai.client import Client, is_retryable
 from inference.openai.completion import error_message
@@ -38,22 +39,24 @@ GBNF_TRIAL = Grammar({"start": "7q"})
 LARK_TRIAL = 'start: "7" Q\nQ: %regex {"substring_chunks": ["q"]}'
 
 
-def open_openai(
-    url: str, key: str | None, model: str, capacity: Capacity, *, chosen: bool
-) -> OpenAIEngine:
-    """Unless `model` was `chosen` by the user, a server with a single model uses that one."""
-    client, background = Client(url, key), BackgroundLoop(capacity)
+def open_openai(options: EngineOptions, capacity: Capacity) -> OpenAIEngine:
+    if not options.url:
+        detail = "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1."
+        raise InferenceError(Code.BAD_OPTIONS, detail)
+    client, background = Client(options.url, options.key), BackgroundLoop(capacity)
     try:
-        info, dialect = background.submit(lambda: _describe_server(client, model, chosen)).result()
+        info, dialect = background.submit(lambda: _describe_server(client, options.model)).result()
     except BaseException:
         background.close(client.close)
         raise
     return OpenAIEngine(info, client, dialect, background)
 
 
-async def _describe_server(client: Client, model: str, chosen: bool) -> tuple[EngineInfo, Dialect]:
+async def _describe_server(client: Client, model: str) -> tuple[EngineInfo, Dialect]:
     models = await _list_models(client)
-    listed = _select_model(client, models, model if chosen or model in models else None)
+    # The default model gives way to a server's only one.
+    chosen = model != DEFAULT_MODEL or model in models
+    listed = _select_model(client, models, model if chosen else None)
     kind = str(listed.get("owned_by"))
     dialect = Dialect(listed["id"], kind if kind in SAMPLING else None)
     dialect, answer = await _negotiate(client, dialect)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from inference.decoding.decoder import LogitsConsumer
+from inference.engine import Conditions
 
 
 @dataclass(eq=False)
@@ -19,6 +20,15 @@ class Call:
     make_consumer: Callable[[], LogitsConsumer]
     future: Future[Any] = field(default_factory=Future)
     arrived: float = field(default_factory=time.monotonic)
+
+    def conditions(self, started: float, sizes: set[int], cached: int, threads: int) -> Conditions:
+        return Conditions(
+            batch_sizes=tuple(sorted(sizes)),
+            cached_tokens=cached,
+            threads=threads,
+            queued_ms=round(1000 * (started - self.arrived)),
+            running_ms=round(1000 * (time.monotonic() - started)),
+        )
 
     def resolve(self, result: object) -> None:
         with contextlib.suppress(InvalidStateError):  # The caller has cancelled it.

@@ -117,10 +117,8 @@ class LocalEngine:
             except InferenceError:  # The numerics can be compared all the same.
                 return Replayer(answer, parameters, None, grammar_failed=True)
 
-        comparison: Comparison = await self._run(
-            request.token_ids, len(answer.steps), open_replayer
-        )
-        return comparison
+        result: Comparison = await self._run(request.token_ids, len(answer.steps), open_replayer)
+        return result
 
     async def logits(self, tokens: list[int]) -> Logits:
         """Returns the logits after each token of a text."""

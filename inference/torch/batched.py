@@ -12,7 +12,7 @@ import torch
 from transformers import PreTrainedModel
 
 from inference.decoding.decoder import Logits, LogitsConsumer
-from inference.engine import Capacity, Conditions
+from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.runtime.call import Call
 from inference.torch.runner import cache_name
@@ -90,13 +90,7 @@ class BatchedRunner:
             call.resolve(error)
             return PADDING
         if consumer.finished:
-            conditions = Conditions(
-                batch_sizes=(len(self._batch),),
-                cached_tokens=0,
-                threads=self.capacity.threads,
-                queued_ms=round(1000 * (started - call.arrived)),
-                running_ms=round(1000 * (time.monotonic() - started)),
-            )
+            conditions = call.conditions(started, {len(self._batch)}, 0, self.capacity.threads)
             call.resolve(consumer.result(conditions))
         return token
 

@@ -15,6 +15,7 @@ from transformers.utils.logging import disable_progress_bar
 from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
+from inference.loading import EngineOptions
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
@@ -28,30 +29,22 @@ NUMERICS_VERSION = 1
 LIBRARIES = ("llguidance", "numpy", "tokenizers", "torch", "transformers")
 
 
-def open_torch(
-    model: str,
-    commit: str | None,
-    capacity: Capacity,
-    device_name: str,
-    *,
-    batched: bool = False,
-    precision: str | None = None,
-) -> LocalEngine:
-    """`batched` gives the control, whose bits depend on the batch. `precision` names a dtype."""
-    device = find_device(device_name)
-    files = find_model(model, commit, vet=require_causal)
+def open_torch(options: EngineOptions, capacity: Capacity) -> LocalEngine:
+    batched = options.engine == "torch-batched"  # The control, whose bits depend on the batch.
+    device = find_device(options.device)
+    files = find_model(options.model, options.commit, vet=require_causal)
     with _loading(files):
         config = AutoConfig.from_pretrained(files.folder, trust_remote_code=False).get_text_config()
         vocabulary = Vocabulary(files, config.vocab_size)
         chat = ChatTemplate(files, vocabulary)
         context_length = config.max_position_embeddings
-    loaded = load_model(files, device, precision)
+    loaded = load_model(files, device, options.precision)
 
     attention = loaded.config._attn_implementation
     # On a CPU the thread count decides bits, so it is part of the stack that is vouched for.
     threads = f", {capacity.threads} threads" if device.type == "cpu" else ""
     info = EngineInfo(
-        engine="torch-batched" if batched else "torch",
+        engine=options.engine,
         engine_version=ENGINE_VERSION,
         numerics_version=NUMERICS_VERSION,
         decoder_version=DECODER_VERSION,

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 import torch
 from transformers import PreTrainedModel
 
-from inference.engine import Capacity, Conditions
+from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.runtime.call import Call
 from onrecord.errors import Code
@@ -59,13 +59,7 @@ class TorchRunner:
             if consumer.finished:
                 break
             yield True
-        conditions = Conditions(
-            batch_sizes=(1,),
-            cached_tokens=0,
-            threads=self.capacity.threads,
-            queued_ms=round(1000 * (started - call.arrived)),
-            running_ms=round(1000 * (time.monotonic() - started)),
-        )
+        conditions = call.conditions(started, {1}, 0, self.capacity.threads)
         call.resolve(consumer.result(conditions))
 
     def fail_running(self, error: InferenceError) -> None:

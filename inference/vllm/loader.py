@@ -8,6 +8,7 @@ from typing import Any
 from inference.decoding.top_logprobs import DECODER_VERSION, TOP_TOKENS
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
+from inference.loading import EngineOptions
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
@@ -23,29 +24,20 @@ PROBED_BATCH = 16
 """The probe tries this batch size whatever is configured, and vLLM's own limit cannot be moved."""
 
 
-def open_vllm(
-    model: str,
-    commit: str | None,
-    capacity: Capacity,
-    cache_mb: int,
-    device: str,
-    *,
-    allow_unguaranteed: bool,
-) -> VllmEngine:
+def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
+    device, allow_unguaranteed = options.device, options.allow_unguaranteed
     invariant = _prepare(device, allow_unguaranteed)
 
     def vet(files: ModelFiles) -> None:
-        quantised = "quantization_config" in files.config
-        refuse_unless_allowed(
-            "the weights are quantised" if quantised else None, allow_unguaranteed
-        )
+        if "quantization_config" in files.config:
+            refuse_unless_allowed("the weights are quantised", allow_unguaranteed)
 
-    files = find_model(model, commit, vet)
+    files = find_model(options.model, options.commit, vet)
     background, llm = BackgroundLoop(capacity), None
 
     async def start() -> VllmEngine:
         nonlocal llm
-        llm = _start(files, _arguments(device, invariant, capacity, cache_mb))
+        llm = _start(files, _arguments(device, invariant, capacity, options.cache_mb))
         [reported] = await llm.collective_rpc("onrecord_stack")
         stack = Stack.model_validate(reported)
         refuse_unless_allowed(stack.flaw, allow_unguaranteed)

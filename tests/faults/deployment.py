@@ -24,7 +24,7 @@ ADDRESS = r"http://127\.0\.0\.1:\d+"
 # Each process is forked from one that has done the imports, which are most of a start.
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload(
-    ["app.cli.main", "app.site", "app.queue.postgres", "inference.exact.opening"]
+    ["app.cli.main", "app.site", "app.queue.postgres", "inference.exact.loader"]
 )
 
 

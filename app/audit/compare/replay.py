@@ -135,10 +135,8 @@ async def _replay_call(
         verdict = "not_guaranteed"
         detail = f"It differs here, and was promised only for {info.backend} on {info.hardware}."
     elif found.numerics_match is False:
-        verdict, detail = (
-            "numerics_differ",
-            f"The logits differ at step {found.numerics_differ_at}.",
-        )
+        verdict = "numerics_differ"
+        detail = f"The logits differ at step {found.numerics_differ_at}."
     else:
         verdict = "decoder_differs"
         detail = (

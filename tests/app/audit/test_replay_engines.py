@@ -75,7 +75,8 @@ def test_the_numerics_version_on_record_selects_the_code(desk, monkeypatch):
         opened.append(options.numerics)
         return Relabelled(engine, numerics_version=99)
 
-    monkeypatch.setitem(IMPLEMENTATIONS["exact"], 99, open_version_99)
+    monkeypatch.setattr("inference.exact.loader.open_99", open_version_99, raising=False)
+    monkeypatch.setitem(IMPLEMENTATIONS["exact"], 99, "inference.exact.loader:open_99")
     engines = Engines(desk.service.settings)
     recorded = Relabelled(engine, numerics_version=99)
     assert replay_answer_of(desk, recorded, engines.matching).verdict == "identical"

@@ -148,7 +148,7 @@ def test_what_cannot_be_compared_is_refused(tiny, monkeypatch):
         flips(tiny, "exact", "exact", windows=1000)
     with refused("bad_options", "context of 8192"):
         flips(tiny, "exact", "exact", tokens=9000)
-    monkeypatch.setattr("inference.lab.stacks.find_spec", lambda name: None)
+    monkeypatch.setattr("inference.loading.find_spec", lambda name: None)
     with refused("unknown_engine", "pip install"):
         flips(tiny, "float32", "bfloat16")
     assert flips(tiny, "exact", "exact").noise == 0

@@ -3,20 +3,18 @@ import contextlib
 
 import pytest
 
-from inference.engine import Capacity
 from inference.errors import InferenceError
+from inference.loading import EngineOptions, open_engine
 from inference.probe import probe
-from inference.torch.loader import open_torch
 from tests.inference.engine_calls import ENDLESS, ask_together, request
 
 
 @pytest.fixture(scope="module")
 def engines(tiny_folder):
     def open_(batched):
-        capacity = Capacity(threads=1, max_batch=8)
-        return contextlib.closing(
-            open_torch(str(tiny_folder), None, capacity, "cpu", batched=batched)
-        )
+        name = "torch-batched" if batched else "torch"
+        options = EngineOptions(engine=name, model=str(tiny_folder), threads=1)
+        return contextlib.closing(open_engine(options))
 
     # Long enough for a batch to gather on a busy machine.
     with pytest.MonkeyPatch.context() as patch, open_(False) as single, open_(True) as batched:
