@@ -46,9 +46,9 @@ def summarise_fields(
             fact, replaced = _find_correction(record, conclusion, path, field)
             correction = summarise_event(record, fact)
             original = model_fields.get(path)
-            sentences = _describe_corrected(path, field, correction, original, replaced)
+            sentences = describe_corrected(path, field, correction, original, replaced)
         else:
-            sentences = _extracted(path, field, excerpt)
+            sentences = describe_extracted(path, field, excerpt)
         yield FieldAccount(
             extractor=conclusion.extractor,
             field=path,
@@ -103,7 +103,7 @@ def _find_correction(
     return conclusion.corrections[name], None
 
 
-def _describe_corrected(
+def describe_corrected(
     path: str, field: Field, by: Happening, model_value: Field | None, replaced: Field | None
 ) -> Iterator[str]:
     who, day = by.actor.name or by.actor.id, by.time[:10]
@@ -114,7 +114,7 @@ def _describe_corrected(
         yield f"Before that it was: {display_field(replaced)}."
 
 
-def _extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iterator[str]:
+def describe_extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iterator[str]:
     if excerpt:
         quoted = f"the model quoted “{excerpt.quote}” from line {excerpt.line}"
         if field.status == "found":

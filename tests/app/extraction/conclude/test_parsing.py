@@ -2,7 +2,7 @@ import unicodedata
 
 import pytest
 
-from app.audit.explain.summaries import _extracted
+from app.audit.explain.summaries import describe_extracted
 from ledger.format.fields import Findings
 from onrecord.errors import RefusalError
 from tests.app.extraction.helpers import conclude, extractor, reason_codes
@@ -169,7 +169,7 @@ def test_another_spelling_of_the_same_value_costs_no_confidence():
 def test_only_a_value_with_no_runner_up_has_no_closest_choice(tokens, runner_up, sentence):
     total = conclude(TOTAL, "Total 5.00", tokens).fields["total"]
     assert (total.confidence, total.closest and total.closest.runner_up) == (1, runner_up)
-    assert sentence in " ".join(_extracted("total", total, None))
+    assert sentence in " ".join(describe_extracted("total", total, None))
 
 
 def test_a_list_names_a_rival_before_a_narrower_harmless_step():
