@@ -15,7 +15,7 @@ from pathlib import Path
 
 from sqlalchemy import Engine
 
-from app.extraction.choose.precedents import terms
+from app.extraction.choose.precedents import index_terms
 from ledger.database.connections import connect, read_transaction, write_transaction
 from projections.keys import term_key
 from projections.precedents import nearest
@@ -29,7 +29,7 @@ SEARCHES = 200
 
 class Shops:
     def __init__(self, texts: list[str]) -> None:
-        self._receipts = [terms(text) for text in texts]
+        self._receipts = [index_terms(text) for text in texts]
         counts = Counter(word for words in self._receipts for word in words)
         self._common = {word for word, n in counts.items() if n > COMMON_SHARE * len(texts)}
 

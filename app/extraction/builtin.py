@@ -23,7 +23,7 @@ def built_in(name: str) -> Extractor:
     return parse_extractor((_FOLDER / f"{name}.yaml").read_bytes(), f"{name}.yaml")
 
 
-def starter(name: str) -> str:
+def starter_file(name: str) -> str:
     """The text of a commented, working extractor file with the given name."""
     if not re.fullmatch(NAME_PATTERN, name):
         raise RefusalError(

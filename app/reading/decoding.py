@@ -13,6 +13,8 @@ ENCODINGS = (*_UNICODE, *_UNICODE_WITHOUT_BOM, *_EAST_ASIAN, "cp1252")
 """What chardet chooses from. With a second single-byte encoding, `£4.00` reads as `Ł4.00`."""
 
 # Senders name a standard charset and write the vendor's superset of it, as browsers assume.
+# The `webencodings` table cannot replace this one: it reads UTF-8 mail labelled `us-ascii` as
+# cp1252, takes `utf-16` for little-endian and `gb2312` for GBK, and lacks `latin-1` and `cp850`.
 _SUPERSETS = {
     "ascii": "utf-8",
     "iso8859-1": "cp1252",
@@ -84,10 +86,12 @@ def codec_name(charset: str) -> str | None:
 def _detect(data: bytes, encodings: tuple[str, ...]) -> str:
     import chardet
 
+    # chardet has no option to skip file signatures, and takes text that starts `BMW` for a bitmap.
+    data = re.sub(rb"\A(?=[A-Za-z]{2}[^\0])", b"  ", data)
     found = chardet.detect(
         data, include_encodings=encodings, max_bytes=len(data) + 1, compat_names=False
     )
-    # chardet names no encoding for text that starts like a binary format: `BMW` is a bitmap to it.
+    # It names no encoding for what it thinks binary. `_refuse_binary` decides that instead.
     return found["encoding"] or "utf-8"
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from app.reading.decoding import normalise_text
 from app.reading.layout.boxes import pack, unpack
@@ -21,10 +22,7 @@ def plain_page(text: str) -> DocumentPage:
 def join_pages(
     pages: Sequence[DocumentPage], media_type: str, reader: str, notes: Iterable[str] = ()
 ) -> Reading:
-    starts, length = [], 0
-    for page in pages:
-        starts.append(length)
-        length += len(page.text) + len(_PAGE_BREAK)
+    *starts, length = accumulate((len(page.text) + len(_PAGE_BREAK) for page in pages), initial=0)
     require_within(length - len(_PAGE_BREAK), MAX_TEXT_LENGTH, "characters")
     has_layout = any(page.word_boxes for page in pages)
     return Reading(

@@ -8,7 +8,7 @@ from typer import Argument, Option, Typer
 from app.cli import options as o
 from app.cli.files import atomic_write
 from app.cli.render.output import emit, emit_table, format_time, print_note
-from app.extraction.builtin import starter
+from app.extraction.builtin import starter_file
 from app.records.catalog import engines, principals
 from app.records.catalog import extractors as versions
 from app.state import catalog
@@ -62,7 +62,7 @@ def init_extractor(
     """Write a commented starter file."""
     if name.endswith((".yaml", ".yml")):
         name, output = Path(name).stem, output or Path(name)
-    source, path = starter(name), output or Path(f"{name}.yaml")
+    source, path = starter_file(name), output or Path(f"{name}.yaml")
     if path.is_file():
         raise RefusalError(
             Code.UNWRITABLE, f"{path} exists already. Move it, or choose another name."

@@ -123,10 +123,10 @@ def _load(service: Service, examples: list[Sample], options: ExtractionOptions, 
 
 def _extract(
     service: Service, documents: list[Sample], options: ExtractionOptions, actor: str, as_json: bool
-) -> list[scoring.Item]:
+) -> list[scoring.LabelledResult]:
     """A document that is refused or fails has no fields, and so counts as wrong."""
     ledger = service.ledger
-    items: list[scoring.Item] = []
+    items: list[scoring.LabelledResult] = []
 
     def request(document: Sample) -> Job:
         return ingest(ledger, document.submit(), options, actor=actor, worker=service.ready())

@@ -24,7 +24,7 @@ class Precedent:
     fields: Mapping[str, Field]
 
 
-def terms(text: str) -> tuple[str, ...]:
+def index_terms(text: str) -> tuple[str, ...]:
     """The distinct words and long numbers that a document is indexed under."""
     head = list(dict.fromkeys(_terms(text[:COMPARED_CHARACTERS])))[:HEAD_TERMS]
     foot = dict.fromkeys(reversed(_terms(text[-COMPARED_CHARACTERS:])))

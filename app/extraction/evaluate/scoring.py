@@ -18,7 +18,7 @@ from ledger.format.value import Value
 from onrecord.errors import RefusalError
 
 Gold = Mapping[str, JsonValue]
-Item = tuple[str, Gold, Mapping[str, Field]]
+LabelledResult = tuple[str, Gold, Mapping[str, Field]]
 """A document's id, its labels, and what was extracted: nothing, if the extraction failed."""
 
 
@@ -75,7 +75,7 @@ class Summary(Value):
 
 def summarise(
     extractor: Extractor,
-    items: Sequence[Item],
+    items: Sequence[LabelledResult],
     *,
     locale: str | None = None,
     precedents: Sequence[Gold] = (),
@@ -114,7 +114,9 @@ def summarise(
     )
 
 
-def score_document(extractor: Extractor, item: Item, locale: str | None = None) -> list[Outcome]:
+def score_document(
+    extractor: Extractor, item: LabelledResult, locale: str | None = None
+) -> list[Outcome]:
     """An outcome for each field that the labels name. A label of null says that it is absent."""
     id, gold, fields = item
     outcomes = []

@@ -1,17 +1,16 @@
 """Draws a page as an image. Nothing is cached, so that erasure leaves no copy."""
 
 import io
-import math
 import struct
 import zlib
 from contextlib import closing
 
 from app.reading.formats.detect import Format, detect_format
+from app.reading.ocr import scale_to_fit
 from onrecord.errors import Code, RefusalError
 
 NUM_PIXELS = 2_500_000
 """A4 at 160 dpi: sharp at half the width of a high-density screen."""
-_MAX_SIDE = 8000
 _JPEG_QUALITY = 85
 
 
@@ -31,8 +30,7 @@ def _draw_pdf(data: bytes, number: int) -> bytes:
     with closing(open_pdf(data, None)) as document:
         _require_page(number, len(document))
         page = document[number - 1]
-        width, height = page.get_size()
-        scale = min(math.sqrt(NUM_PIXELS / (width * height)), _MAX_SIDE / max(width, height))
+        scale = scale_to_fit(page.get_width(), page.get_height(), NUM_PIXELS)
         pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3]
         return _png([row.tobytes() for row in pixels])
 

@@ -1,6 +1,6 @@
 """Finds similar reviewed documents to use as few-shot examples."""
 
-from app.extraction.choose.precedents import Precedent, terms
+from app.extraction.choose.precedents import Precedent, index_terms
 from app.reading.result import Reading
 from app.state.changes import fields_of
 from ledger.database.connections import read_transaction
@@ -20,7 +20,11 @@ def find_precedents(
     catch_up(ledger)
     with read_transaction(ledger.database) as connection:
         matches = nearest(
-            connection, extractor, terms(reading.text), other_than=document_id, limit=SHORTLIST_SIZE
+            connection,
+            extractor,
+            index_terms(reading.text),
+            other_than=document_id,
+            limit=SHORTLIST_SIZE,
         )
     envelopes = ledger.about_many([match.document_id for match in matches])
     contents = Contents(ledger.intact_parts)

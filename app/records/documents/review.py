@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from pydantic import JsonValue
 
-from app.extraction.choose.precedents import terms
+from app.extraction.choose.precedents import index_terms
 from app.extraction.conclude import corrections
 from app.extraction.evaluate.scoring import Gold, labelled_fields
 from app.extraction.spec.extractor import Extractor
@@ -181,7 +181,7 @@ def _blank_findings(extractor: Extractor) -> Findings:
 
 
 def _index_terms(context: _ReviewContext) -> Part:
-    return pack(context.record.document.id, Terms(terms=terms(context.reading.text)))
+    return pack(context.record.document.id, Terms(terms=index_terms(context.reading.text)))
 
 
 def _append_revision(

@@ -7,7 +7,7 @@ from typing import Literal
 import pydantic
 import pytest
 
-from app.extraction.builtin import BUILT_IN, built_in, starter
+from app.extraction.builtin import BUILT_IN, built_in, starter_file
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.extractor import Extractor
 from onrecord.errors import RefusalError
@@ -60,7 +60,7 @@ def test_the_stored_form_says_everything_and_reads_back(name):
 
 @pytest.mark.parametrize("name", ["orders", "2024", "no", "null"])
 def test_the_starter_is_a_working_extractor(name):
-    assert parse_extractor(starter(name).encode(), "starter").name == name
+    assert parse_extractor(starter_file(name).encode(), "starter").name == name
 
 
 def test_yaml_scalars_stay_as_they_were_typed():

@@ -42,6 +42,7 @@ def test_utf8_that_resembles_something_else_is_read(text):
         *("Joe’s Diner – “best”", "Señor Niño ¡Gracias!", "São João, Conceição nº 5"),
         *("Smørrebrød på Ærø", "Caffè, più, città", "2 × 3 m² à 5€", "20°C ½ kg", "Þórður á Ísa"),
         *("£4.00", "Tea\xa03,50\xa0€", "name;amount\nMüller;12,50\n", '{"text": "Café 5 €"}'),
+        *("BMW Müller £4.00", "MZ Café\nTotal 5,00 €", "OTTO Rechnung über 12,00 €"),
     ],
 )
 def test_short_western_receipts_are_not_taken_for_another_code_page(text):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from app.extraction.builtin import BUILT_IN, built_in
 from app.extraction.choose.context import Context
 from app.extraction.choose.planning import plan
-from app.extraction.choose.precedents import Precedent, terms
+from app.extraction.choose.precedents import Precedent, index_terms
 from app.extraction.conclude.parsing import parse
 from app.extraction.evaluate.scoring import labelled_fields
 from onrecord.errors import RefusalError
@@ -168,8 +168,8 @@ def test_precedents_are_not_shown_unless_the_extractor_opts_in(engine):
 
 
 def test_terms_are_distinct_and_bounded():
-    assert terms("ACME Acme 004471 12.50 合计") == ("acme", "004471", "合计")
-    assert len(terms(" ".join(str(number) for number in range(1000, 9000)))) == 64
+    assert index_terms("ACME Acme 004471 12.50 合计") == ("acme", "004471", "合计")
+    assert len(index_terms(" ".join(str(number) for number in range(1000, 9000)))) == 64
 
 
 def test_a_verified_value_on_the_same_form_outweighs_the_extractors_hints(engine):
