@@ -16,8 +16,6 @@ from onrecord.errors import Code, RefusalError
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from app.reading.ocr import Pixels
-
 _FORMATS = ("JPEG", "PNG", "TIFF", "WEBP", "GIF", "BMP", "AVIF")
 
 
@@ -48,14 +46,14 @@ def open_image(data: bytes) -> tuple[Image, int]:
     return image, num_pages
 
 
-def _page(pixels: Pixels) -> DocumentPage:
+def _page(pixels: ocr.Pixels) -> DocumentPage:
     if ocr.is_blank(pixels):
         return DocumentPage()
     found = ocr.recognise(pixels, pixels.shape[1])
     return layout_page([found.runs], is_unread=found.is_incomplete or not found.runs)
 
 
-def page_pixels(image: Image, index: int) -> Pixels:
+def page_pixels(image: Image, index: int) -> ocr.Pixels:
     """A page's pixels: rotated by its EXIF orientation, on white, and scaled down for OCR."""
     import numpy as np
     import PIL.Image

@@ -6,7 +6,6 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 import pypdfium2
 import pypdfium2.raw as pdfium
@@ -22,9 +21,6 @@ from app.reading.limits import MAX_OCR_PAGES, MAX_PAGES, MAX_TEXT_LENGTH, requir
 from app.reading.pages import join_pages, page_ranges
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
-
-if TYPE_CHECKING:
-    from app.reading.ocr import Pixels
 
 _MAX_SCALE = 300 / 72
 """Pixels per point. OCR gains nothing past 300 dpi."""
@@ -137,11 +133,11 @@ def _layers(text: PageText) -> list[list[Run]]:
     return sorted(text.layers.values(), key=lambda runs: -sum(len(run.text) for run in runs))
 
 
-def _render_for_ocr(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> Pixels:
+def _render_for_ocr(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> ocr.Pixels:
     """Renders the page with the words of its text layer painted out, so that OCR skips them."""
     width, height = page.get_size()
     scale = min(_MAX_SCALE, ocr.scale_to_fit(width, height, num_pixels))
-    pixels: Pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3].copy()
+    pixels: ocr.Pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3].copy()
     rows, columns = pixels.shape[:2]
     for angle, runs in text.layers.items():
         # The box of a slanted watermark covers much that is not part of it.
