@@ -89,4 +89,4 @@ class _LiteralTokenizer(TokenizerWrapper):
         self.is_tokenizer_wrapper = True
 
     def __call__(self, text: str) -> list[int]:
-        return self._vocabulary.spell(text)
+        return self._vocabulary.encode_continuation(text)

@@ -114,7 +114,7 @@ class Drafter:
                 continue
             start = source.find(text[-length:])
             ahead = source[start + length : start + length + LOOKAHEAD_BYTES]
-            if tokens := self._vocabulary.spell(ahead.decode(errors="ignore")):
+            if tokens := self._vocabulary.encode_continuation(ahead.decode(errors="ignore")):
                 is_only_match = source.find(text[-length:], start + 1) < 0
                 kind = DraftKind(
                     number, length.bit_length(), is_only_match, _character_class(ahead[:1])

@@ -88,10 +88,8 @@ class PagePool:
         if computed < len(prompt):
             ready = computed // PAGE_TOKENS
         for index in range(allocation.num_cached_pages, ready):
-            parent, page = (
-                allocation.pages[index - 1] if index else self._root,
-                allocation.pages[index],
-            )
+            parent = allocation.pages[index - 1] if index else self._root
+            page = allocation.pages[index]
             tokens = tuple(prompt[index * PAGE_TOKENS : (index + 1) * PAGE_TOKENS])
             existing = parent.children.setdefault(tokens, page)
             if existing is page:

@@ -38,7 +38,7 @@ def open_exact(options: EngineOptions, capacity: Capacity) -> LocalEngine:
         raise InferenceError(Code.BAD_OPTIONS, detail)
     model, cache_mb = options.model, options.cache_mb
     try:
-        files = find_model(model, options.commit, vet=_architecture)
+        files = find_model(model, options.commit, check=_architecture)
         architecture = _architecture(files)
         num_pages = _num_pages(architecture, cache_mb)
         vocabulary = Vocabulary(files, architecture.vocabulary_size)

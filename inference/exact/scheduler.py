@@ -77,12 +77,8 @@ class Scheduler:
             if call.future.cancelled():
                 self.waiting.popleft()
                 continue
-            # The answer's last token is never run.
-            if not (
-                allocation := self.pool.allocate(
-                    call.prompt, len(call.prompt) + call.max_tokens - 1
-                )
-            ):
+            length = len(call.prompt) + call.max_tokens - 1  # The answer's last token is never run.
+            if not (allocation := self.pool.allocate(call.prompt, length)):
                 return
             self.waiting.popleft()
             try:

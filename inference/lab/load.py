@@ -14,7 +14,7 @@ MAX_CLIENTS = 8
 MAX_WORDS = 120
 """The longest background prompt, in words. Most are far shorter."""
 
-Tick = Callable[[], None]
+OnProgress = Callable[[], None]
 """A progress callback, called after each unit of work."""
 
 
@@ -31,7 +31,7 @@ def make_request(engine: Engine, text: str, parameters: Parameters) -> Request:
 
 
 async def under_load(
-    engine: Engine, requests: Sequence[Request], seed: int, tick: Tick
+    engine: Engine, requests: Sequence[Request], seed: int, on_progress: OnProgress
 ) -> LoadResult:
     """Sends the requests in waves of random concurrency, half of them from an empty cache.
 
@@ -49,7 +49,7 @@ async def under_load(
             tokens += len(answer.steps)
             if index is not None:
                 answers[index] = answer
-                tick()
+                on_progress()
 
     while left:
         clients = rng.randint(1, MAX_CLIENTS)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from inference.engine import Answer, Engine, EngineInfo, Parameters, Value
-from inference.lab.load import Tick, make_request, under_load
+from inference.lab.load import OnProgress, make_request, under_load
 from inference.lab.sums import Sums, sums
 from inference.prefixes import common_prefix
 
@@ -60,11 +60,17 @@ class Repeat(Value):
 
 
 def repeat(
-    engine: Engine, prompt: str, *, runs: int, tokens: int, seed: int = 0, tick: Tick = lambda: None
+    engine: Engine,
+    prompt: str,
+    *,
+    runs: int,
+    tokens: int,
+    seed: int = 0,
+    on_progress: OnProgress = lambda: None,
 ) -> Repeat:
     request = make_request(engine, prompt, Parameters(max_tokens=tokens))
     start, cpu_start = time.perf_counter(), time.process_time()
-    answers, generated = asyncio.run(under_load(engine, [request] * runs, seed, tick))
+    answers, generated = asyncio.run(under_load(engine, [request] * runs, seed, on_progress))
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
 
     found = completions(answers)

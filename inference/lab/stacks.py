@@ -9,7 +9,7 @@ from inference.decoding.decoder import Logits
 from inference.errors import InferenceError
 from inference.host.cores import usable_cores
 from inference.lab.flips import Flips, flips, outcomes, top_two
-from inference.lab.load import Tick
+from inference.lab.load import OnProgress
 from inference.loading import PINNED_COMMITS, EngineOptions, open_engine, require_torch
 from inference.model.files import ModelFiles, find_model
 from inference.model.vocabulary import Vocabulary
@@ -32,12 +32,12 @@ def compare(
     against: str,
     windows: int,
     tokens: int,
-    tick: Tick = lambda: None,
+    on_progress: OnProgress = lambda: None,
 ) -> Flips:
     for stack in (reference, against):
         _require(stack)
     commit = options.commit or PINNED_COMMITS.get(options.model)
-    files = find_model(options.model, commit, vet=lambda files: _vet(files, tokens))
+    files = find_model(options.model, commit, check=lambda files: _check_window_fits(files, tokens))
     cut = _windows(files, text, windows, tokens)
     if against in ENGINES and against != reference:
         # An engine may refuse the model, and should before the reference has read the whole text.
@@ -46,7 +46,7 @@ def compare(
     def rows(stack: str) -> Iterator[Logits]:
         run = _in_precision if stack in PRECISIONS else _in_engine
         for window in run(stack, options, files, cut):
-            tick()
+            on_progress()
             yield window
 
     return flips(outcomes([top_two(window) for window in rows(reference)], rows(against)))
@@ -63,7 +63,7 @@ def _require(stack: str) -> None:
         require_torch(stack)
 
 
-def _vet(files: ModelFiles, tokens: int) -> None:
+def _check_window_fits(files: ModelFiles, tokens: int) -> None:
     config = files.config.get("text_config", files.config)
     if "vocab_size" not in config:
         raise InferenceError(Code.UNSUPPORTED_MODEL, f"{files.name} is not a language model.")

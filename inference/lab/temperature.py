@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from statistics import fmean
 
 from inference.engine import Answer, Engine, EngineInfo, Parameters, Value
-from inference.lab.load import Tick, make_request, under_load
+from inference.lab.load import OnProgress, make_request, under_load
 
 GRID = (0.003, 0.01, 0.02, 0.03, 0.05, 0.1, 0.3)
 PROMPTS = (
@@ -61,11 +61,11 @@ def background_temperature(
     tokens: int,
     grid: Sequence[float] = GRID,
     seed: int = 0,
-    tick: Tick = lambda: None,
+    on_progress: OnProgress = lambda: None,
 ) -> BackgroundTemperature:
     texts = [prompt for prompt in prompts for _ in range(runs)]
     greedy = [make_request(engine, text, Parameters(max_tokens=tokens)) for text in texts]
-    measured = agreement(asyncio.run(under_load(engine, greedy, seed, tick)).answers, runs)
+    measured = agreement(asyncio.run(under_load(engine, greedy, seed, on_progress)).answers, runs)
 
     async def sample(temperature: float) -> list[Answer]:
         async def one(index: int, text: str) -> Answer:
@@ -73,7 +73,7 @@ def background_temperature(
             own = seed * len(texts) + index
             parameters = Parameters(max_tokens=tokens, temperature=temperature, seed=own)
             answer = await reference.generate(make_request(reference, text, parameters))
-            tick()
+            on_progress()
             return answer
 
         return await asyncio.gather(*map(one, range(len(texts)), texts))

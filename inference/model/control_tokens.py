@@ -14,10 +14,10 @@ def escape_control_tokens(text: str) -> str:
     return CONTROL.sub(rf"\g<0>{ZERO_WIDTH_SPACE}", SURROGATES.sub(REPLACEMENT, text))
 
 
-def inert_grammar(grammar: str) -> str:
-    """For llguidance in vLLM or SGLang, which tokenises forced text with control tokens on.
+def without_forced_tokens(grammar: str) -> str:
+    """Turns off llguidance's token forcing if the grammar holds text like a control token.
 
-    It would demand such a token in the middle of a quote, and then refuse it.
+    In vLLM and SGLang it would force the control token in the middle of a quote, then refuse it.
     """
     if CONTROL.search(grammar.replace('", "', "")):  # A quote may run across chunks.
         return f'%llguidance {{"no_forcing": true}}\n{grammar}'

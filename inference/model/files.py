@@ -100,20 +100,22 @@ class ModelFiles:
         return content
 
 
-def find_model(model: str, commit: str | None, vet: Callable[[ModelFiles], object]) -> ModelFiles:
-    """Finds or downloads a model. `vet` may refuse it, by raising, before weights are fetched."""
+def find_model(
+    model: str, commit: str | None, check: Callable[[ModelFiles], object] = lambda _: None
+) -> ModelFiles:
+    """Finds or downloads a model. `check` may refuse it, by raising, before weights are fetched."""
     folder = Path(model).expanduser()
     if model and folder.is_dir():
         files = ModelFiles(str(folder.resolve()), None, folder.resolve())
     elif HUB_NAME.fullmatch(model):
-        files = _from_hub(model, commit, vet)
+        files = _from_hub(model, commit, check)
     else:
         raise InferenceError(
             Code.MODEL_UNAVAILABLE,
             f"the model {model!r} is neither a folder nor a hub name of the form owner/model.",
         )
     if files.config:
-        vet(files)
+        check(files)
     if missing := files.missing():
         raise InferenceError(
             Code.MODEL_UNAVAILABLE,
@@ -123,7 +125,7 @@ def find_model(model: str, commit: str | None, vet: Callable[[ModelFiles], objec
     return files
 
 
-def _from_hub(name: str, commit: str | None, vet: Callable[[ModelFiles], object]) -> ModelFiles:
+def _from_hub(name: str, commit: str | None, check: Callable[[ModelFiles], object]) -> ModelFiles:
     import huggingface_hub as hub
 
     try:
@@ -137,7 +139,7 @@ def _from_hub(name: str, commit: str | None, vet: Callable[[ModelFiles], object]
         folder = Path(str(hub.snapshot_download(name, revision=commit, allow_patterns=small)))
         files = ModelFiles(name, folder.name, folder)
         if files.config:
-            vet(files)
+            check(files)
             for path in files.weights:
                 hub.hf_hub_download(name, path.name, revision=files.commit)
     except InferenceError:

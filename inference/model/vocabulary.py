@@ -60,7 +60,7 @@ class Vocabulary:
         [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
         return list(encoding.ids)
 
-    def spell(self, text: str) -> list[int]:
+    def encode_continuation(self, text: str) -> list[int]:
         """Tokenises text in mid-answer, byte for byte. Stops at a byte that has no token."""
         # The line break takes the space that SentencePiece puts before a text.
         for lead in ("", "\n"):

@@ -88,10 +88,8 @@ class Client:
                     content += chunk
                     if len(content) > MAX_RESPONSE_BYTES:
                         break
-            status, retry_after = (
-                response.status_code,
-                _parse_retry_after(response.headers.get("Retry-After")),
-            )
+            status = response.status_code
+            retry_after = _parse_retry_after(response.headers.get("Retry-After"))
             problem = None if status == 200 else f"it answered with the status {status}"
             if len(content) > MAX_RESPONSE_BYTES:
                 problem, content = f"its response exceeds {MAX_RESPONSE_BYTES} bytes", bytearray()

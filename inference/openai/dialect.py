@@ -9,7 +9,7 @@ from typing import Any
 from inference.decoding.top_logprobs import TOP_TOKENS
 from inference.engine import Request
 from inference.errors import InferenceError
-from inference.model.control_tokens import inert_grammar
+from inference.model.control_tokens import without_forced_tokens
 from inference.openai.gbnf import to_gbnf
 from onrecord.errors import Code
 
@@ -63,9 +63,9 @@ class Dialect:
         reason = "the server follows none"
         if request.grammar is not None and self.grammars:
             if self.kind == "vllm":
-                return {"structured_outputs": {"grammar": inert_grammar(request.grammar)}}
+                return {"structured_outputs": {"grammar": without_forced_tokens(request.grammar)}}
             if self.kind == "sglang":
-                return {"ebnf": inert_grammar(request.grammar)}
+                return {"ebnf": without_forced_tokens(request.grammar)}
             reason = "llama.cpp's GBNF cannot say it"
             if request.typed_grammar is not None:
                 with suppress(ValueError):

@@ -133,9 +133,8 @@ async def _negotiate(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]
             last = error.remote.exchanges[-1] if error.remote else None
             if not last or last.status not in (400, 403, 422):
                 raise
-            if (
-                reduced := _without_refused_option(error_message(last.response), dialect)
-            ) == dialect:
+            reduced = _without_refused_option(error_message(last.response), dialect)
+            if reduced == dialect:
                 raise
             dialect = reduced
             continue

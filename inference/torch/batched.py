@@ -5,35 +5,23 @@ batch, so its bits do too.
 """
 
 import time
-from collections import deque
 from collections.abc import Iterator
 
 import torch
-from transformers import PreTrainedModel
 
 from inference.decoding.decoder import Logits, LogitsConsumer
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.runtime.call import Call
-from inference.torch.runner import cache_name
+from inference.torch.runner import TorchRunner
 
 GATHER_SECONDS = 0.02
 """How long a batch waits for more requests, as a server's would."""
 PADDING = 0
 
 
-class BatchedRunner:
-    def __init__(self, model: PreTrainedModel, threads: int) -> None:
-        self.waiting = deque[Call]()
-        self.capacity = Capacity(threads=threads, max_batch=1)
-        self._model, self._cache_name = model, cache_name(model)
-        self._batch: list[Call] = []
-        self._passes: Iterator[bool] = iter(())
-        self._has_waited = False
-
-    @property
-    def is_idle(self) -> bool:
-        return not self._batch and not self.waiting
+class BatchedRunner(TorchRunner):
+    _has_waited = False
 
     def step(self) -> None:
         if self._batch:
@@ -43,9 +31,8 @@ class BatchedRunner:
             time.sleep(GATHER_SECONDS)
             self._has_waited = True
         else:
-            size = min(len(self.waiting), self.capacity.max_batch)
-            self._batch = [self.waiting.popleft() for _ in range(size)]
-            self._passes, self._has_waited = self._run(self._batch), False
+            self._start(min(len(self.waiting), self.capacity.max_batch))
+            self._has_waited = False
 
     def _run(self, batch: list[Call]) -> Iterator[bool]:
         """Yields after each pass. A call that has ended keeps its row, and is fed padding."""
@@ -73,10 +60,8 @@ class BatchedRunner:
             ]
             # Only a running call moves on, so no row passes the end of the model's context.
             running = attention_mask.new_tensor([[not call.future.done()] for call in batch])
-            attention_mask, cache = (
-                torch.cat([attention_mask, running], 1),
-                output[self._cache_name],
-            )
+            attention_mask = torch.cat([attention_mask, running], 1)
+            cache = output[self._cache_name]
             yield True
 
     def _consume(
@@ -94,20 +79,9 @@ class BatchedRunner:
             call.resolve(consumer.result(conditions))
         return token
 
-    def fail_running(self, error: InferenceError) -> None:
-        for call in self._batch:
-            call.resolve(error)
-        self._batch, self._passes = [], iter(())
-
     def resize(self, capacity: Capacity) -> None:
         """The thread count stays, so that this differs from the torch engine in batching alone."""
         self.capacity = Capacity(threads=self.capacity.threads, max_batch=capacity.max_batch)
-
-    def forget(self) -> None:
-        """Does nothing: a batch's keys and values end with it."""
-
-    def close(self) -> None:
-        del self._model
 
 
 def _make_consumer(call: Call) -> LogitsConsumer | None:

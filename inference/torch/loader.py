@@ -32,7 +32,7 @@ LIBRARIES = ("llguidance", "numpy", "tokenizers", "torch", "transformers")
 def open_torch(options: EngineOptions, capacity: Capacity) -> LocalEngine:
     batched = options.engine == "torch-batched"  # The control, whose bits depend on the batch.
     device = find_device(options.device)
-    files = find_model(options.model, options.commit, vet=require_causal)
+    files = find_model(options.model, options.commit, check=require_causal)
     with _loading(files):
         config = AutoConfig.from_pretrained(files.folder, trust_remote_code=False).get_text_config()
         vocabulary = Vocabulary(files, config.vocab_size)

@@ -24,26 +24,30 @@ class TorchRunner:
         self.waiting = deque[Call]()
         self.capacity = Capacity(threads=threads, max_batch=1)
         self._model = model
-        self._cache_name = cache_name(model)
-        self._running: tuple[Call, Iterator[bool]] | None = None
+        self._cache_name = _cache_name(model)
+        self._batch: list[Call] = []
+        self._passes: Iterator[bool] = iter(())
 
     @property
     def is_idle(self) -> bool:
-        return self._running is None and not self.waiting
+        return not self._batch and not self.waiting
 
     def step(self) -> None:
-        if self._running is None:
-            call = self.waiting.popleft()
-            self._running = call, self._passes(call)
-        call, passes = self._running
+        if not self._batch:
+            self._start(1)
         try:
-            if call.future.cancelled() or not next(passes, False):
-                self._running = None
+            if self._batch[0].future.cancelled() or not next(self._passes, False):
+                self._batch, self._passes = [], iter(())
         except InferenceError as error:
             self.fail_running(error)
 
-    def _passes(self, call: Call) -> Iterator[bool]:
+    def _start(self, size: int) -> None:
+        self._batch = [self.waiting.popleft() for _ in range(size)]
+        self._passes = self._run(self._batch)
+
+    def _run(self, batch: list[Call]) -> Iterator[bool]:
         """Yields after each pass that is not the call's last."""
+        [call] = batch
         started, consumer = time.monotonic(), call.make_consumer()
         tokens, cache = call.prompt, None
         while True:
@@ -63,9 +67,9 @@ class TorchRunner:
         call.resolve(consumer.result(conditions))
 
     def fail_running(self, error: InferenceError) -> None:
-        if self._running:
-            self._running[0].resolve(error)
-        self._running = None
+        for call in self._batch:
+            call.resolve(error)
+        self._batch, self._passes = [], iter(())
 
     def resize(self, capacity: Capacity) -> None:
         """Does nothing: another batch size or thread count would give other bits."""
@@ -77,7 +81,7 @@ class TorchRunner:
         del self._model
 
 
-def cache_name(model: PreTrainedModel) -> str:
+def _cache_name(model: PreTrainedModel) -> str:
     # transformers renamed this within version 5, and ignores a name that it does not know.
     takes = inspect.signature(model.forward).parameters
     name = "cache" if "cache" in takes else "past_key_values"

@@ -19,7 +19,7 @@ from inference.engine import (
 )
 from inference.errors import InferenceError
 from inference.model.chat import ChatTemplate
-from inference.model.control_tokens import inert_grammar
+from inference.model.control_tokens import without_forced_tokens
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.checks import check_fit, check_parameters, check_tokens
 from inference.runtime.event_loop import BackgroundLoop, milliseconds_since
@@ -129,7 +129,7 @@ class VllmEngine:
         """Sets every sampling field explicitly, since vLLM's defaults are not greedy."""
         from vllm.sampling_params import RequestOutputKind, SamplingParams, StructuredOutputsParams
 
-        parameters, grammar = request.parameters, inert_grammar(request.grammar or "")
+        parameters, grammar = request.parameters, without_forced_tokens(request.grammar or "")
         return SamplingParams(
             n=1,
             temperature=parameters.temperature,

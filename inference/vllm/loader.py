@@ -28,11 +28,11 @@ def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
     device, allow_unguaranteed = options.device, options.allow_unguaranteed
     invariant = _prepare(device, allow_unguaranteed)
 
-    def vet(files: ModelFiles) -> None:
+    def check(files: ModelFiles) -> None:
         if "quantization_config" in files.config:
             refuse_unless_allowed("the weights are quantised", allow_unguaranteed)
 
-    files = find_model(options.model, options.commit, vet)
+    files = find_model(options.model, options.commit, check)
     background, llm = BackgroundLoop(capacity), None
 
     async def start() -> VllmEngine:

@@ -67,13 +67,10 @@ def _json_each(element: FunctionElement[str], compiler: SQLCompiler, **options: 
 
 
 @compiles(_Elements, "postgresql")
-def _json_array_elements(element: _Elements, compiler: SQLCompiler, **options: Any) -> str:
-    return f"json_array_elements_text(CAST({compiler.process(element.clauses, **options)} AS json))"
-
-
 @compiles(_Members, "postgresql")
-def _json_each_text(element: _Members, compiler: SQLCompiler, **options: Any) -> str:
-    return f"json_each_text(CAST({compiler.process(element.clauses, **options)} AS json))"
+def _json_text_rows(element: FunctionElement[str], compiler: SQLCompiler, **options: Any) -> str:
+    function = "json_each_text" if isinstance(element, _Members) else "json_array_elements_text"
+    return f"{function}(CAST({compiler.process(element.clauses, **options)} AS json))"
 
 
 @compiles(_IsAmong, "sqlite")

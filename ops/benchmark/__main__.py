@@ -41,7 +41,7 @@ def main() -> None:
 
     configure_logs(logging.WARNING)
     settings = load_settings()
-    files = find_model(settings.model, PINNED_COMMITS.get(settings.model), vet=lambda _: None)
+    files = find_model(settings.model, PINNED_COMMITS.get(settings.model))
     # Not the system's temporary folder: that may be in memory, where the ledger's writes are free.
     cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="benchmark-", dir=cache_folder()) as folder:

@@ -60,9 +60,11 @@ def repeat(
     options = _options(engine, model, precision)
     with (
         contextlib.closing(open_engine(options)) as opened,
-        _progress_ticks("Asking", runs) as tick,
+        _progress_bar("Asking", runs) as on_progress,
     ):
-        found = experiment.repeat(opened, prompt, runs=runs, tokens=tokens, seed=seed, tick=tick)
+        found = experiment.repeat(
+            opened, prompt, runs=runs, tokens=tokens, seed=seed, on_progress=on_progress
+        )
     emit(found, as_json, show.repeat)
 
 
@@ -96,7 +98,7 @@ def flips(
     from inference.lab.stacks import compare
 
     words, options = _read(text), _options(None, model, None)
-    with _progress_ticks("Reading", 2 * windows) as tick:
+    with _progress_bar("Reading", 2 * windows) as on_progress:
         found = compare(
             options,
             words,
@@ -104,7 +106,7 @@ def flips(
             against=against,
             windows=windows,
             tokens=tokens,
-            tick=tick,
+            on_progress=on_progress,
         )
     if as_json:
         print_json(
@@ -164,10 +166,17 @@ def temperature(
     with (
         contextlib.closing(_reference(options, reference_model)) as exact,
         contextlib.closing(open_engine(options)) as opened,
-        _progress_ticks("Asking", len(asked) * runs * (1 + len(tried))) as tick,
+        _progress_bar("Asking", len(asked) * runs * (1 + len(tried))) as on_progress,
     ):
         found = experiment.background_temperature(
-            opened, exact, asked, runs=runs, tokens=tokens, grid=tried, seed=seed, tick=tick
+            opened,
+            exact,
+            asked,
+            runs=runs,
+            tokens=tokens,
+            grid=tried,
+            seed=seed,
+            on_progress=on_progress,
         )
     emit(found, as_json, show.temperature)
     if found.grid:
@@ -263,7 +272,7 @@ def _prompts(path: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def _progress_ticks(doing: str, total: int) -> Iterator[Callable[[], None]]:
+def _progress_bar(doing: str, total: int) -> Iterator[Callable[[], None]]:
     with progress() as bar:
         task = bar.add_task(doing, total=total)
         yield lambda: bar.advance(task)

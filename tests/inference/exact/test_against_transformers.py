@@ -37,7 +37,7 @@ def reference_logits(folder, tokens):
 
 
 def our_logits(folder, tokens):
-    files = find_model(str(folder), None, vet=lambda files: None)
+    files = find_model(str(folder), None)
     tensors = Safetensors(files.weights)
     [dtype] = (name for name, kind in WEIGHT_TYPES.items() if kind == tensors.weight_type)
     return kernel_logits(read_architecture(files.name, files.config), tensors, dtype, tokens)
@@ -71,7 +71,7 @@ def test_a_model_saved_by_transformers_gives_the_same_bits(opened, tmp_path):
 
 @pytest.fixture(scope="module")
 def small_folder():
-    return find_model(SMALL_MODEL, PINNED_COMMITS[SMALL_MODEL], vet=lambda files: None).folder
+    return find_model(SMALL_MODEL, PINNED_COMMITS[SMALL_MODEL]).folder
 
 
 @pytest.mark.real_model

@@ -137,7 +137,7 @@ def test_an_engine_refuses_the_model_before_the_reference_reads_anything(tmp_pat
     options, read = EngineOptions(model=str(tiny_model(tmp_path, template=None)), threads=1), []
     stacks = {"reference": "float32", "against": "exact"}
     with pytest.raises(InferenceError, match="chat template"):
-        compare(options, TEXT, **stacks, windows=2, tokens=8, tick=lambda: read.append(1))
+        compare(options, TEXT, **stacks, windows=2, tokens=8, on_progress=lambda: read.append(1))
     assert not read
 
 

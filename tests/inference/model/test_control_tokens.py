@@ -3,7 +3,11 @@ import json
 import pytest
 from llguidance import LLMatcher, LLTokenizer, grammar_from
 
-from inference.model.control_tokens import ZERO_WIDTH_SPACE, escape_control_tokens, inert_grammar
+from inference.model.control_tokens import (
+    ZERO_WIDTH_SPACE,
+    escape_control_tokens,
+    without_forced_tokens,
+)
 from tests.inference.tiny import tiny_tokenizer
 
 
@@ -28,5 +32,5 @@ def test_a_grammar_never_forces_a_control_token(grammar):
         assert not matcher.is_error()
         return matcher.compute_ff_tokens()
 
-    assert (2 in forced(grammar), 2 in forced(inert_grammar(grammar))) == (True, False)
-    assert inert_grammar('start: "a"') == 'start: "a"'
+    assert (2 in forced(grammar), 2 in forced(without_forced_tokens(grammar))) == (True, False)
+    assert without_forced_tokens('start: "a"') == 'start: "a"'
