@@ -200,12 +200,12 @@ class EngineInfo(Value):
     def stack(self) -> dict[str, object]:
         """What decides the logits of a given model: the scope of a guarantee short of `portable`.
 
-        It leaves out the model's folder, the libraries that compute no logit, and the engine's
-        version, to which the first release appended a hash of its source files.
+        It leaves out the model's folder and end tokens, the libraries that compute no logit, and
+        the engine's version, to which the first release appended a hash of its source files.
         """
-        ignored = {"model": True, "engine_version": True, "decoder_version": True}
+        ignored = {"model", "end_token_ids", "engine_version", "decoder_version"}
         libraries = {"libraries": {"llguidance", "numpy", "tokenizers"}}
-        return self.model_dump(exclude={**ignored, **libraries})
+        return self.model_dump(exclude={**dict.fromkeys(ignored, True), **libraries})
 
 
 class Comparison(Value):

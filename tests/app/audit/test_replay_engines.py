@@ -41,6 +41,7 @@ def replay_answer_of(desk, recorded, source):
     [
         ("the first release's hash of its source", "numerics_differ"),
         ("the model's folder", "numerics_differ"),
+        ("the end tokens", "numerics_differ"),
         ("the tokenizer's library", "numerics_differ"),
         ("the arithmetic's library", "not_guaranteed"),
         ("the processor", "not_guaranteed"),
@@ -51,6 +52,7 @@ def test_only_what_decides_the_logits_excuses_a_mismatch(desk, difference, verdi
     changes = {
         "the first release's hash of its source": {"engine_version": "1.0+0123456789ab"},
         "the model's folder": {"model": info.model.model_copy(update={"name": "/elsewhere"})},
+        "the end tokens": {"end_token_ids": (*info.end_token_ids, 0)},
         "the tokenizer's library": {"libraries": info.libraries | {"tokenizers": "0.1"}},
         "the arithmetic's library": {"libraries": info.libraries | {"numba": "0.1"}},
         "the processor": {"hardware": "another"},
