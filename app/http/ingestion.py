@@ -1,9 +1,13 @@
-"""Turns an upload into a stored document, for both the API and the console."""
+"""Stores an upload and waits for its outcome, for both the API and the console."""
 
-from fastapi import Request
+import asyncio
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
-from app.http.access import ServerState
+from app.http.access import IdempotencyKey, ServerState
 from app.http.uploads import Upload, receive_upload
 from app.queue.protocol import Job
 from app.records.catalog import engines
@@ -11,34 +15,56 @@ from app.records.catalog.principals import Caller
 from app.records.documents.ingest import ExtractionOptions, ingest, require_queue_room
 from app.records.documents.submission import read_submission
 from app.state.catalog import find_model
+from app.state.record import load_document
+from app.state.views import DocumentView, view_document
+from ledger.format.contents import Contents
 from ledger.format.events import ENGINES
 from onrecord.errors import Code, RefusalError
 from projections.catalog import fold_engines
+from projections.document import Document
 
 FORM_FIELDS = {
     "reference": "Your own id for the document, to find it by.",
     "metadata": "A JSON object to keep with it.",
     "password": "Opens an encrypted PDF. It is not stored.",
 }
+MAX_WAIT_SECONDS = 3600
+Wait = Annotated[
+    float,
+    Query(
+        ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome before answering."
+    ),
+]
+
+
+@dataclass(frozen=True)
+class UploadParameters:
+    extractor: Annotated[str, Query(description="NAME or NAME@VERSION.")]
+    locale: Annotated[str | None, Query(description="Settles 03/04/2021 and 1.234.")] = None
+    wait: Wait = 0
+    reference: Annotated[str | None, Query(description=FORM_FIELDS["reference"])] = None
+    metadata: Annotated[str | None, Query(description=FORM_FIELDS["metadata"])] = None
+    idempotency_key: IdempotencyKey = None
+
+
+UploadQuery = Annotated[UploadParameters, Depends()]
 
 
 async def receive_document(
     request: Request,
+    response: Response,
     server: ServerState,
     caller: Caller,
-    options: ExtractionOptions,
-    reference: str | None = None,
-    metadata: str | None = None,
-    idempotency_key: str | None = None,
-) -> Job:
-    """Reads the file from the request and ingests it. Form fields override the arguments."""
+    given: UploadParameters,
+) -> DocumentView:
+    """Reads the file from the request and ingests it. Form fields override the query."""
     ledger, settings = server.service.ledger, server.service.settings
     await run_in_threadpool(
         require_queue_room,
         ledger,
         settings.max_pending,
         actor=caller.id,
-        idempotency_key=idempotency_key,
+        idempotency_key=given.idempotency_key,
     )
 
     def accept(upload: Upload) -> Job:
@@ -46,21 +72,49 @@ async def receive_document(
         submission = read_submission(
             upload.file.read(),
             file_name=upload.file_name,
-            reference=upload.fields.get("reference", reference),
-            metadata=upload.fields.get("metadata", metadata),
+            reference=upload.fields.get("reference", given.reference),
+            metadata=upload.fields.get("metadata", given.metadata),
             password=upload.fields.get("password"),
             charset=upload.charset,
         )
         return ingest(
             ledger,
             submission,
-            options,
+            ExtractionOptions(given.extractor, given.locale),
             actor=caller.id,
-            idempotency_key=idempotency_key,
+            idempotency_key=given.idempotency_key,
             retention_days=settings.min_retention_days,
         )
 
-    return await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
+    job = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
+    document = await wait_for_outcome(server, job, given.wait)
+    response.headers["Location"] = f"/v1/documents/{document.id}"
+    return await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
+
+
+async def wait_for_outcome(server: ServerState, job: Job, wait: float) -> Document:
+    """Returns the document when the extraction ends, the wait runs out or the server stops."""
+    changed = asyncio.Event()
+    deadline = asyncio.get_running_loop().time() + wait
+    with server.subscription.listening(lambda _: changed.set(), job.document_id):
+        while True:
+            changed.clear()
+            document = await run_in_threadpool(
+                load_document, server.service.ledger, job.document_id
+            )
+            remaining = deadline - asyncio.get_running_loop().time()
+            if (
+                remaining <= 0
+                or server.stopping.is_set()
+                or document.extractions[job.extraction_id].status != "pending"
+            ):
+                return document
+            waiters = [asyncio.ensure_future(each.wait()) for each in (changed, server.stopping)]
+            try:
+                await asyncio.wait(waiters, timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
+            finally:
+                for waiter in waiters:
+                    waiter.cancel()
 
 
 def resolve_model(server: ServerState, model: str | None = None) -> str | None:

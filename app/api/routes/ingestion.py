@@ -1,6 +1,5 @@
 """Routes that upload, re-extract and re-parse documents."""
 
-import asyncio
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,7 +9,14 @@ from app.api.bodies import RequestBody
 from app.api.routes.search import Cursor, find_page
 from app.http.access import IdempotencyKey, ServerDep, ServerState, ServiceDep, Writer
 from app.http.filters import SearchFilter
-from app.http.ingestion import FORM_FIELDS, receive_document, resolve_model
+from app.http.ingestion import (
+    FORM_FIELDS,
+    UploadQuery,
+    Wait,
+    receive_document,
+    resolve_model,
+    wait_for_outcome,
+)
 from app.http.paging import DEFAULT_LIMIT, Limit, Page
 from app.http.uploads import upload_schema
 from app.queue.protocol import Job
@@ -23,20 +29,11 @@ from app.records.documents.ingest import (
 )
 from app.state.record import load_document, pick_conclusion
 from app.state.search import Filter
-from app.state.views import ConclusionView, DocumentView, view_document, view_outcome
+from app.state.views import ConclusionView, DocumentView, view_outcome
 from ledger.format.contents import Contents
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
 
 router = APIRouter(prefix="/v1", tags=["extraction"])
-
-MAX_WAIT_SECONDS = 3600
-Wait = Annotated[
-    float,
-    Query(
-        ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome before answering."
-    ),
-]
 
 
 class ReextractionRequest(RequestBody):
@@ -60,21 +57,10 @@ async def send_document(
     response: Response,
     server: ServerDep,
     caller: Writer,
-    extractor: Annotated[str, Query(description="NAME or NAME@VERSION.")],
-    locale: Annotated[str | None, Query(description="Settles 03/04/2021 and 1.234.")] = None,
-    wait: Wait = 0,
-    reference: Annotated[str | None, Query(description=FORM_FIELDS["reference"])] = None,
-    metadata: Annotated[str | None, Query(description=FORM_FIELDS["metadata"])] = None,
-    idempotency_key: IdempotencyKey = None,
+    parameters: UploadQuery,
 ) -> DocumentView:
     """Stores a document and queues its extraction. After the response, no crash loses either."""
-    ledger, options = server.service.ledger, ExtractionOptions(extractor, locale)
-    job = await receive_document(
-        request, server, caller, options, reference, metadata, idempotency_key
-    )
-    document = await _wait_for_outcome(server, job, wait)
-    response.headers["Location"] = f"/v1/documents/{document.id}"
-    return await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
+    return await receive_document(request, response, server, caller, parameters)
 
 
 @router.post("/documents/{document_id}/extractions", status_code=202)
@@ -101,7 +87,7 @@ async def reextract_document(
         )
 
     job = await run_in_threadpool(accept)
-    document = await _wait_for_outcome(server, job, wait)
+    document = await wait_for_outcome(server, job, wait)
     return await run_in_threadpool(
         view_outcome, document, job.extraction_id, Contents(ledger.parts)
     )
@@ -150,28 +136,3 @@ def reparse_document(
 def _extraction_options(server: ServerState, body: ReextractionRequest) -> ExtractionOptions:
     model = resolve_model(server, body.model)
     return ExtractionOptions(body.extractor, body.locale, model, body.candidate)
-
-
-async def _wait_for_outcome(server: ServerState, job: Job, wait: float) -> Document:
-    """Returns the document when the extraction ends, the wait runs out or the server stops."""
-    changed = asyncio.Event()
-    deadline = asyncio.get_running_loop().time() + wait
-    with server.subscription.listening(lambda _: changed.set(), job.document_id):
-        while True:
-            changed.clear()
-            document = await run_in_threadpool(
-                load_document, server.service.ledger, job.document_id
-            )
-            remaining = deadline - asyncio.get_running_loop().time()
-            if (
-                remaining <= 0
-                or server.stopping.is_set()
-                or document.extractions[job.extraction_id].status != "pending"
-            ):
-                return document
-            waiters = [asyncio.ensure_future(each.wait()) for each in (changed, server.stopping)]
-            try:
-                await asyncio.wait(waiters, timeout=remaining, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for waiter in waiters:
-                    waiter.cancel()

@@ -11,14 +11,13 @@ from app.console.rendering import page
 from app.http.access import ServerDep, ServiceDep, Writer
 from app.http.downloads import export_download
 from app.http.filters import AsOf, SearchFilter
-from app.http.ingestion import receive_document
+from app.http.ingestion import UploadQuery, receive_document
 from app.http.paging import MAX_POSITION, take_page
-from app.queue.protocol import Job
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.catalog.extractors import list_available
-from app.records.documents.ingest import ExtractionOptions
 from app.state.catalog import ExtractorView
 from app.state.search import newest_first, view_matches
+from app.state.views import DocumentView
 from onrecord.errors import Code, RefusalError
 
 PAGE_SIZE = 50
@@ -31,15 +30,9 @@ router = APIRouter(prefix="/console")
 
 @router.post("/documents", status_code=HTTPStatus.ACCEPTED)
 async def upload_document(
-    request: Request,
-    server: ServerDep,
-    caller: Writer,
-    extractor: str,
-    locale: str | None = None,
-    reference: str | None = None,
-) -> Job:
-    options = ExtractionOptions(extractor, locale)
-    return await receive_document(request, server, caller, options, reference)
+    request: Request, response: Response, server: ServerDep, caller: Writer, parameters: UploadQuery
+) -> DocumentView:
+    return await receive_document(request, response, server, caller, parameters)
 
 
 @router.get("/export")

@@ -199,3 +199,14 @@ def test_every_page_opens_on_each_database_and_odd_parameters_are_no_fault(any_d
         for odd in ("%00", "9" * 30):
             for start in (f"{path}?as_of", f"{impact}&cursor", "/console/documents?before"):
                 assert visitor.get(f"{start}={odd}").status_code < 500, start
+
+
+def test_an_upload_takes_the_parameters_and_gives_the_answer_that_the_api_does(visitor):
+    address = '/console/documents?extractor=bill&wait=0&metadata={"batch": 7}'
+    headers = {"X-CSRF-Token": visitor.csrf, "Idempotency-Key": "once"}
+    first, again = (visitor.post(address, content=TEXT, headers=headers) for _ in range(2))
+    document = first.json()
+    assert (first.status_code, document["metadata"]) == (202, {"batch": 7})
+    assert [each["status"] for each in document["conclusions"]] == ["pending"]
+    assert first.headers["Location"] == f"/v1/documents/{document['document_id']}"
+    assert again.json() == document
