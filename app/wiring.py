@@ -112,7 +112,7 @@ class Service:
         prepare_engine(self.ledger, engine)
         return engine
 
-    def ready(self) -> str:
+    def prepare_worker(self) -> str:
         """Loads the engine if need be, and gives the id of the worker that will run it."""
         _ = self.engine
         return self.worker.id

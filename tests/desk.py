@@ -37,7 +37,7 @@ TEXT = "Quince Cafe\n14 Mar 2023\nDeposit 50.00\nTotal 9.00\n"
 ANSWER = {"shop": "Quince Cafe", "date": "14 Mar 2023", "total": "9.00"}
 
 
-class Dictated:
+class ForcedAnswerEngine:
     """Wraps the real engine, and forces its answer with a grammar that allows only that one."""
 
     def __init__(self, engine, answer):
@@ -73,22 +73,24 @@ class Desk:
         submission = read_submission(text.encode(), **label)
         return ingest(self.ledger, submission, ExtractionOptions(extractor), actor=self.actor)
 
-    def request(self, document_id, extractor=None, **order):
+    def request(self, document_id, extractor=None, **options):
         return reextract(
-            self.ledger, document_id, ExtractionOptions(extractor, **order), actor=self.actor
+            self.ledger, document_id, ExtractionOptions(extractor, **options), actor=self.actor
         )
 
     def run(self, job, answer=ANSWER):
         """Runs the job with the given answer forced. With None, the model chooses."""
         engine = self.service.engine
-        asyncio.run(extract(self.ledger, Dictated(engine, answer) if answer else engine, job))
+        asyncio.run(
+            extract(self.ledger, ForcedAnswerEngine(engine, answer) if answer else engine, job)
+        )
         return job
 
     def extract(self, text=TEXT, answer=ANSWER, **more):
         return self.run(self.send(text, **more), answer).document_id
 
-    def reextract(self, document_id, answer=ANSWER, **order):
-        return self.run(self.request(document_id, **order), answer).extraction_id
+    def reextract(self, document_id, answer=ANSWER, **options):
+        return self.run(self.request(document_id, **options), answer).extraction_id
 
     def correct(self, document_id, reason="Misread.", revision=None, **changes):
         return review.correct(

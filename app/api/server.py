@@ -45,10 +45,8 @@ class ApiAuthenticator(Authenticator):
 
 
 def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
-    subscription, destinations = (
-        EventSubscription(service.ledger),
-        read_destinations(service.settings),
-    )
+    subscription = EventSubscription(service.ledger)
+    destinations = read_destinations(service.settings)
     metrics = Metrics(service, [destination.name for destination in destinations])
 
     async def project() -> None:

@@ -4,7 +4,6 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from app.reading.decoding import decode
 from app.reading.limits import MAX_FILE_BYTES
@@ -57,14 +56,13 @@ def _files_in(folder: Path) -> Iterator[Path]:
             yield entry
 
 
-@contextlib.contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
+def write_file(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Writes to a temporary file and renames it, so that the file appears whole or not at all."""
     direct = path.exists() and not path.is_file()
     draft = path if direct else path.with_name(f".{path.name}.{os.getpid()}")
     try:
         with draft.open("wb") as file:
-            yield file
+            file.writelines([data] if isinstance(data, bytes) else data)
         if not direct:
             draft.replace(path)
     except OSError as error:

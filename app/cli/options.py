@@ -71,7 +71,7 @@ def make_filter(
     values: list[str] | None,
     state: StateFilter = "active",
 ) -> Filter:
-    pairs = parse_pairs(values or [], "total=33.90")
+    pairs = parse_pairs(values or [])
     return Filter(reference, status, extractor, since, until, pairs, state)
 
 

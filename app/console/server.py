@@ -1,13 +1,12 @@
 """Assembles the console."""
 
-from fastapi import Depends, FastAPI, Request, Response
-from fastapi.exceptions import RequestValidationError
-from starlette.exceptions import HTTPException
+from fastapi import Depends, FastAPI
 
 from app.console import assets
 from app.console.authenticator import SessionAuthenticator, require_csrf_token
 from app.console.pages import documents, explanation, ledger, review, sign_in
 from app.console.sessions import Sessions
+from app.http import problems
 from app.http.access import ServerState
 
 
@@ -18,11 +17,6 @@ def create_console(server: ServerState) -> FastAPI:
     # The OpenAPI description is not served, but the check for unknown parameters reads it.
     for module in (assets, sign_in, documents, explanation, review, ledger):
         console.include_router(module.router)
-    for kind in (HTTPException, RequestValidationError):
-        console.add_exception_handler(kind, _reraise)
+    problems.install(console)
     console.add_middleware(SessionAuthenticator, ledger=server.service.ledger)
     return console
-
-
-def _reraise(_: Request, error: Exception) -> Response:
-    raise error

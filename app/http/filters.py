@@ -28,7 +28,7 @@ async def _filter(
 ) -> Filter:
     if state in ("withdrawn", "any") and caller.role not in SEE_WITHDRAWN:
         raise RefusalError(Code.FORBIDDEN, "Only auditors and admins see withdrawn documents.")
-    values = parse_pairs(value or [], "total=33.90")
+    values = parse_pairs(value or [])
     return Filter(
         reference, status, extractor, since, until, values, state, caller.role in SEE_WITHDRAWN
     )

@@ -90,12 +90,10 @@ def as_problem(error: Exception) -> Response | None:
 
 
 def install(api: FastAPI) -> None:
-    """Replaces FastAPI's own error responses with problems."""
+    """Passes FastAPI's own errors on to the authenticator, which answers with problems."""
 
-    def handle(_: Request, error: Exception) -> Response:
-        if response := as_problem(error):
-            return response
+    async def reraise(_: Request, error: Exception) -> Response:
         raise error
 
-    api.add_exception_handler(HTTPException, handle)
-    api.add_exception_handler(RequestValidationError, handle)
+    api.add_exception_handler(HTTPException, reraise)
+    api.add_exception_handler(RequestValidationError, reraise)

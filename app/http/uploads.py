@@ -136,7 +136,7 @@ def _parse_headers(headers: Headers) -> ContentHeaders:
 
 
 def upload_schema(**fields: str) -> dict[str, Any]:
-    """The OpenAPI description of a body that `take_upload` reads."""
+    """The OpenAPI description of a body that `receive_upload` reads."""
     binary = {"type": "string", "format": "binary"}
     texts = {name: {"type": "string", "description": about} for name, about in fields.items()}
     form = {"type": "object", "required": ["file"], "properties": {"file": binary, **texts}}

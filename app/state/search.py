@@ -53,13 +53,13 @@ class Filter:
         return self.status in (None, now.status) and self.extractor in names
 
 
-def parse_pairs(pairs: list[str], example: str) -> dict[str, str]:
+def parse_pairs(pairs: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals:
             raise RefusalError(
-                Code.INVALID_REQUEST, f"{pair!r} has no '='. Write it like {example}."
+                Code.INVALID_REQUEST, f"{pair!r} has no '='. Write it like total=33.90."
             )
         if found.setdefault(name.strip(), value) != value:
             raise RefusalError(Code.INVALID_REQUEST, f"{name!r} is given two values. Give it one.")

@@ -48,7 +48,7 @@ def extract_all(settings: Settings, paths: Sequence[Path]) -> tuple[float, list[
     """Extracts into a ledger on disk. Returns the seconds to the last conclusion, and the calls."""
     with options.open_for_writing(settings) as (service, actor):
         requested = ExtractionOptions(options.resolve_extractor(service, EXTRACTOR, actor), LOCALE)
-        worker, generate = service.ready(), service.engine.generate
+        worker, generate = service.prepare_worker(), service.engine.generate
         service.engine.forget()
         requests: list[Request] = []
         answers: dict[int, Answer] = {}

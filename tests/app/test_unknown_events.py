@@ -44,7 +44,7 @@ def test_a_server_becomes_unready(desk):
 
 def test_a_worker_that_claims_such_a_document_stops_claiming_and_renewing(desk, monkeypatch):
     worker, renewals = desk.service.worker, []
-    desk.service.ready()
+    desk.service.prepare_worker()
     append_unknown_event(desk.ledger, desk.send().document_id)
 
     async def renew():

@@ -54,7 +54,7 @@ class Deployment:
         self.processes, self.address = [], None
         self._numbers = itertools.count()
         with self.desk() as desk:
-            desk.service.ready()
+            desk.service.prepare_worker()
             key = create_key(desk.ledger, "admin", None, actor=desk.actor).key
         self.client = httpx2.Client(
             headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_SECONDS

@@ -1,5 +1,6 @@
 """Estimates from stored logit margins how likely numerical noise is to change a conclusion."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from app.extraction.conclude.answers import JsonNode, ParsedOutput
@@ -160,7 +161,8 @@ def _field_fragility(
 
 def summarise(found: Iterable[Fragility], position: int, noise: float) -> FragilitySummary:
     """Aggregates with running totals, so that memory does not grow with the ledger."""
-    totals: dict[tuple[str, str], tuple[int, int, float]] = {}
+    values, edges = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
+    flips = defaultdict[tuple[str, str], float](float)
     measured = unmeasured = 0
     expected = chance = 0.0
     for each in found:
@@ -170,31 +172,27 @@ def summarise(found: Iterable[Fragility], position: int, noise: float) -> Fragil
             measured += 1
             expected, chance = expected + each.chance, chance_of_any([chance, each.chance])
         for field in each.fields:
-            values, edges, expected_flips = totals.get(
-                key := (each.extractor, field.field), (0, 0, 0)
-            )
-            totals[key] = (
-                values + (field.chance is not None),
-                edges + len(field.knife_edges),
-                expected_flips + (field.chance or 0),
-            )
+            key = each.extractor, field.field
+            values[key] += field.chance is not None
+            edges[key] += len(field.knife_edges)
+            flips[key] += field.chance or 0
     return FragilitySummary(
         position=position,
         noise=noise,
         measured=measured,
         unmeasured=unmeasured,
-        knife_edges=sum(edges for _, edges, _ in totals.values()),
+        knife_edges=edges.total(),
         expected=round(expected, DECIMALS),
         chance=round(chance, DECIMALS) if measured else None,
         fields=tuple(
             FieldTotal(
                 extractor=extractor,
                 field=field,
-                measured=values,
-                knife_edges=edges,
-                expected=round(expected_flips, DECIMALS),
+                measured=values[extractor, field],
+                knife_edges=edges[extractor, field],
+                expected=round(flips[extractor, field], DECIMALS),
             )
-            for (extractor, field), (values, edges, expected_flips) in totals.items()
+            for extractor, field in values
         ),
     )
 

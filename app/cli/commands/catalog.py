@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option, Typer
 
 from app.cli import options as o
-from app.cli.files import atomic_write
+from app.cli.files import write_file
 from app.cli.render.output import emit, emit_table, format_time, print_note
 from app.extraction.builtin import starter_file
 from app.records.catalog import engines, principals
@@ -67,8 +67,7 @@ def init_extractor(
         raise RefusalError(
             Code.UNWRITABLE, f"{path} exists already. Move it, or choose another name."
         )
-    with atomic_write(path) as file:
-        file.write(source.encode())
+    write_file(path, source.encode())
     advice = f"Wrote {path}. Edit it, then run: onrecord extract FILE --extractor {path}"
     emit({"path": str(path)}, as_json, advice)
 

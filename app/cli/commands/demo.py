@@ -61,7 +61,7 @@ def _extract(service: Service, actor: str) -> None:
         return ingest(service.ledger, submission, options, actor=actor, worker=worker)
 
     _step("1. Extract", "The receipts share a batch. Each answer is stored before it is parsed.")
-    worker = service.ready()
+    worker = service.prepare_worker()
     print_line()
     paths = sorted(SAMPLES.glob("*.txt"))
     print_outcomes(service, [Item({"path": p.name}, partial(request, p)) for p in paths], False)

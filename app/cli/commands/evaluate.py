@@ -12,7 +12,7 @@ from typer import Argument, Exit, Option
 
 from app.cli import options as o
 from app.cli.commands.extract import Item, run_all
-from app.cli.files import atomic_write
+from app.cli.files import write_file
 from app.cli.labels import Sample, read_labels
 from app.cli.render.output import (
     count,
@@ -78,8 +78,7 @@ def evaluate(
     else:
         out.print(Group(*_show(summary)))
     if plot:
-        with atomic_write(plot) as picture:
-            picture.write(plot_acceptance(summary).encode())
+        write_file(plot, plot_acceptance(summary).encode())
     if not all(fields for _, _, fields in items):
         raise Exit(1)
 
@@ -115,10 +114,11 @@ def _precedents(path: Path, extractor: Extractor, documents: list[Sample]) -> li
 
 
 def _load(service: Service, examples: list[Sample], options: ExtractionOptions, actor: str) -> None:
-    with progress() as bar:
-        for example in bar.track(examples, description="Loading precedents"):
+    with progress("Loading precedents", len(examples)) as tick:
+        for example in examples:
             job = ingest(service.ledger, example.submit(), options, actor=actor)
             review.label(service.ledger, job, example.gold, actor=actor)
+            tick()
 
 
 def _extract(
@@ -129,7 +129,9 @@ def _extract(
     items: list[scoring.LabelledResult] = []
 
     def request(document: Sample) -> Job:
-        return ingest(ledger, document.submit(), options, actor=actor, worker=service.ready())
+        return ingest(
+            ledger, document.submit(), options, actor=actor, worker=service.prepare_worker()
+        )
 
     def collect(item: Item, outcome: Job | RefusalError) -> None:
         labelled = documents[len(items)]

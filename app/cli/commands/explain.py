@@ -14,7 +14,7 @@ from app.audit.compare import impact as impacts
 from app.audit.explain import explain as explanations
 from app.audit.search import export as exports
 from app.cli import options as o
-from app.cli.files import atomic_write
+from app.cli.files import write_file
 from app.cli.render.conclusions import describe_decision, indented, show_explanation
 from app.cli.render.output import (
     count,
@@ -115,8 +115,7 @@ def export(
         if output is None:
             sys.stdout.buffer.writelines(map(str.encode, lines))
         else:
-            with atomic_write(output) as file:
-                file.writelines(map(str.encode, lines))
+            write_file(output, map(str.encode, lines))
     print_note(f"As of position {position}.")
 
 

@@ -78,7 +78,7 @@ def extract(
                 submission,
                 options,
                 actor=actor,
-                worker=service.ready(),
+                worker=service.prepare_worker(),
                 retention_days=service.settings.min_retention_days,
             )
 
@@ -128,7 +128,9 @@ def reextract(
         def request(target: Target) -> Job:
             load_document(ledger, target.document_id)  # A wrong id fails before the model loads.
             # Pages of one: the worker leases each job as it has room, and refusals are per item.
-            return ingest.reextract_page(ledger, [target], actor=actor, worker=service.ready())[0]
+            return ingest.reextract_page(
+                ledger, [target], actor=actor, worker=service.prepare_worker()
+            )[0]
 
         targets = [Target(id_, options) for id_ in document_ids or ()] or ingest.select_targets(
             search(ledger, criteria, ledger.size() - 1), criteria, options
@@ -146,10 +148,9 @@ def run_all(
         async with contextlib.aclosing(outcomes):
             async for outcome in outcomes:
                 on_outcome(next(remaining), outcome)
-                bar.advance(task)
+                tick()
 
-    with progress() as bar:
-        task = bar.add_task("Extracting", total=len(items))
+    with progress("Extracting", len(items)) as tick:
         try:
             asyncio.run(run())
         except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 """Commands that measure how deterministic a stack is. They put nothing on record."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -10,7 +10,7 @@ from typer import Argument, Option, Typer
 
 from app.audit.explain import fragility as fragilities
 from app.cli import options as o
-from app.cli.files import atomic_write, read_file
+from app.cli.files import read_file, write_file
 from app.cli.render import lab_results as show
 from app.cli.render import plot as plots
 from app.cli.render.output import emit, emit_table, out, print_json, print_note, progress
@@ -60,7 +60,7 @@ def repeat(
     options = _options(engine, model, precision)
     with (
         contextlib.closing(open_engine(options)) as opened,
-        _progress_bar("Asking", runs) as on_progress,
+        progress("Asking", runs) as on_progress,
     ):
         found = experiment.repeat(
             opened, prompt, runs=runs, tokens=tokens, seed=seed, on_progress=on_progress
@@ -98,7 +98,7 @@ def flips(
     from inference.lab.stacks import compare
 
     words, options = _read(text), _options(None, model, None)
-    with _progress_bar("Reading", 2 * windows) as on_progress:
+    with progress("Reading", 2 * windows) as on_progress:
         found = compare(
             options,
             words,
@@ -166,7 +166,7 @@ def temperature(
     with (
         contextlib.closing(_reference(options, reference_model)) as exact,
         contextlib.closing(open_engine(options)) as opened,
-        _progress_bar("Asking", len(asked) * runs * (1 + len(tried))) as on_progress,
+        progress("Asking", len(asked) * runs * (1 + len(tried))) as on_progress,
     ):
         found = experiment.background_temperature(
             opened,
@@ -271,14 +271,6 @@ def _prompts(path: Path) -> list[str]:
     return lines
 
 
-@contextlib.contextmanager
-def _progress_bar(doing: str, total: int) -> Iterator[Callable[[], None]]:
-    with progress() as bar:
-        task = bar.add_task(doing, total=total)
-        yield lambda: bar.advance(task)
-
-
 def _draw(path: Path | None, picture: Callable[[], str]) -> None:
     if path:
-        with atomic_write(path) as file:
-            file.write(picture().encode())
+        write_file(path, picture().encode())

@@ -21,11 +21,11 @@ def rebuild(
     as_json: o.AsJson = False,
 ) -> None:
     """Rebuild the current state from stored facts alone, with no model."""
-    with open_service(load_settings(), create=False) as service, progress() as bar:
-        task = bar.add_task("Documents", total=None)
-        done = rebuilds.rebuild(
-            service.ledger, check=check, on_progress=lambda n: bar.advance(task, n)
-        )
+    with (
+        open_service(load_settings(), create=False) as service,
+        progress("Documents", None) as tick,
+    ):
+        done = rebuilds.rebuild(service.ledger, check=check, on_progress=tick)
     emit(done, as_json, lambda _: _show(done, check))
     if check and done.num_drifted:
         raise Exit(1)
@@ -61,11 +61,7 @@ def backup(
     settings = load_settings()
     with open_service(settings, create=False) as service:
         done = backups.back_up(service.ledger, settings.home / "keys", output)
-    emit(
-        {"path": str(output), **done.model_dump()},
-        as_json,
-        f"Wrote {output}: {_describe_snapshot(done)}",
-    )
+    _emit_snapshot("Wrote", output, done, as_json)
     print_note("It holds the signing key and every document, unencrypted. Keep it private.")
 
 
@@ -89,11 +85,7 @@ def restore(
     with open_service(settings) as service:
         service.sign()  # On PostgreSQL this also tells other hosts whose ledger it is.
         catch_up(service.ledger)
-    emit(
-        {"path": str(path), **done.model_dump()},
-        as_json,
-        f"Restored {path}: {_describe_snapshot(done)}",
-    )
+    _emit_snapshot("Restored", path, done, as_json)
     print_note("Erasures, holds and revocations made after the backup are undone. Make them again.")
     if new_signer:
         print_note(f"Auditors must pin the new verifier key: {done.key}")
@@ -104,8 +96,7 @@ def restore(
         )
 
 
-def _describe_snapshot(snapshot: backups.Snapshot) -> str:
+def _emit_snapshot(verb: str, path: Path, snapshot: backups.Snapshot, as_json: bool) -> None:
     until = f" up to {format_time(snapshot.last_event_at)} UTC" if snapshot.last_event_at else ""
-    return (
-        f"{count(snapshot.events, 'event')}{until} and {count(snapshot.parts, 'part')}, verified."
-    )
+    what = f"{count(snapshot.events, 'event')}{until} and {count(snapshot.parts, 'part')}"
+    emit({"path": str(path), **snapshot.model_dump()}, as_json, f"{verb} {path}: {what}, verified.")

@@ -9,9 +9,9 @@ from rich.console import Group, RenderableType
 from typer import Exit, Option
 
 from app.cli import options as o
-from app.cli.files import atomic_write, read_file
+from app.cli.files import read_file, write_file
 from app.cli.render.conclusions import BLANK
-from app.cli.render.output import emit, print_note, status, table, text
+from app.cli.render.output import emit, labelled, print_note, status, table, text
 from app.reading.decoding import decode
 from app.records.catalog import engines
 from inference import probe as probes
@@ -40,8 +40,7 @@ def probe(
         emit(report, as_json, lambda _: Group(*_show(report)))
         if report.difference:
             path = service.settings.home / f"probe-{report.fingerprint[:12]}.json"
-            with atomic_write(path) as file:
-                file.write(report.difference.fixture.model_dump_json(indent=2).encode())
+            write_file(path, report.difference.fixture.model_dump_json(indent=2).encode())
             print_note(f"See it again with: onrecord probe --fixture {path}")
             raise Exit(1)
 
@@ -67,7 +66,7 @@ def _show(report: ProbeReport) -> Iterator[RenderableType]:
         "tokenizer": info.model.tokenizer_sha256 or "the server's own",
         "fingerprint": report.fingerprint,
     }
-    yield table((text(label, "dim"), value) for label, value in about.items())
+    yield labelled(about.items())
     yield BLANK
     rows = (
         (

@@ -17,7 +17,7 @@ from app.audit.verify.bundle import MAX_UNPACKED_BYTES, open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import prove_consistency, retired_keys, verify_bundle, verify_ledger
 from app.cli import options as o
-from app.cli.files import atomic_write, read_file, read_note
+from app.cli.files import read_file, read_note, write_file
 from app.cli.render.output import (
     count,
     emit,
@@ -153,8 +153,7 @@ def bundle(
             service.ledger, service.signer, document_id, with_precedents=with_precedents
         )
         key = service.signer.verifier_key()
-    with atomic_write(output) as file:
-        file.write(data)
+    write_file(output, data)
     advice = f"Wrote {output}. Check it with: onrecord verify {output} --key {key}"
     emit({"document_id": document_id, "path": str(output), "key": key}, as_json, advice)
 

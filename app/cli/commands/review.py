@@ -31,7 +31,7 @@ def correct(
     as_json: o.AsJson = False,
 ) -> None:
     """Put your value in place of the model's. It survives re-extraction."""
-    pairs = parse_pairs(values, "total=33.90")
+    pairs = parse_pairs(values)
     changes: dict[str, JsonValue] = {path: value or None for path, value in pairs.items()}
     with o.open_for_writing() as (service, actor):
         view = review.correct(

@@ -40,7 +40,7 @@ def serve(
                 "This home has no signing key, so checkpoints and proofs are another host's job."
             )
         if not no_engine:
-            service.ready()
+            service.prepare_worker()
             lower_engine_priority()
         site = Site(service, with_engine=not no_engine)
         address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
@@ -69,7 +69,7 @@ def worker() -> None:
     with o.open_for_reading() as service:
         # A worker may be the first to start, and on any host, so it signs only with a key it finds.
         service.sign(may_make_key=False)
-        print_note(f"Working as {service.ready()}")
+        print_note(f"Working as {service.prepare_worker()}")
         asyncio.run(work(service))
         if service.worker.too_new:
             raise service.worker.too_new

@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator
 
-from rich.console import Group, RenderableType
+from rich.console import Group, RenderableType, group
 from rich.padding import Padding
 from rich.text import Text
 
-from app.audit.explain.explanation import (
-    CallView,
-    Explanation,
-    ExtractionView,
-    FieldAccount,
-    Happening,
-)
+from app.audit.explain.explanation import CallView, Explanation, ExtractionView, FieldAccount
 from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, describe_fragility
-from app.cli.render.output import count, format_time, status, table, text
+from app.cli.render.output import count, format_time, labelled, status, table, text
 from app.state.changes import DecisionView, display_field, leaf_fields
 from app.state.views import ConclusionView
 
@@ -60,11 +54,8 @@ def _percent(confidence: float | None) -> str:
     return "" if confidence is None else f"{confidence:.0%}"
 
 
-def show_explanation(explanation: Explanation, *, full: bool = False) -> Group:
-    return Group(*_explanation(explanation, full))
-
-
-def _explanation(explanation: Explanation, full: bool) -> Iterator[RenderableType]:
+@group()
+def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterator[RenderableType]:
     document = explanation.document
     yield Text.assemble(
         text(document.file_name or document.document_id, "bold"),
@@ -92,7 +83,7 @@ def _explanation(explanation: Explanation, full: bool) -> Iterator[RenderableTyp
     yield indented(table(_timeline(explanation)))
     for extraction in explanation.extractions:
         yield _heading(f"Extraction {extraction.extraction_id}")
-        yield indented(table(_provenance(extraction, full)))
+        yield indented(labelled(_provenance(extraction, full)))
     proof = explanation.proof
     positions = ", ".join(str(inclusion.position) for inclusion in proof.inclusions)
     yield _heading("Proof")
@@ -145,7 +136,8 @@ def _timeline(explanation: Explanation) -> Iterator[tuple[object, ...]]:
     for decision in explanation.decisions:
         details[decision.position].append(describe_decision(decision))
     for event in explanation.events:
-        what = [event.type + _reason_suffix(event), *details[event.position]]
+        why = f": “{event.reason}”" if event.reason else ""
+        what = [event.type + why, *details[event.position]]
         who = event.actor.name or event.actor.id
         yield (
             text(event.position, "dim"),
@@ -155,37 +147,30 @@ def _timeline(explanation: Explanation) -> Iterator[tuple[object, ...]]:
         )
 
 
-def _reason_suffix(happening: Happening) -> str:
-    return f": “{happening.reason}”" if happening.reason else ""
-
-
 def describe_decision(decision: DecisionView) -> str:
     changed = ", ".join(decision.changed_since)
     return f"“{decision.action or 'erased'}”" + (f"; changed since: {changed}" if changed else "")
 
 
-def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[Text, str]]:
-    def row(label: str, value: str) -> tuple[Text, str]:
-        return text(label, "dim"), value
-
+def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, str]]:
     standing = (
         "current" if extraction.current else "candidate" if extraction.candidate else "not current"
     )
     extractor = extraction.extractor
     locale = f", locale {extraction.locale}" if extraction.locale else ""
-    yield row("status", f"{extraction.status}, {standing}")
-    yield row("extractor", f"{extractor.name}@{extractor.version}{locale}")
+    yield "status", f"{extraction.status}, {standing}"
+    yield "extractor", f"{extractor.name}@{extractor.version}{locale}"
     if engine := extraction.engine:
         commit = f" at {engine.model.commit[:12]}" if engine.model.commit else ""
-        yield row("model", engine.model.name + commit)
-        yield row("engine", f"{engine.engine} {engine.engine_version}, {engine.backend}")
+        yield "model", engine.model.name + commit
+        yield "engine", f"{engine.engine} {engine.engine_version}, {engine.backend}"
     for what, retired in (("extractor", extractor.retired), ("model", engine and engine.retired)):
         if retired:
-            yield row("retired", f"the {what}, on {retired.time[:10]}: “{retired.reason}”")
+            yield "retired", f"the {what}, on {retired.time[:10]}: “{retired.reason}”"
     if extraction.failure:
-        yield row("failure", extraction.failure.detail)
+        yield "failure", extraction.failure.detail
     for call in extraction.calls:
-        yield from (row(label, value) for label, value in _call(call, full))
+        yield from _call(call, full)
 
 
 def _call(call: CallView, full: bool) -> Iterator[tuple[str, str]]:

@@ -6,13 +6,13 @@ from collections.abc import Iterator, Mapping
 from statistics import fmean
 from typing import TYPE_CHECKING
 
-from rich.console import Group, RenderableType
+from rich.console import Group, RenderableType, group
 from rich.table import Table
 from rich.text import Text
 
 from app.audit.explain.fragility import Fragility, FragilitySummary, describe_chance
 from app.cli.render.conclusions import BLANK, indented, show_fragility
-from app.cli.render.output import count, table, text
+from app.cli.render.output import count, labelled, table, text
 from inference.engine import EngineInfo
 from inference.lab.noise import KNIFE_EDGE
 
@@ -28,7 +28,7 @@ MAX_COMPLETIONS = 10
 
 
 def _facts(facts: Mapping[str, object]) -> Table:
-    return table((text(label, "dim"), value) for label, value in facts.items() if value)
+    return labelled((label, value) for label, value in facts.items() if value)
 
 
 def _stack(info: EngineInfo) -> dict[str, str]:
@@ -39,11 +39,8 @@ def _stack(info: EngineInfo) -> dict[str, str]:
     }
 
 
-def repeat(found: Repeat) -> Group:
-    return Group(*_repeat(found))
-
-
-def _repeat(found: Repeat) -> Iterator[RenderableType]:
+@group()
+def repeat(found: Repeat) -> Iterator[RenderableType]:
     cost, sums, sizes = found.cost, found.sums, found.batch_sizes
     traces = str(found.distinct_traces or "not reported")
     if found.traces_differ_at is not None:
@@ -126,11 +123,8 @@ def survival(found: Survival) -> Table:
     )
 
 
-def temperature(found: BackgroundTemperature) -> Group:
-    return Group(*_temperature(found))
-
-
-def _temperature(found: BackgroundTemperature) -> Iterator[RenderableType]:
+@group()
+def temperature(found: BackgroundTemperature) -> Iterator[RenderableType]:
     varied = sum(share < 1 for share in found.agreement)
     yield _facts(
         {

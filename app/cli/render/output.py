@@ -2,7 +2,9 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from typing import TypeVar
 
 from pydantic import BaseModel, JsonValue
@@ -72,6 +74,10 @@ def table(rows: Iterable[Iterable[object]], *headings: str) -> Table:
     return grid
 
 
+def labelled(rows: Iterable[tuple[str, object]]) -> Table:
+    return table((text(label, "dim"), value) for label, value in rows)
+
+
 def print_json(value: BaseModel | Mapping[str, JsonValue], **more: JsonValue) -> None:
     data = value.model_dump(mode="json") if isinstance(value, BaseModel) else value
     sys.stdout.write(json.dumps({**data, **more}) + "\n")
@@ -106,8 +112,10 @@ def print_error(error: OnrecordError, as_json: bool, **about: JsonValue) -> None
     err.print(line, soft_wrap=True)
 
 
-def progress() -> Progress:
-    return Progress(
+@contextmanager
+def progress(doing: str, total: int | None) -> Iterator[Callable[..., None]]:
+    """Shows a progress bar. Yields a function that advances it, by default one step."""
+    with Progress(
         TextColumn("{task.description}"),
         BarColumn(),
         MofNCompleteColumn(),
@@ -117,4 +125,5 @@ def progress() -> Progress:
         # Results share the terminal with the bar, unless they are going to a file.
         redirect_stdout=sys.stdout.isatty(),
         disable=not err.is_terminal,
-    )
+    ) as bar:
+        yield partial(bar.advance, bar.add_task(doing, total=total))

@@ -33,7 +33,7 @@ class TimelineEntry:
 
 def timeline(record: DocumentRecord, extractor: str) -> list[TimelineEntry]:
     """The document's own events and one extractor's, from that extractor's first request."""
-    document, moments = record.document, []
+    document, entries = record.document, []
     first = document.by_extractor[extractor].history[0].position
     for envelope in document.envelopes:
         match event := envelope.event:
@@ -47,5 +47,5 @@ def timeline(record: DocumentRecord, extractor: str) -> list[TimelineEntry]:
             title = TITLES[type(event)]
             if envelope.position == first:
                 title = "Received" if envelope is document.envelopes[2] else "Requested"
-            moments.append(TimelineEntry(title, summarise_event(record, envelope)))
-    return moments
+            entries.append(TimelineEntry(title, summarise_event(record, envelope)))
+    return entries

@@ -80,7 +80,7 @@ async def _recording_failures(ledger: Ledger, engine: Engine, job: Job) -> Async
         crash = describe_exception(error)
         log.error("extraction crashed", extraction_id=job.extraction_id, **crash)
         detail = f"onrecord has a fault: {error!r}. Please report it."
-        await asyncio.to_thread(record_failure, ledger, job, "internal_error", detail)
+        await asyncio.to_thread(record_failure, ledger, job, Code.INTERNAL_ERROR, detail)
 
 
 def _plan_attempt(ledger: Ledger, engine: Engine, job: Job) -> _Attempt | None:

@@ -44,10 +44,8 @@ def add_merged_findings(
     parts: list[Part], record: DocumentRecord, extraction: Extraction, answer: Findings
 ) -> FindingsRef | None:
     """Adds a new answer as merged with earlier reviews. Returns None if there was no review."""
-    conclusion, contents = (
-        record.document.by_extractor[extraction.request.extractor],
-        record.contents,
-    )
+    conclusion = record.document.by_extractor[extraction.request.extractor]
+    contents = record.contents
     if conclusion.last_review is None:
         return None
     reviewed = fields_of(conclusion.last_review.event.findings, contents)

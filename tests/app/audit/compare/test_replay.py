@@ -10,11 +10,11 @@ from app.records.documents.extract import extract
 from app.settings import Settings
 from app.wiring import Engines, open_service
 from inference.probe import probe
-from tests.desk import TEXT, Desk, Dictated, open_desk, refused
+from tests.desk import TEXT, Desk, ForcedAnswerEngine, open_desk, refused
 from tests.inference.tiny import tiny_model
 
 
-class DriftingEngine(Dictated):
+class DriftingEngine(ForcedAnswerEngine):
     """Reports other logits from its third step on, as an engine on other arithmetic would."""
 
     async def generate(self, request):

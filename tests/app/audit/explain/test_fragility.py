@@ -11,13 +11,13 @@ from app.state.search import Filter, search
 from inference.engine import Choice
 from tests.app.api.conftest import Client, problem
 from tests.app.console.conftest import Visitor
-from tests.desk import ANSWER, Dictated
+from tests.desk import ANSWER, ForcedAnswerEngine
 
 # The chance that normal noise of the mean size 0.02 exceeds each margin.
 CHANCES = {0.0: 0.5, 0.025: 0.159296, 0.05: 0.023037}
 
 
-class NearTieEngine(Dictated):
+class NearTieEngine(ForcedAnswerEngine):
     """Reports a runner-up that lost by the given margin at the first byte of each given text."""
 
     def __init__(self, engine, contests, **others):

@@ -9,16 +9,16 @@ from app.records.documents import extract as extraction
 from inference.errors import InferenceError
 from inference.probe import probe
 from onrecord.errors import Code
-from tests.desk import ANSWER, BILL, TEXT, Dictated, reasons, refused
+from tests.desk import ANSWER, BILL, TEXT, ForcedAnswerEngine, reasons, refused
 from tests.ledger.facts import owned_by
 
 
-class FailingEngine(Dictated):
+class FailingEngine(ForcedAnswerEngine):
     async def generate(self, request):
         raise InferenceError(Code.ENGINE_FAILED, "The device is full.")
 
 
-class InterleavingEngine(Dictated):
+class InterleavingEngine(ForcedAnswerEngine):
     """Runs a callback during the model call, to simulate a race."""
 
     def __init__(self, engine, answer, meanwhile):
