@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.desk import open_desk
+from tests.harness import open_harness
 from tests.inference.tiny import tiny_model
 
 pytest_plugins = ["tests.databases"]
@@ -43,13 +43,13 @@ def tiny(tmp_path_factory):
 
 
 @pytest.fixture
-def desk(tmp_path, tiny):
-    with open_desk(tmp_path / "home", tiny) as opened:
+def harness(tmp_path, tiny):
+    with open_harness(tmp_path / "home", tiny) as opened:
         yield opened
 
 
 @pytest.fixture
-def any_desk(tmp_path, tiny, database_url):
-    """A desk on each kind of database."""
-    with open_desk(tmp_path / "home", tiny, database_url) as opened:
+def any_harness(tmp_path, tiny, database_url):
+    """A harness on each kind of database."""
+    with open_harness(tmp_path / "home", tiny, database_url) as opened:
         yield opened

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from tests.desk import BILL
+from tests.harness import BILL
 
 COMMAND = Path(sys.executable).with_name("onrecord")
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"

@@ -3,8 +3,8 @@ import shutil
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.desk import TEXT
 from tests.e2e.conftest import Installation, eventually, none_pending
+from tests.harness import TEXT
 from tests.inference.tiny import tiny_model
 
 MODEL_LIBRARIES = {"numba", "numpy", "tokenizers", "llguidance", "huggingface_hub", "torch"}

@@ -14,9 +14,9 @@ from app.records.catalog.principals import create_key
 from ledger.database.connections import read_transaction, write_transaction
 from projections import tables
 from projections.rebuild import rebuild
-from tests.desk import TEXT, open_desk
 from tests.e2e.conftest import PATIENCE_SECONDS, eventually
 from tests.faults import processes
+from tests.harness import TEXT, open_harness
 
 OUTCOMES = ("ExtractionConcluded", "ExtractionFailed")
 ADDRESS = r"http://127\.0\.0\.1:\d+"
@@ -53,16 +53,16 @@ class Deployment:
         self.folder, self.model, self.url = folder, model, url
         self.processes, self.address = [], None
         self._numbers = itertools.count()
-        with self.desk() as desk:
-            desk.service.prepare_worker()
-            key = create_key(desk.ledger, "admin", None, actor=desk.actor).key
+        with self.harness() as harness:
+            harness.service.prepare_worker()
+            key = create_key(harness.ledger, "admin", None, actor=harness.actor).key
         self.client = httpx2.Client(
             headers={"Authorization": f"Bearer {key}"}, timeout=PATIENCE_SECONDS
         )
 
-    def desk(self):
+    def harness(self):
         """Opens the ledger briefly, so that SQLite must recover its log when all others die."""
-        return open_desk(self.folder / "home", self.model, self.url)
+        return open_harness(self.folder / "home", self.model, self.url)
 
     def start(self, *arguments, **environment):
         """Starts a command. Only the server has the signing keys; others get an empty home."""
@@ -93,25 +93,25 @@ class Deployment:
         )
 
     def enqueue(self, *words):
-        with self.desk() as desk:
-            return [desk.send(f"{word} {TEXT}").document_id for word in words]
+        with self.harness() as harness:
+            return [harness.send(f"{word} {TEXT}").document_id for word in words]
 
     def events(self, *types):
-        with self.desk() as desk:
-            return [each for each in desk.ledger.read(limit=10**9) if each.type in types]
+        with self.harness() as harness:
+            return [each for each in harness.ledger.read(limit=10**9) if each.type in types]
 
     def count(self, *types):
         return Counter(envelope.subject for envelope in self.events(*types))
 
     def jobs(self):
-        with self.desk() as desk, read_transaction(desk.ledger.database) as connection:
-            return queue_of(desk.ledger).extraction_ids(connection)
+        with self.harness() as harness, read_transaction(harness.ledger.database) as connection:
+            return queue_of(harness.ledger).extraction_ids(connection)
 
     def remove_jobs(self):
         extraction_ids = self.jobs()
-        with self.desk() as desk, write_transaction(desk.ledger.database) as connection:
+        with self.harness() as harness, write_transaction(harness.ledger.database) as connection:
             for extraction_id in extraction_ids:
-                queue_of(desk.ledger).remove(connection, extraction_id)
+                queue_of(harness.ledger).remove(connection, extraction_id)
 
     def kill_all(self):
         for process in self.processes:
@@ -119,7 +119,7 @@ class Deployment:
         for process in self.processes:
             process.join()
 
-    def assert_sound(self, acknowledged):
+    def assert_consistent(self, acknowledged):
         """Waits for the work to end. Exactly these documents then have one outcome each."""
         eventually(lambda: not self.jobs())
         self.kill_all()
@@ -128,8 +128,8 @@ class Deployment:
         failures = {envelope.event.code for envelope in self.events("ExtractionFailed")}
         assert not failures & {"internal_error", "engine_failed", "engine_closed"}
         assert not list(self.folder.glob("worker-*/keys"))
-        with self.desk() as desk:
-            ledger, signer = desk.ledger, desk.service.signer
+        with self.harness() as harness:
+            ledger, signer = harness.ledger, harness.service.signer
             signer.checkpoint()
             assert verify_ledger(ledger, signer).events_signed == ledger.size()
             with write_transaction(ledger.database) as connection:

@@ -90,5 +90,5 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
         )
         eventually(lambda: not deployment.jobs())
         assert all(process.is_alive() for process in ours)
-        deployment.assert_sound([*acknowledged, repeated])
+        deployment.assert_consistent([*acknowledged, repeated])
         assert not deployment.count("ExtractionInterrupted")

@@ -80,7 +80,7 @@ def test_whatever_is_killed_every_acknowledged_document_has_one_outcome(deployme
             alive |= {name: starts[name]() for name in names}
     alive["rebuild"].kill()
 
-    deployment.assert_sound(acknowledged)
+    deployment.assert_consistent(acknowledged)
     interrupted = deployment.count("ExtractionInterrupted")
     assert interrupted
     print(
@@ -111,4 +111,4 @@ def test_servers_and_workers_outlive_a_crash_of_postgresql(
                 wait_for_more(acknowledged)
         eventually(lambda: not deployment.jobs())
         assert all(process.is_alive() for process in alive)
-        deployment.assert_sound(acknowledged)
+        deployment.assert_consistent(acknowledged)

@@ -9,10 +9,10 @@ import pytest
 
 from app.console.view_models.timeline import timeline
 from app.state.record import load_record
-from tests.desk import reasons
 from tests.e2e.conftest import eventually
 from tests.faults.deployment import OUTCOMES, open_deployment
 from tests.faults.processes import FATAL, POISON, SLOW
+from tests.harness import reasons
 
 
 def test_a_document_that_kills_its_worker_fails_and_its_batch_does_not(deployment, gate):
@@ -23,12 +23,12 @@ def test_a_document_that_kills_its_worker_fails_and_its_batch_does_not(deploymen
     assert deployment.start("worker", **settings).wait_for_exit() == -signal.SIGKILL
     deployment.start("worker", **settings)
 
-    deployment.assert_sound(ids)
+    deployment.assert_consistent(ids)
     assert deployment.count("ExtractionInterrupted") == {before: 1, poison: 2, after: 1}
     assert deployment.count("ModelAnswered") == {before: 1, after: 1}
-    with deployment.desk() as desk:
-        assert reasons(desk.conclusion(poison)) == [("too_many_attempts", None)]
-        titles = [moment.title for moment in timeline(load_record(desk.ledger, poison), "bill")]
+    with deployment.harness() as harness:
+        assert reasons(harness.conclusion(poison)) == [("too_many_attempts", None)]
+        titles = [moment.title for moment in timeline(load_record(harness.ledger, poison), "bill")]
         assert titles == ["Received", "Interrupted", "Interrupted", "Failed"]
 
 
@@ -39,7 +39,7 @@ def test_a_worker_whose_engine_dies_fails_nothing_and_exits(tmp_path, tiny):
         assert frail.wait_for_exit() == 1 and frail.wait_for_log("The engine has stopped")
         assert deployment.count("ExtractionInterrupted") == dict.fromkeys(ids[:2], 1)
         deployment.start("worker")
-        deployment.assert_sound(ids)
+        deployment.assert_consistent(ids)
 
 
 def freeze(deployment, process):
@@ -74,10 +74,10 @@ def test_a_frozen_workers_job_is_taken_over_and_its_late_answer_kept(deployment,
     gate.unlink()
     os.kill(frozen.pid, signal.SIGCONT)
     frozen.wait_for_log("extraction ended")
-    deployment.assert_sound([slow, *deployment.enqueue("Awake")])
+    deployment.assert_consistent([slow, *deployment.enqueue("Awake")])
     assert deployment.count("ExtractionInterrupted") == {slow: 1}
-    with deployment.desk() as desk:
-        assert [call.superseded for call in desk.explain(slow).extractions[0].calls] == [
+    with deployment.harness() as harness:
+        assert [call.superseded for call in harness.explain(slow).extractions[0].calls] == [
             False,
             True,
         ]
@@ -124,4 +124,4 @@ def test_pending_work_that_has_no_job_is_done(deployment):
     deployment.remove_jobs()
     deployment.start("worker")
     eventually(lambda: len(deployment.count(*OUTCOMES)) == 2)
-    deployment.assert_sound(ids)
+    deployment.assert_consistent(ids)

@@ -15,9 +15,9 @@ from app.audit.verify.integrity import verify_ledger
 from app.records.catalog.principals import authenticate, create_key
 from ledger.database.connections import IDLE_TRANSACTION_SECONDS
 from projections.rebuild import rebuild
-from tests.desk import TEXT, open_desk
 from tests.e2e.conftest import COMMAND, PATIENCE_SECONDS, eventually, none_pending
 from tests.e2e.conftest import installed as installed
+from tests.harness import TEXT, open_harness
 
 ROOT = Path(__file__).parents[2]
 SERVICES = YAML(typ="safe").load(ROOT / "ops" / "compose.yaml")["services"]
@@ -121,9 +121,13 @@ def site(postgres_cluster, installed):
     site.wipe()
 
 
-def record(desk):
-    signer = desk.service.signer
-    return signer.receipt(3), verify_ledger(desk.ledger, signer), rebuild(desk.ledger, check=True)
+def record(harness):
+    signer = harness.service.signer
+    return (
+        signer.receipt(3),
+        verify_ledger(harness.ledger, signer),
+        rebuild(harness.ledger, check=True),
+    )
 
 
 def test_the_compose_services_work_under_their_roles(site, installed):
@@ -181,13 +185,13 @@ def test_compose_spools_uploads_on_disk():
 
 
 def test_a_ledger_moves_to_postgresql_and_survives_a_dump_and_restore(site, installed, tiny):
-    with open_desk(site.home, tiny) as desk:
-        desk.correct(desk.extract(), total="10.00")
-        desk.erase(desk.extract(f"{TEXT}Thank you\n"))
-        pending = desk.send(f"{TEXT}Come again\n")
-        key = create_key(desk.ledger, "writer", None, actor=desk.actor).key
-        before = record(desk)
-        (installed.folder / "newest.txt").write_text(desk.service.signer.checkpoint())
+    with open_harness(site.home, tiny) as harness:
+        harness.correct(harness.extract(), total="10.00")
+        harness.erase(harness.extract(f"{TEXT}Thank you\n"))
+        pending = harness.send(f"{TEXT}Come again\n")
+        key = create_key(harness.ledger, "writer", None, actor=harness.actor).key
+        before = record(harness)
+        (installed.folder / "newest.txt").write_text(harness.service.signer.checkpoint())
 
     site.follow("Roles")
     assert "verified" in site.follow("Move to PostgreSQL").splitlines()[-1]
@@ -197,10 +201,10 @@ def test_a_ledger_moves_to_postgresql_and_survives_a_dump_and_restore(site, inst
     assert "Verified" in site.follow("Restore a PostgreSQL dump")
 
     site.assert_guarded()
-    with open_desk(site.home, tiny, site.url("service")) as desk:
-        assert record(desk) == before
-        assert authenticate(desk.ledger, key).role == "writer"
+    with open_harness(site.home, tiny, site.url("service")) as harness:
+        assert record(harness) == before
+        assert authenticate(harness.ledger, key).role == "writer"
         installed.env["ONRECORD_DATABASE_URL"] = site.url("service")
         with installed.process("worker"):
-            eventually(lambda: desk.conclusion(pending.document_id).status != "pending")
-        desk.assert_sound()
+            eventually(lambda: harness.conclusion(pending.document_id).status != "pending")
+        harness.assert_consistent()

@@ -9,38 +9,40 @@ from ops.scale.__main__ import main
 from ops.scale.generator import DocumentGenerator
 from ops.scale.peer import MAX_WRITERS, open_peer
 from ops.scale.serving import _searches
-from tests.desk import TEXT
+from tests.harness import TEXT
 
 
-def test_copies_are_whole_documents_that_share_only_the_template(desk):
-    original = desk.extract(reference="A-1")
-    generator = DocumentGenerator(desk.ledger)
+def test_copies_are_whole_documents_that_share_only_the_template(harness):
+    original = harness.extract(reference="A-1")
+    generator = DocumentGenerator(harness.ledger)
     for transactions in generator.documents(2):
         assert [len(each.events) for each in transactions] == [3, 1, 1]
         for transaction in transactions:
-            transaction.append_to(desk.ledger)
+            transaction.append_to(harness.ledger)
 
-    desk.assert_sound()
-    ids = [each for each in desk.ledger.subjects() if each.startswith("doc_")]
-    explained = [desk.explain(each) for each in ids]
+    harness.assert_consistent()
+    ids = [each for each in harness.ledger.subjects() if each.startswith("doc_")]
+    explained = [harness.explain(each) for each in ids]
     assert len({each.document.reference for each in explained}) == 3
     assert {each.document.duplicate_of for each in explained} == {None}
     prompts = {each.extractions[0].calls[0].prompt for each in explained}
-    assert prompts == {desk.explain(original).extractions[0].calls[0].prompt}
+    assert prompts == {harness.explain(original).extractions[0].calls[0].prompt}
 
 
-def test_the_peer_has_the_same_sqlite_settings_under_every_writer(desk, tmp_path):
-    desk.extract()
+def test_the_peer_has_the_same_sqlite_settings_under_every_writer(harness, tmp_path):
+    harness.extract()
     with (
         open_peer(f"sqlite:///{tmp_path}/peer.db") as peer,
         ThreadPoolExecutor(MAX_WRITERS) as pool,
     ):
         list(
-            pool.map(lambda copy: peer.append(*copy), DocumentGenerator(desk.ledger).documents(64))
+            pool.map(
+                lambda copy: peer.append(*copy), DocumentGenerator(harness.ledger).documents(64)
+            )
         )
         [theirs] = peer._recorder.datastore.pool._pool
         with (
-            read_transaction(desk.ledger.database) as ours,
+            read_transaction(harness.ledger.database) as ours,
             theirs.transaction(commit=False) as cursor,
         ):
             for name in ("journal_mode", "synchronous", "cache_size", "wal_autocheckpoint"):
@@ -58,7 +60,7 @@ def test_a_common_value_is_one_that_was_found_and_its_page_starts_at_the_documen
 
 
 @pytest.fixture
-def benchmark(desk, tiny, tmp_path, monkeypatch, capsys):
+def benchmark(harness, tiny, tmp_path, monkeypatch, capsys):
     """Runs it on copies of one dictated extraction, and gives the result in each row."""
 
     def run(*options):
@@ -68,8 +70,8 @@ def benchmark(desk, tiny, tmp_path, monkeypatch, capsys):
         rows = (line.split("|")[1:-1] for line in capsys.readouterr().out.splitlines() if line)
         return {name.strip(): result.strip() for name, result in rows}
 
-    desk.extract()
-    (tmp_path / "originals").symlink_to(desk.service.settings.home)
+    harness.extract()
+    (tmp_path / "originals").symlink_to(harness.service.settings.home)
     (receipts := tmp_path / "receipts.jsonl").write_text(json.dumps({"text": TEXT}))
     monkeypatch.setenv("ONRECORD_MODEL", str(tiny))
     return run

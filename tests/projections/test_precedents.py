@@ -6,20 +6,20 @@ from projections.keys import term_key
 from projections.precedents import MAX_POSTINGS, nearest
 
 
-def test_rare_words_outweigh_common_ones_however_old_their_document_is(any_desk):
+def test_rare_words_outweigh_common_ones_however_old_their_document_is(any_harness):
     common = [f"common{n}" for n in range(20)]
     documents = [[*common, "quince"]]
     documents += [
         [*common, f"shop{n}"] if n % 3 == 0 else ["other"] for n in range(6 * MAX_POSTINGS)
     ]
-    with write_transaction(any_desk.ledger.database) as connection:
+    with write_transaction(any_harness.ledger.database) as connection:
         for position, words in enumerate(documents):
             own = {"document_id": f"doc_{position}", "position": position}
             connection.execute(insert(tables.precedents), own | {"extractor": "bill"})
             keys = [own | {"key": term_key("bill", word)} for word in words]
             connection.execute(insert(tables.precedent_terms), keys)
 
-    with read_transaction(any_desk.ledger.database) as connection:
+    with read_transaction(any_harness.ledger.database) as connection:
 
         def best(extractor, other_than):
             found = nearest(connection, extractor, documents[0], other_than=other_than, limit=2)

@@ -16,24 +16,24 @@ from projections import runner, tables
 from projections.rebuild import rebuild
 from projections.rows import project
 from projections.writes import insert_rows
-from tests.desk import TEXT
+from tests.harness import TEXT
 from tests.ledger.facts import drop_triggers, run
 
 
 @pytest.fixture
-def busy(any_desk, monkeypatch):
+def busy(any_harness, monkeypatch):
     """A few documents in several states, and batches small enough to have borders."""
     monkeypatch.setattr(rebuilding, "BATCH_SUBJECTS", 2)
     monkeypatch.setattr(runner, "BATCH_EVENTS", 4)
-    any_desk.ids = [any_desk.extract(f"{TEXT}{n}\n", reference=str(n)) for n in range(4)]
-    any_desk.correct(any_desk.ids[0], total="50.00")
-    any_desk.erase(any_desk.ids[1])
-    any_desk.send()
-    return any_desk
+    any_harness.ids = [any_harness.extract(f"{TEXT}{n}\n", reference=str(n)) for n in range(4)]
+    any_harness.correct(any_harness.ids[0], total="50.00")
+    any_harness.erase(any_harness.ids[1])
+    any_harness.send()
+    return any_harness
 
 
-def execute(desk, *statements):
-    with write_transaction(desk.ledger.database) as connection:
+def execute(harness, *statements):
+    with write_transaction(harness.ledger.database) as connection:
         for statement in statements:
             connection.execute(statement)
 
@@ -73,18 +73,18 @@ def test_worker_processes_make_the_same_rows(busy, monkeypatch):
 
 
 @pytest.mark.parametrize("damage", ["DELETE FROM parts", "UPDATE parts SET content = salt"])
-def test_a_damaged_document_holds_up_no_other_and_can_be_erased(any_desk, damage):
-    ledger, damaged = any_desk.ledger, any_desk.extract()
-    any_desk.approve(damaged)
+def test_a_damaged_document_holds_up_no_other_and_can_be_erased(any_harness, damage):
+    ledger, damaged = any_harness.ledger, any_harness.extract()
+    any_harness.approve(damaged)
     drop_triggers(ledger)
     run(ledger, f"{damage} WHERE owner = :id", id=damaged)
 
-    other = any_desk.extract(reference="other")
+    other = any_harness.extract(reference="other")
     assert [each.id for each in search(ledger, Filter("other"), ledger.size() - 1)] == [other]
     with pytest.raises(LedgerError, match=f"{damaged} is lost or altered"):
         rebuild(ledger)
-    any_desk.erase(damaged)
-    any_desk.assert_sound()
+    any_harness.erase(damaged)
+    any_harness.assert_consistent()
 
 
 def test_the_digest_follows_the_state(busy):
@@ -169,18 +169,18 @@ def test_documents_arrive_and_are_erased_during_a_rebuild(busy):
         assert connection.scalar(copies) == 0
 
 
-def test_checks_find_no_drift_while_others_append_and_project(any_desk):
+def test_checks_find_no_drift_while_others_append_and_project(any_harness):
     def append():
         for _ in range(15):
-            any_desk.send()
-            runner.catch_up(any_desk.ledger)
+            any_harness.send()
+            runner.catch_up(any_harness.ledger)
 
     writers = [threading.Thread(target=append) for _ in range(2)]
     for writer in writers:
         writer.start()
     while any(writer.is_alive() for writer in writers):
-        assert rebuild(any_desk.ledger, check=True).drifted == ()
-    assert rebuild(any_desk.ledger, check=True).documents == 30
+        assert rebuild(any_harness.ledger, check=True).drifted == ()
+    assert rebuild(any_harness.ledger, check=True).documents == 30
 
 
 def test_tables_that_are_ahead_of_the_ledger_are_made_again(busy):
@@ -200,13 +200,13 @@ def test_tables_of_another_version_are_replaced_if_older_and_refused_if_newer(bu
         tables.install(busy.ledger.database)
 
 
-def test_the_same_events_give_the_same_digest_on_both_databases(desk, postgres_url):
-    desk.correct(desk.extract(reference="Ünï \x00"), shop="Zoë")
-    desk.extract(TEXT + "Again\n")
-    desk.send()
+def test_the_same_events_give_the_same_digest_on_both_databases(harness, postgres_url):
+    harness.correct(harness.extract(reference="Ünï \x00"), shop="Zoë")
+    harness.extract(TEXT + "Again\n")
+    harness.send()
 
     migrate(postgres := connect(postgres_url))
-    with read_transaction(desk.ledger.database) as source, write_transaction(postgres) as target:
+    with read_transaction(harness.ledger.database) as source, write_transaction(postgres) as target:
         # As a restore from a dump does, this copies rows past the triggers.
         for table in (stored.events, stored.parts, stored.head):
             target.exec_driver_sql(f"ALTER TABLE {table.name} DISABLE TRIGGER USER")
@@ -214,5 +214,5 @@ def test_the_same_events_give_the_same_digest_on_both_databases(desk, postgres_u
             target.execute(insert(table), [row._asdict() for row in source.execute(select(table))])
     tables.install(postgres)
 
-    assert rebuild(Ledger(postgres)) == rebuild(desk.ledger)
+    assert rebuild(Ledger(postgres)) == rebuild(harness.ledger)
     postgres.dispose()

@@ -31,15 +31,15 @@ def test_a_catalog_fold_asks_for_an_upgrade(fold, envelope):
 
 
 @pytest.mark.parametrize("base", [e.DocumentEvent, e.ExtractionEvent])
-def test_a_documents_fold_asks_for_an_upgrade(desk, base):
-    job = desk.send()
+def test_a_documents_fold_asks_for_an_upgrade(harness, base):
+    job = harness.send()
     with pytest.raises(LedgerTooNewError, match=r"Event 99 is a Novelty.*Upgrade"):
-        fold_document([*desk.ledger.about(job.document_id), unhandled(base, **vars(job))])
+        fold_document([*harness.ledger.about(job.document_id), unhandled(base, **vars(job))])
 
 
 @pytest.mark.parametrize("project", [catch_up, rebuild])
-def test_the_tables_do_not_pass_a_newer_programs_event(desk, project):
-    append_unknown_event(desk.ledger, desk.send().document_id)
+def test_the_tables_do_not_pass_a_newer_programs_event(harness, project):
+    append_unknown_event(harness.ledger, harness.send().document_id)
     with pytest.raises(LedgerTooNewError, match=r"DocumentShredded.*Upgrade"):
-        project(desk.ledger)
-    assert projected_position(desk.ledger) < desk.head
+        project(harness.ledger)
+    assert projected_position(harness.ledger) < harness.head

@@ -9,17 +9,17 @@ from prometheus_client.parser import text_string_to_metric_families
 from app.api.server import create_api
 from app.records.catalog.principals import create_key
 from app.site import Site
-from tests.desk import TEXT
+from tests.harness import TEXT
 
 
 class Client(TestClient):
-    def __init__(self, desk, **options):
-        super().__init__(create_api(desk.service, **options))
-        self.desk = desk
+    def __init__(self, harness, **options):
+        super().__init__(create_api(harness.service, **options))
+        self.harness = harness
         self.headers.update(self.role("admin"))
 
     def role(self, role):
-        key = create_key(self.desk.ledger, role, None, actor=self.desk.actor).key
+        key = create_key(self.harness.ledger, role, None, actor=self.harness.actor).key
         return {"Authorization": f"Bearer {key}"}
 
     def upload(self, content=TEXT, headers=None, **params):
@@ -28,16 +28,16 @@ class Client(TestClient):
 
 
 @pytest.fixture
-def client(desk):
+def client(harness):
     """With no engine of its own, so that a test decides what the model says and when."""
-    with Client(desk, with_engine=False) as opened:
+    with Client(harness, with_engine=False) as opened:
         yield opened
 
 
 @contextmanager
-def listening(desk, with_engine=False):
+def listening(harness, with_engine=False):
     """The real server on a real socket, but in this process, so that a test can lower a limit."""
-    server = Site(desk.service, with_engine=with_engine).http_server()
+    server = Site(harness.service, with_engine=with_engine).http_server()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -2,11 +2,11 @@ import pytest
 
 from app.queue.protocol import Job
 from tests.app.api.conftest import Client, problem
-from tests.desk import ANSWER, BILL, TEXT
+from tests.harness import ANSWER, BILL, TEXT
 
 
-def test_a_document_is_accepted_then_concluded_and_explained(any_desk):
-    with Client(any_desk) as client:
+def test_a_document_is_accepted_then_concluded_and_explained(any_harness):
+    with Client(any_harness) as client:
         sent = client.post(
             "/v1/documents?extractor=bill&wait=60",
             files={"file": ("café.txt", TEXT.encode("utf-16"))},
@@ -68,9 +68,9 @@ def test_a_repeated_request_gives_the_same_document(client):
     ids=lambda value: value[1] if isinstance(value, tuple) else "",
 )
 def test_bad_input_is_a_problem_and_stores_nothing(client, content, params, expected):
-    head = client.desk.head
+    head = client.harness.head
     assert problem(client.upload(content, **params)) == expected
-    assert client.desk.head == head
+    assert client.harness.head == head
 
 
 @pytest.mark.parametrize(
@@ -110,7 +110,7 @@ def test_a_header_that_cannot_be_decoded_is_refused(client, value):
 
 def test_a_file_is_never_served_as_a_page(client):
     name = 'a"\r\nSet-Cookie: b.html'
-    got = client.get(f"/v1/documents/{client.desk.send(file_name=name).document_id}/file")
+    got = client.get(f"/v1/documents/{client.harness.send(file_name=name).document_id}/file")
 
     assert got.headers["content-type"] == "application/octet-stream"
     assert got.headers["content-disposition"].endswith("a%22%0D%0ASet-Cookie%3A%20b.html")
@@ -118,22 +118,22 @@ def test_a_file_is_never_served_as_a_page(client):
 
 
 def test_pages_show_one_moment_with_nothing_skipped_or_repeated(client):
-    ids = [client.desk.send().document_id for _ in range(5)]
+    ids = [client.harness.send().document_id for _ in range(5)]
     seen, params = [], {"limit": 2}
     while params.get("cursor", True):
         page = client.get("/v1/documents", params=params).json()
         seen += [item["document_id"] for item in page["items"]]
         params["cursor"] = page["next_cursor"]
-        client.desk.send()
+        client.harness.send()
     assert seen == ids
 
 
 def test_the_feed_gives_every_event_in_order(client):
-    client.desk.extract()
+    client.harness.extract()
     page = client.get("/v1/events?after=1&limit=3").json()
 
     assert ([item["position"] for item in page["items"]], page["next_cursor"]) == ([2, 3, 4], "4")
-    assert page["items"][0]["envelope"].encode() == client.desk.ledger.read(1, 1)[0].raw
+    assert page["items"][0]["envelope"].encode() == client.harness.ledger.read(1, 1)[0].raw
     assert client.get("/v1/events?after=1&cursor=4").json()["items"][0]["position"] == 5
 
 
@@ -150,10 +150,10 @@ def test_an_extractor_is_registered_or_its_mistake_is_located(client):
 
 
 def test_the_life_of_a_conclusion(client):
-    desk = client.desk
-    document_id = desk.extract(answer=ANSWER | {"total": "50.00"})
+    harness = client.harness
+    document_id = harness.extract(answer=ANSWER | {"total": "50.00"})
     url, why = f"/v1/documents/{document_id}", {"reason": "Because."}
-    first = desk.conclusion(document_id)
+    first = harness.conclusion(document_id)
     seen = why | {"revision": first.revision}
 
     assert client.post(f"{url}/decisions", json={"action": "paid"}).status_code == 201
@@ -167,7 +167,7 @@ def test_the_life_of_a_conclusion(client):
     assert then.json()["answers"][0]["value"] == "50.00"
 
     [job] = client.post("/v1/extractions?value=total=9", json={"candidate": True}).json()["items"]
-    desk.run(Job(**job))
+    harness.run(Job(**job))
     assert not client.get("/v1/diff", params={"left": document_id}).json()["items"][0]["same"]
     promoted = client.post(f"/v1/extractions/{job['extraction_id']}/promotion", json=why).json()
     assert promoted["extraction_id"] == job["extraction_id"]
@@ -185,8 +185,8 @@ def test_the_life_of_a_conclusion(client):
     assert client.get("/v1/drift").json()["drifted"] == []
 
 
-def test_a_retired_model_turns_documents_away(desk, tiny):
-    with Client(desk) as client:
+def test_a_retired_model_turns_documents_away(harness, tiny):
+    with Client(harness) as client:
         document_id = client.upload(wait=60).json()["document_id"]
         other = client.post(f"/v1/documents/{document_id}/extractions", json={"model": "other"})
         assert problem(other) == (409, "other_model")
@@ -198,12 +198,12 @@ def test_a_retired_model_turns_documents_away(desk, tiny):
 
 @pytest.mark.parametrize("model", ["", "a\x00b", "typo"])
 def test_work_is_not_accepted_for_a_model_that_nothing_runs(client, model):
-    url = f"/v1/documents/{client.desk.extract()}/extractions"
+    url = f"/v1/documents/{client.harness.extract()}/extractions"
     assert problem(client.post(url, json={"model": model})) == (404, "unknown_model")
 
 
 def test_a_misspelt_parameter_is_not_taken_for_an_absent_one(client):
-    url, head = f"/v1/documents/{client.desk.extract()}", client.desk.head
+    url, head = f"/v1/documents/{client.harness.extract()}", client.harness.head
     for response in (
         client.get(f"{url}/explanation?asof=5"),
         client.get(f"{url}?as_of=5"),
@@ -216,7 +216,7 @@ def test_a_misspelt_parameter_is_not_taken_for_an_absent_one(client):
 
 
 def test_of_a_repeated_parameter_none_is_dropped(client):
-    client.desk.extract(reference="A")
+    client.harness.extract(reference="A")
     for twice in ("reference=A&reference=B", "value=total=8&value=total=9"):
         assert problem(client.post(f"/v1/extractions?{twice}", json={})) == (422, "invalid_request")
     assert client.get("/v1/documents?value=total=9&value=shop=Quince Cafe").status_code == 200

@@ -14,7 +14,7 @@ from schemathesis.specs.openapi.checks import content_type_conformance, response
 from app.records.catalog.principals import create_key
 from app.records.documents import retention
 from tests.app.api.conftest import listening
-from tests.desk import BILL
+from tests.harness import BILL
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", "4"))
 CHECKS = [not_a_server_error, content_type_conformance, response_schema_conformance]
@@ -25,29 +25,29 @@ LEFT_OUT = {"probe_engine"}
 class KnownIds:
     """Real ids and names to put among generated input, which would otherwise end at a 404."""
 
-    def __init__(self, desk):
-        self.desk, self.random = desk, random.Random(0)
-        self.document_id = desk.extract()
-        self.extraction_id = desk.reextract(self.document_id, candidate=True)
-        self.key_id = create_key(desk.ledger, "writer", None, actor=desk.actor).key_id
-        self.version_id = desk.register(BILL.replace("bill", "spare")).id
+    def __init__(self, harness):
+        self.harness, self.random = harness, random.Random(0)
+        self.document_id = harness.extract()
+        self.extraction_id = harness.reextract(self.document_id, candidate=True)
+        self.key_id = create_key(harness.ledger, "writer", None, actor=harness.actor).key_id
+        self.version_id = harness.register(BILL.replace("bill", "spare")).id
 
     def values(self, operation):
-        desk, document_id, hold_id = self.desk, self.document_id, None
+        harness, document_id, hold_id = self.harness, self.document_id, None
         if "retention" in operation["tags"]:
-            document_id = desk.send().document_id
+            document_id = harness.send().document_id
         if operation["operationId"] == "reinstate_document":
-            retention.withdraw(desk.ledger, document_id, "Wrong file.", actor=desk.actor)
+            retention.withdraw(harness.ledger, document_id, "Wrong file.", actor=harness.actor)
         if operation["operationId"] == "release_hold":
             hold_id = retention.place_hold(
-                desk.ledger, document_id, "Suit.", actor=desk.actor
+                harness.ledger, document_id, "Suit.", actor=harness.actor
             ).hold_id
         return {
             **{name: getattr(self, name) for name in ("extraction_id", "key_id", "version_id")},
             "document_id": document_id,
             "hold_id": hold_id,
             "left": document_id,
-            "revision": desk.conclusion(document_id).revision,
+            "revision": harness.conclusion(document_id).revision,
             "extractor": "bill",
             "locale": "en_GB",
             "reason": "Because.",
@@ -74,9 +74,9 @@ class KnownIds:
             case.query.pop("wait", None)
 
 
-def test_no_generated_request_is_a_fault_and_every_answer_is_as_described(desk):
-    known, statuses = KnownIds(desk), defaultdict(set)
-    key = create_key(desk.ledger, "admin", None, actor=desk.actor).key
+def test_no_generated_request_is_a_fault_and_every_answer_is_as_described(harness):
+    known, statuses = KnownIds(harness), defaultdict(set)
+    key = create_key(harness.ledger, "admin", None, actor=harness.actor).key
 
     def fuzz(operation, mode):
         @given(operation.as_strategy(mode))
@@ -91,7 +91,7 @@ def test_no_generated_request_is_a_fault_and_every_answer_is_as_described(desk):
 
         send()
 
-    with listening(desk) as url, requests.Session() as session:
+    with listening(harness) as url, requests.Session() as session:
         session.trust_env = False
         schema = schemathesis.openapi.from_dict(session.get(f"{url}/openapi.json").json())
         for operation in (found.ok() for found in schema.get_all_operations()):
@@ -102,4 +102,4 @@ def test_no_generated_request_is_a_fault_and_every_answer_is_as_described(desk):
 
     never_done = {name for name, seen in statuses.items() if min(seen) >= 300}
     assert len(never_done) < len(statuses) / 4, never_done
-    desk.assert_sound()
+    harness.assert_consistent()

@@ -1,26 +1,26 @@
 from app.records.catalog import extractors
 from tests.app.api.conftest import Client, problem
-from tests.desk import BILL
+from tests.harness import BILL
 
 
-def test_a_page_with_one_refused_document_stores_nothing(any_desk):
-    desk = any_desk
-    desk.register(BILL.replace("name: bill", "name: old"))
-    desk.extract(), desk.extract(extractor="old")
-    extractors.retire(desk.ledger, "old@1", "Replaced.", actor=desk.actor)
-    with Client(desk, with_engine=False) as client:
-        size = desk.ledger.size()
+def test_a_page_with_one_refused_document_stores_nothing(any_harness):
+    harness = any_harness
+    harness.register(BILL.replace("name: bill", "name: old"))
+    harness.extract(), harness.extract(extractor="old")
+    extractors.retire(harness.ledger, "old@1", "Replaced.", actor=harness.actor)
+    with Client(harness, with_engine=False) as client:
+        size = harness.ledger.size()
         response = client.post("/v1/extractions?all=true", json={})
         assert problem(response) == (409, "extractor_retired")
-        assert desk.ledger.size() == size
+        assert harness.ledger.size() == size
 
 
 def test_a_page_takes_each_conclusion_of_a_document_and_can_be_repeated(client):
-    desk, key = client.desk, {"Idempotency-Key": "k"}
-    desk.register(BILL.replace("name: bill", "name: other"))
-    first, second = desk.extract(), desk.extract()
-    desk.reextract(first, extractor="other")
-    size = desk.ledger.size()
+    harness, key = client.harness, {"Idempotency-Key": "k"}
+    harness.register(BILL.replace("name: bill", "name: other"))
+    first, second = harness.extract(), harness.extract()
+    harness.reextract(first, extractor="other")
+    size = harness.ledger.size()
     page, again = (client.post("/v1/extractions?all=true", json={}, headers=key) for _ in range(2))
     assert [job["document_id"] for job in page.json()["items"]] == [first, first, second]
-    assert again.json() == page.json() and desk.ledger.size() == size + 3
+    assert again.json() == page.json() and harness.ledger.size() == size + 3

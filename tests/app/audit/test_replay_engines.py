@@ -28,11 +28,13 @@ class Relabelled:
         return answer.model_copy(update={"logits_digest": "0"} if self._drifts else {})
 
 
-def replay_answer_of(desk, recorded, source):
-    record_probe(desk.ledger, recorded.info, probe(desk.service.engine, quick=True), actor="test")
-    job = desk.send()
-    asyncio.run(extract(desk.ledger, recorded, job))
-    found = replay.find(desk.ledger, desk.conclusion(job.document_id).extraction_id)
+def replay_answer_of(harness, recorded, source):
+    record_probe(
+        harness.ledger, recorded.info, probe(harness.service.engine, quick=True), actor="test"
+    )
+    job = harness.send()
+    asyncio.run(extract(harness.ledger, recorded, job))
+    found = replay.find(harness.ledger, harness.conclusion(job.document_id).extraction_id)
     return asyncio.run(replay.replay(*found, source))
 
 
@@ -47,8 +49,8 @@ def replay_answer_of(desk, recorded, source):
         ("the processor", "not_guaranteed"),
     ],
 )
-def test_only_what_decides_the_logits_excuses_a_mismatch(desk, difference, verdict):
-    engine, info = desk.service.engine, desk.service.engine.info
+def test_only_what_decides_the_logits_excuses_a_mismatch(harness, difference, verdict):
+    engine, info = harness.service.engine, harness.service.engine.info
     changes = {
         "the first release's hash of its source": {"engine_version": "1.0+0123456789ab"},
         "the model's folder": {"model": info.model.model_copy(update={"name": "/elsewhere"})},
@@ -59,19 +61,19 @@ def test_only_what_decides_the_logits_excuses_a_mismatch(desk, difference, verdi
     }[difference]
     recorded = Relabelled(engine, drifts=True, guarantee="same-stack", **changes)
     today = Relabelled(engine, guarantee="same-stack")
-    assert replay_answer_of(desk, recorded, lambda _: today).verdict == verdict
+    assert replay_answer_of(harness, recorded, lambda _: today).verdict == verdict
 
 
 @pytest.mark.parametrize("newer", [{"numerics_version": 99}, {"engine": "invented-later"}])
-def test_an_answer_from_a_later_release_asks_for_an_upgrade(desk, newer):
-    recorded = Relabelled(desk.service.engine, **newer)
-    done = replay_answer_of(desk, recorded, desk.service.engines.matching)
+def test_an_answer_from_a_later_release_asks_for_an_upgrade(harness, newer):
+    recorded = Relabelled(harness.service.engine, **newer)
+    done = replay_answer_of(harness, recorded, harness.service.engines.matching)
     assert done.verdict == "model_unavailable"
     assert done.detail.endswith("Upgrade onrecord.")
 
 
-def test_the_numerics_version_on_record_selects_the_code(desk, monkeypatch):
-    engine, opened = desk.service.engine, []
+def test_the_numerics_version_on_record_selects_the_code(harness, monkeypatch):
+    engine, opened = harness.service.engine, []
 
     def open_version_99(options, capacity):
         opened.append(options.numerics)
@@ -79,8 +81,8 @@ def test_the_numerics_version_on_record_selects_the_code(desk, monkeypatch):
 
     monkeypatch.setattr("inference.exact.loader.open_99", open_version_99, raising=False)
     monkeypatch.setitem(IMPLEMENTATIONS["exact"], 99, "inference.exact.loader:open_99")
-    engines = Engines(desk.service.settings)
+    engines = Engines(harness.service.settings)
     recorded = Relabelled(engine, numerics_version=99)
-    assert replay_answer_of(desk, recorded, engines.matching).verdict == "identical"
+    assert replay_answer_of(harness, recorded, engines.matching).verdict == "identical"
     with contextlib.closing(engines.matching(engine.info)) as older:
         assert (opened, older.info.numerics_version) == ([99], 1)

@@ -24,9 +24,9 @@ class Result:
 
 
 @pytest.fixture
-def onrecord(desk, tiny, tmp_path, monkeypatch, capsys):
-    """Runs a command in this process, on the desk's ledger, from an empty folder."""
-    monkeypatch.setenv("ONRECORD_HOME", str(desk.service.settings.home))
+def onrecord(harness, tiny, tmp_path, monkeypatch, capsys):
+    """Runs a command in this process, on the harness's ledger, from an empty folder."""
+    monkeypatch.setenv("ONRECORD_HOME", str(harness.service.settings.home))
     monkeypatch.setenv("ONRECORD_MODEL", str(tiny))
     monkeypatch.setenv("ONRECORD_THREADS", "1")
     monkeypatch.chdir(tmp_path)

@@ -4,22 +4,25 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from tests.desk import ANSWER, BILL, TEXT
+from tests.harness import ANSWER, BILL, TEXT
 
 WHY = ("--reason", "Because.")
 
 
-def tamper(desk, statement):
-    with closing(sqlite3.connect(desk.service.settings.home / "ledger.db")) as database, database:
+def tamper(harness, statement):
+    with (
+        closing(sqlite3.connect(harness.service.settings.home / "ledger.db")) as database,
+        database,
+    ):
         triggers = database.execute("SELECT name FROM sqlite_master WHERE type = 'trigger'")
         for (name,) in triggers.fetchall():
             database.execute(f"DROP TRIGGER {name}")
         database.execute(statement)
 
 
-def test_the_life_of_a_conclusion_shows_in_its_explanation(onrecord, desk):
-    id_ = desk.extract(answer=ANSWER | {"total": "50.00"})
-    seen = desk.conclusion(id_).revision
+def test_the_life_of_a_conclusion_shows_in_its_explanation(onrecord, harness):
+    id_ = harness.extract(answer=ANSWER | {"total": "50.00"})
+    seen = harness.conclusion(id_).revision
     onrecord("decide", id_, "paid invoice 77")
     onrecord("correct", id_, "total=9.00", "date=", "--reason", "That was the deposit.")
     assert "revision" in onrecord("approve", id_, *WHY, "--revision", seen, status=1).err
@@ -46,49 +49,49 @@ def test_the_life_of_a_conclusion_shows_in_its_explanation(onrecord, desk):
     assert "No row drifted" in onrecord("rebuild", "--check").out
 
 
-def test_a_document_cannot_command_the_terminal(onrecord, desk):
+def test_a_document_cannot_command_the_terminal(onrecord, harness):
     attack = "\x1b[2J[bold]:smile:"
-    id_ = desk.extract(TEXT.replace("Total", f"{attack} Total"), file_name=attack)
+    id_ = harness.extract(TEXT.replace("Total", f"{attack} Total"), file_name=attack)
     for arguments in (["explain", id_, "--full"], ["list"]):
         shown = onrecord(*arguments).out
         assert "\\x1b[2J[bold]:smile:" in shown and "\x1b" not in shown
 
 
-def test_a_check_names_what_drifted_and_fails(onrecord, desk):
-    id_ = desk.extract()
+def test_a_check_names_what_drifted_and_fails(onrecord, harness):
+    id_ = harness.extract()
     clean = onrecord("rebuild", "--json").json
-    tamper(desk, "UPDATE conclusions SET status = 'failed'")
+    tamper(harness, "UPDATE conclusions SET status = 'failed'")
 
     assert f"conclusions {id_} bill changed status" in onrecord("rebuild", "--check", status=1).out
     assert onrecord("rebuild", "--json").json["digest"] == clean["digest"]
     assert onrecord("rebuild", "--check", "--json").json == clean
 
 
-def test_verify_names_the_first_bad_event(onrecord, desk):
-    position = desk.explain(desk.extract()).events[0].position
-    tamper(desk, f"UPDATE parts SET content = x'00' WHERE position >= {position}")
+def test_verify_names_the_first_bad_event(onrecord, harness):
+    position = harness.explain(harness.extract()).events[0].position
+    tamper(harness, f"UPDATE parts SET content = x'00' WHERE position >= {position}")
     assert onrecord("verify", "--json", status=1).json["error"]["position"] == position
 
 
-def test_a_saved_checkpoint_shows_a_rewrite_with_the_same_key(onrecord, desk, monkeypatch):
-    home = desk.service.settings.home
-    desk.extract()
+def test_a_saved_checkpoint_shows_a_rewrite_with_the_same_key(onrecord, harness, monkeypatch):
+    home = harness.service.settings.home
+    harness.extract()
     Path("saved").write_text(onrecord("checkpoint").out.replace("\n", "\r\n"), "utf-16")
-    onrecord("hold", desk.extract(), *WHY)
+    onrecord("hold", harness.extract(), *WHY)
     onrecord("verify", "--checkpoint", "saved")
-    assert onrecord("prove", "--checkpoint", "saved").json["new_size"] == desk.ledger.size()
+    assert onrecord("prove", "--checkpoint", "saved").json["new_size"] == harness.ledger.size()
     assert onrecord("prove", 3).out.startswith("c2sp.org/tlog-proof@v1\nindex 3\n")
 
     shutil.copytree(home / "keys", "forged/keys", ignore=shutil.ignore_patterns("checkpoint"))
     monkeypatch.setenv("ONRECORD_HOME", "forged")
-    for _ in range(desk.ledger.size()):
+    for _ in range(harness.ledger.size()):
         onrecord("keys", "create", "--role", "admin")
     onrecord("verify")
     onrecord("verify", "--checkpoint", "saved", status=1)
 
 
-def test_a_bundle_is_checked_and_replayed_with_no_ledger(onrecord, desk, monkeypatch):
-    onrecord("bundle", desk.extract(answer=None), "-o", "record.zip")
+def test_a_bundle_is_checked_and_replayed_with_no_ledger(onrecord, harness, monkeypatch):
+    onrecord("bundle", harness.extract(answer=None), "-o", "record.zip")
     key = onrecord("signing-key", "show").out.strip()
     other = onrecord("signing-key", "rotate").out.strip()
     assert onrecord("signing-key", "list", "--json").json["key"] == key
@@ -101,14 +104,14 @@ def test_a_bundle_is_checked_and_replayed_with_no_ledger(onrecord, desk, monkeyp
     assert not Path("nowhere").exists()
 
 
-def test_replay_fails_on_a_difference_but_not_on_a_lawful_erasure(onrecord, desk):
-    desk.extract(answer=None)
-    erased = desk.extract(answer=None)
-    desk.erase(erased)
+def test_replay_fails_on_a_difference_but_not_on_a_lawful_erasure(onrecord, harness):
+    harness.extract(answer=None)
+    erased = harness.extract(answer=None)
+    harness.erase(erased)
     verdicts = {line["verdict"] for line in onrecord("replay", "--all", "--json").lines}
     assert verdicts == {"identical", "inputs_erased"}
 
-    dictated = desk.conclusion(desk.extract()).extraction_id
+    dictated = harness.conclusion(harness.extract()).extraction_id
     unknown, differs = onrecord("replay", "ext_0", dictated, "--json", status=1).lines
     assert (unknown["error"]["code"], differs["verdict"]) == (
         "unknown_extraction",
@@ -116,7 +119,7 @@ def test_replay_fails_on_a_difference_but_not_on_a_lawful_erasure(onrecord, desk
     )
 
 
-def test_a_probe_goes_on_record_under_the_engines_fingerprint(onrecord, desk):
+def test_a_probe_goes_on_record_under_the_engines_fingerprint(onrecord, harness):
     alone = {"name": "alone", "capacity": {"threads": 1, "max_batch": 1}}
     trivial = {"question": {"text": "hi", "max_tokens": 1}, "baseline": alone, "setting": alone}
     Path("trivial.json").write_text(json.dumps(trivial))
@@ -124,7 +127,7 @@ def test_a_probe_goes_on_record_under_the_engines_fingerprint(onrecord, desk):
     assert "passed" in onrecord("probe", "--quick").out
     report = onrecord("probe", "--json").json
 
-    registered, *probes = (envelope.event for envelope in desk.ledger.about("engines"))
+    registered, *probes = (envelope.event for envelope in harness.ledger.about("engines"))
     assert registered.fingerprint == report["fingerprint"]
     assert [(each.engine_id, each.passed) for each in probes] == [(registered.engine_id, True)] * 2
     assert onrecord("models", "list", "--json").json["guarantee"] == "portable"
@@ -152,9 +155,9 @@ def test_postgresql_is_migrated_on_request_only(onrecord, postgres_url, monkeypa
     onrecord("verify")
 
 
-def test_verify_says_what_it_could_not_vouch_for(onrecord, desk, monkeypatch):
+def test_verify_says_what_it_could_not_vouch_for(onrecord, harness, monkeypatch):
     signed = onrecord("checkpoint", "--json").json["size"]
-    desk.send()
+    harness.send()
     assert f"events from position {signed} on" in onrecord("verify").out
 
     monkeypatch.setenv("ONRECORD_HOME", "mistyped")

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import pytest
 
 from app.reading.limits import MAX_FILE_BYTES
-from tests.desk import BILL, TEXT
+from tests.harness import BILL, TEXT
 from tests.inference.tiny import tiny_model
 
 
@@ -71,11 +71,11 @@ def test_a_bad_setting_is_named(onrecord, monkeypatch):
     assert "ONRECORD_THREADS is 'many'" in onrecord("list", status=2).err
 
 
-def test_text_prints_what_extraction_would_see_and_stores_nothing(onrecord, desk):
+def test_text_prints_what_extraction_would_see_and_stores_nothing(onrecord, harness):
     Path("a.txt").write_bytes(TEXT.replace("\n", "\r\n").encode("utf-8-sig"))
-    head = desk.head
+    head = harness.head
     assert onrecord("text", "a.txt").out == onrecord("text", "a.txt", "--json").json["text"] == TEXT
-    assert desk.head == head
+    assert harness.head == head
 
 
 def test_the_starter_file_works_as_it_stands_and_is_never_overwritten(onrecord):
@@ -84,35 +84,37 @@ def test_the_starter_file_works_as_it_stands_and_is_never_overwritten(onrecord):
     assert "exists already" in onrecord("extractors", "init", "mine", status=1).err
 
 
-def test_documents_are_re_extracted_by_filter_with_another_model(onrecord, desk):
-    chosen, _ = desk.extract(reference="A"), desk.extract(reference="B")
+def test_documents_are_re_extracted_by_filter_with_another_model(onrecord, harness):
+    chosen, _ = harness.extract(reference="A"), harness.extract(reference="B")
     other = tiny_model(Path("other").absolute(), seed=1)
     made = onrecord(
         "reextract", "--reference", "A", "--model", "other", "--candidate", "--json"
     ).json
 
-    assert (made["document_id"], desk.explain(chosen).extractions[1].engine.model.name) == (
+    assert (made["document_id"], harness.explain(chosen).extractions[1].engine.model.name) == (
         chosen,
         str(other),
     )
-    assert desk.conclusion(chosen).extraction_id != made["extraction_id"]
+    assert harness.conclusion(chosen).extraction_id != made["extraction_id"]
     assert onrecord("diff", chosen, "--json").json["causes"] == ["model"]
     onrecord("promote", made["extraction_id"], "--reason", "Better.")
-    assert desk.conclusion(chosen).extraction_id == made["extraction_id"]
+    assert harness.conclusion(chosen).extraction_id == made["extraction_id"]
     assert [line["changed"] for line in onrecord("reparse", "--all", "--json").lines] == [
         False,
         False,
     ]
 
 
-def test_eval_scores_in_a_scratch_ledger_and_never_shows_a_document_its_own_labels(onrecord, desk):
+def test_eval_scores_in_a_scratch_ledger_and_never_shows_a_document_its_own_labels(
+    onrecord, harness
+):
     def write(name, *texts):
         lines = [{"id": n, "text": text, "gold": {"total": "9.00"}} for n, text in enumerate(texts)]
         Path(name).write_text("".join(json.dumps(line) + "\r\n" for line in lines), "utf-8-sig")
 
     write("test.jsonl", TEXT, TEXT + "More\n")
     write("known.jsonl", TEXT, TEXT + "Known\n")
-    head = desk.head
+    head = harness.head
     arguments = "eval test.jsonl --extractor bill --precedents known.jsonl --plot curve.svg"
     result = onrecord(*arguments.split(), "--json")
 
@@ -120,7 +122,7 @@ def test_eval_scores_in_a_scratch_ledger_and_never_shows_a_document_its_own_labe
     right = [line["fields"]["total"]["value"] == "9.00" for line in documents]
     assert [line["id"] for line in documents] == ["0", "1"]
     assert last["summary"]["overall"]["accuracy"] == sum(right) / 2
-    assert "Left out 1 precedent" in result.err and desk.head == head
+    assert "Left out 1 precedent" in result.err and harness.head == head
     assert ElementTree.parse("curve.svg").getroot().tag.endswith("svg")
     assert "all fields" in onrecord(*arguments.split()).out
 

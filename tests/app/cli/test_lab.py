@@ -16,14 +16,14 @@ def shapes(path):
     return [element.tag.partition("}")[2] for element in ElementTree.parse(path).getroot()]
 
 
-def test_repeat_and_temperature_put_nothing_on_record(onrecord, desk, tmp_path):
-    size = desk.ledger.size()
+def test_repeat_and_temperature_put_nothing_on_record(onrecord, harness, tmp_path):
+    size = harness.ledger.size()
     assert "under 25% of runs" in onrecord("lab", "repeat", "--runs", 12, "--tokens", 4).out
     assert "prove nothing" in onrecord("lab", "repeat", "--runs", 3, "--tokens", 1).out
     (tmp_path / "prompts").write_text("one\n\ntwo\n")
     found = onrecord("lab", "temperature", "--prompts", "prompts", "--tokens", 4, "--json").json
     assert (found["temperature"], found["agreement"]) == (0, [1, 1])
-    assert desk.ledger.size() == size
+    assert harness.ledger.size() == size
 
 
 def test_a_stack_that_samples_in_secret_is_shown_up(onrecord, tmp_path, monkeypatch):
@@ -62,28 +62,28 @@ def test_survival_draws_the_spread_beside_the_uniform_rate(onrecord, tmp_path):
     assert shapes(tmp_path / "s.svg").count("polyline") == 2
 
 
-def test_fragility_does_not_take_missing_margins_for_safety(onrecord, desk):
+def test_fragility_does_not_take_missing_margins_for_safety(onrecord, harness):
     assert "No conclusion" in onrecord("lab", "fragility").out
-    contested(desk, {}, least_margin=0.0)
+    contested(harness, {}, least_margin=0.0)
     summary = onrecord("lab", "fragility", "--json").lines[-1]["summary"]
     assert (summary["unmeasured"], summary["chance"]) == (1, None)
     assert "0.00" not in onrecord("lab", "fragility").out
 
 
-def test_fragility_names_the_knife_edges(onrecord, desk):
-    safe, fragile = desk.extract(), contested(desk, {"9.00": ("5", 0.0)})
+def test_fragility_names_the_knife_edges(onrecord, harness):
+    safe, fragile = harness.extract(), contested(harness, {"9.00": ("5", 0.0)})
     *lines, last = onrecord("lab", "fragility", "--noise", 1e-6, "--json").lines
     assert [(line["document_id"], line["chance"]) for line in lines] == [(safe, 0), (fragile, 0.5)]
     assert last["summary"]["expected"] == 0.5
     assert safe not in onrecord("lab", "fragility", "--noise", 1e-6).out
     for command in (["lab", "fragility"], ["lab", "fragility", fragile], ["explain", fragile]):
         assert "'9' over '5' by 0.000" in onrecord(*command).out
-    desk.erase(fragile)
+    harness.erase(fragile)
     assert "erased" in onrecord("lab", "fragility", fragile, status=1).err
 
 
-def test_survival_and_fragility_import_no_model(onrecord, desk):
-    desk.extract()
+def test_survival_and_fragility_import_no_model(onrecord, harness):
+    harness.extract()
     script = (
         "import sys; from app.cli.main import run\n"
         "assert run(['lab', 'survival']) == run(['lab', 'fragility']) == 0\n"

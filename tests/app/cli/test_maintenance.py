@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 
-def test_a_restored_home_reads_as_the_old_one_did(onrecord, desk, monkeypatch):
-    id_ = desk.extract()
+def test_a_restored_home_reads_as_the_old_one_did(onrecord, harness, monkeypatch):
+    id_ = harness.extract()
     written = onrecord("backup", "-o", "old.tar", "--json")
     assert "holds the signing key" in written.err
     questions = (["explain", id_], ["rebuild", "--check"], ["verify"], ["checkpoint"], ["list"])
@@ -18,12 +18,12 @@ def test_a_restored_home_reads_as_the_old_one_did(onrecord, desk, monkeypatch):
     assert "holds a ledger" in onrecord("restore", "old.tar", status=1).err
 
 
-def test_an_older_backup_goes_on_under_a_new_signer(onrecord, desk, monkeypatch):
-    id_ = desk.extract()
+def test_an_older_backup_goes_on_under_a_new_signer(onrecord, harness, monkeypatch):
+    id_ = harness.extract()
     old_key = onrecord("backup", "-o", "old.tar", "--json").json["key"]
-    Path("covered.txt").write_text(desk.service.signer.checkpoint())
-    desk.erase(id_)
-    Path("newest.txt").write_text(desk.service.signer.checkpoint())
+    Path("covered.txt").write_text(harness.service.signer.checkpoint())
+    harness.erase(id_)
+    Path("newest.txt").write_text(harness.service.signer.checkpoint())
 
     monkeypatch.setenv("ONRECORD_HOME", "new")
     restore = ("restore", "old.tar", "--checkpoint", "newest.txt")

@@ -28,8 +28,8 @@ def chromium():
 
 
 @contextmanager
-def serving(desk, *, with_engine=False):
-    site = Site(desk.service, with_engine=with_engine)
+def serving(harness, *, with_engine=False):
+    site = Site(harness.service, with_engine=with_engine)
     server = uvicorn.Server(uvicorn.Config(site, log_config=None, timeout_graceful_shutdown=5))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -41,21 +41,23 @@ def serving(desk, *, with_engine=False):
             thread.join()
 
 
-def run_model_in_thread(desk):
+def run_model_in_thread(harness):
     """Playwright keeps an event loop running in this thread, so the model runs in another."""
-    run = desk.run
+    run = harness.run
 
     def in_a_thread(*arguments):
         with ThreadPoolExecutor(1) as pool:
             return pool.submit(run, *arguments).result()
 
-    desk.run = in_a_thread
-    return desk
+    harness.run = in_a_thread
+    return harness
 
 
-def sign_in(page, desk, role, path="/console/documents", name="Accounts"):
+def sign_in(page, harness, role, path="/console/documents", name="Accounts"):
     page.goto(path)
-    page.get_by_label("API key").fill(create_key(desk.ledger, role, name, actor=desk.actor).key)
+    page.get_by_label("API key").fill(
+        create_key(harness.ledger, role, name, actor=harness.actor).key
+    )
     page.get_by_role("button", name="Sign in").click()
     page.get_by_role("button", name="Sign out").wait_for()
     page.wait_for_load_state()

@@ -27,33 +27,36 @@ ORDER_ANSWER = {
 UNDATED = {"shop": "Quince Cafe", "date": None, "total": "9.00"}
 
 
-def send_file(desk, data, extractor="bill", **label):
+def send_file(harness, data, extractor="bill", **label):
     return ingest(
-        desk.ledger, read_submission(data, **label), ExtractionOptions(extractor), actor=desk.actor
+        harness.ledger,
+        read_submission(data, **label),
+        ExtractionOptions(extractor),
+        actor=harness.actor,
     )
 
 
-def an_order(desk):
-    desk.register(ORDER)
-    return desk.extract(ORDER_TEXT, ORDER_ANSWER, extractor="order")
+def an_order(harness):
+    harness.register(ORDER)
+    return harness.extract(ORDER_TEXT, ORDER_ANSWER, extractor="order")
 
 
-def rows(desk, document_id):
-    items = desk.values(document_id)["items"]
+def rows(harness, document_id):
+    items = harness.values(document_id)["items"]
     return [(row["name"].value, row["amount"].value) for row in items]
 
 
 class Visitor(TestClient):
     """Asks as a browser with no JavaScript does."""
 
-    def __init__(self, desk):
-        site = Site(desk.service, with_engine=False)
+    def __init__(self, harness):
+        site = Site(harness.service, with_engine=False)
         super().__init__(site, headers={"Accept": "text/html"})
-        self.desk = desk
+        self.harness = harness
 
     def sign_in(self, role, **form):
         self.cookies.clear()
-        self.key = create_key(self.desk.ledger, role, None, actor=self.desk.actor)
+        self.key = create_key(self.harness.ledger, role, None, actor=self.harness.actor)
         page = self.post("/", data={"key": self.key.key, "csrf": token(self.get("/")), **form})
         self.csrf = token(page)
         return page
@@ -62,7 +65,7 @@ class Visitor(TestClient):
         return self.post(path, data={"csrf": self.csrf, **form})
 
     def review(self, document_id, action, form, revision=None):
-        now = self.desk.conclusion(document_id)
+        now = self.harness.conclusion(document_id)
         query = f"extractor={now.extractor}&revision={revision or now.revision}"
         form = {"action": action, "reason": "Misread.", **form}
         return self.submit(f"/console/documents/{document_id}/review?{query}", **form)
@@ -73,7 +76,7 @@ def token(page):
 
 
 @pytest.fixture
-def visitor(desk):
-    with Visitor(desk) as opened:
+def visitor(harness):
+    with Visitor(harness) as opened:
         opened.sign_in("admin")
         yield opened

@@ -43,7 +43,7 @@ def test_every_route_needs_a_session_and_a_key_is_none(visitor):
 def test_every_route_admits_only_its_roles(visitor):
     listed = {name: roles for names, roles in ALLOWED.items() for name in names.split()}
     admitted = {name: set() for name in listed}
-    document_id = visitor.desk.extract()
+    document_id = visitor.harness.extract()
     for role in EVERYONE:
         visitor.sign_in(role)
         for name, method, path in routes(document_id):
@@ -55,7 +55,7 @@ def test_every_route_admits_only_its_roles(visitor):
 
 
 def test_every_post_needs_the_token_and_our_own_page(visitor):
-    posts = [path for _, method, path in routes(visitor.desk.extract()) if method == "POST"]
+    posts = [path for _, method, path in routes(visitor.harness.extract()) if method == "POST"]
     elsewhere = {"Sec-Fetch-Site": "same-site", "X-CSRF-Token": visitor.csrf}
     for path in ["/", *posts]:
         for given in ({}, {"data": {"csrf": "wröng"}}, {"headers": elsewhere}):
@@ -81,12 +81,12 @@ def test_the_cookie_is_not_the_key_and_opens_no_api(visitor):
 
 @pytest.mark.parametrize("ending", ["sign-out", "revocation", "time"])
 def test_a_session_ends(visitor, monkeypatch, ending):
-    kept, desk = visitor.cookies[COOKIE], visitor.desk
+    kept, harness = visitor.cookies[COOKIE], visitor.harness
     assert is_signed_in(visitor)
     if ending == "sign-out":
         visitor.submit("/console/sign-out")
     elif ending == "revocation":
-        revoke_key(desk.ledger, visitor.key.key_id, actor=desk.actor)
+        revoke_key(harness.ledger, visitor.key.key_id, actor=harness.actor)
     else:
         later = time.time() + sessions.LIFETIME_HOURS * 3600
         monkeypatch.setattr(time, "time", lambda: later)
@@ -94,8 +94,8 @@ def test_a_session_ends(visitor, monkeypatch, ending):
     assert not is_signed_in(visitor)
 
 
-def test_signing_in_leads_on_only_within_the_console(desk):
-    with Visitor(desk) as visitor:
+def test_signing_in_leads_on_only_within_the_console(harness):
+    with Visitor(harness) as visitor:
         wrong = visitor.post("/", data={"key": "onr_0", "csrf": token(visitor.get("/"))})
         assert "unknown here" in wrong.text and not is_signed_in(visitor)
         assert visitor.sign_in("auditor", next="/console/ledger").url.path == "/console/ledger"
@@ -104,7 +104,7 @@ def test_signing_in_leads_on_only_within_the_console(desk):
 
 def test_nothing_is_cached_or_inline_and_a_file_is_never_a_page(visitor):
     html = b"<html><body><script>alert(1)</script><p>Total &lt;b&gt;9.00</p></body></html>"
-    job = send_file(visitor.desk, html, file_name='"><img src=x>.html')
+    job = send_file(visitor.harness, html, file_name='"><img src=x>.html')
     for name, method, path in routes(job.document_id):
         if method == "GET":
             response = visitor.get(path)
@@ -118,9 +118,9 @@ def test_nothing_is_cached_or_inline_and_a_file_is_never_a_page(visitor):
 
 
 def test_only_auditors_see_what_is_withdrawn_even_in_the_past(visitor):
-    desk = visitor.desk
-    document_id, then = desk.extract(), desk.head
-    retention.withdraw(desk.ledger, document_id, "Wrong file.", actor=desk.actor)
+    harness = visitor.harness
+    document_id, then = harness.extract(), harness.head
+    retention.withdraw(harness.ledger, document_id, "Wrong file.", actor=harness.actor)
     path = f"/console/documents/{document_id}"
     assert "is withdrawn" in visitor.get(path).text
     visitor.sign_in("reviewer")
@@ -130,7 +130,7 @@ def test_only_auditors_see_what_is_withdrawn_even_in_the_past(visitor):
 
 
 def test_a_misspelt_parameter_is_refused_and_not_answered_with_the_present(visitor):
-    path = f"/console/documents/{visitor.desk.extract()}"
+    path = f"/console/documents/{visitor.harness.extract()}"
     for address in (f"{path}?asof=3", "/console/export?stauts=failed"):
         page = visitor.get(address)
         assert page.status_code == 422 and "There is no parameter" in page.text

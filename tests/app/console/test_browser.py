@@ -8,7 +8,7 @@ from app.state.search import Filter, search
 from tests.app.console.browser import chromium, run_model_in_thread, serving, sign_in
 from tests.app.console.conftest import UNDATED, an_order, rows, send_file
 from tests.app.reading.samples import HEIGHT, WIDTH, column, pdf
-from tests.desk import ANSWER, BILL, TEXT
+from tests.harness import ANSWER, BILL, TEXT
 
 PATIENCE_MS = 30_000
 expect.set_options(timeout=PATIENCE_MS)
@@ -22,11 +22,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, desk):
+def page(browser, harness):
     """Any test fails on a script's error, a breach of the policy or a request to another host."""
     faults = []
     with (
-        serving(run_model_in_thread(desk)) as address,
+        serving(run_model_in_thread(harness)) as address,
         browser.new_context(base_url=address) as tabs,
     ):
         tabs.set_default_timeout(PATIENCE_MS)
@@ -50,8 +50,8 @@ def box(page, path):
     return page.get_by_label(path, exact=True)
 
 
-def test_uploads_are_followed_to_their_outcome_and_a_bad_file_says_why(page, desk):
-    sign_in(page, desk, "writer")
+def test_uploads_are_followed_to_their_outcome_and_a_bad_file_says_why(page, harness):
+    sign_in(page, harness, "writer")
     blank = {"name": "blank.txt", "mimeType": "text/plain", "buffer": b" "}
     page.get_by_label("Choose files").set_input_files(blank)
     dragged = page.evaluate_handle("new DataTransfer()")
@@ -63,18 +63,18 @@ def test_uploads_are_followed_to_their_outcome_and_a_bad_file_says_why(page, des
     row = page.get_by_role("row", name="cafe.txt")
     expect(row).to_contain_text("Pending")
 
-    (document,) = search(desk.ledger, Filter(), desk.head)
-    desk.run(Job(document.id, next(iter(document.extractions))))
+    (document,) = search(harness.ledger, Filter(), harness.head)
+    harness.run(Job(document.id, next(iter(document.extractions))))
     expect(row).to_contain_text("Accepted")
     expect(row).to_contain_text("9.00")
 
 
-def test_a_field_lights_its_evidence_even_after_characters_that_take_two_units(page, desk):
+def test_a_field_lights_its_evidence_even_after_characters_that_take_two_units(page, harness):
     text = f"🧾🧾 𝒜 <script>alert(1)</script> {{{{ 7*7 }}}}\n{TEXT}"
-    job = desk.send(text)
-    sign_in(page, desk, "auditor", at(job.document_id))
+    job = harness.send(text)
+    sign_in(page, harness, "auditor", at(job.document_id))
     with page.expect_navigation():  # A pending page loads again by itself.
-        desk.run(job)
+        harness.run(job)
     assert page.locator(".text").text_content() == text
     expect(page.locator("mark.likeliest")).to_have_text("Quince Cafe")
     page.keyboard.press("j")
@@ -84,11 +84,11 @@ def test_a_field_lights_its_evidence_even_after_characters_that_take_two_units(p
     expect(page.get_by_text("total is 9.00, because")).to_be_visible()
 
 
-def test_the_model_calls_show_the_stored_output_its_near_ties_and_the_prompt(page, desk):
-    document_id = desk.extract(answer=None)
-    (call,) = desk.explain(document_id).extractions[0].calls
+def test_the_model_calls_show_the_stored_output_its_near_ties_and_the_prompt(page, harness):
+    document_id = harness.extract(answer=None)
+    (call,) = harness.explain(document_id).extractions[0].calls
     ties = [step for step in call.steps if step.runner_up and step.margin < 1]
-    sign_in(page, desk, "auditor", at(document_id))
+    sign_in(page, harness, "auditor", at(document_id))
     assert page.locator(".output").text_content() == call.raw_output
     expect(page.locator(".output mark")).to_have_count(len(ties))
     page.locator(".output mark").first.hover()
@@ -97,9 +97,9 @@ def test_the_model_calls_show_the_stored_output_its_near_ties_and_the_prompt(pag
     assert "".join(page.locator("details[open] .turns .code").all_text_contents()) == call.prompt
 
 
-def test_a_correction_is_made_from_the_keyboard_and_the_page_goes_back_to_before_it(page, desk):
-    document_id = desk.extract()
-    sign_in(page, desk, "reviewer", at(document_id))
+def test_a_correction_is_made_from_the_keyboard_and_the_page_goes_back_to_before_it(page, harness):
+    document_id = harness.extract()
+    sign_in(page, harness, "reviewer", at(document_id))
     with page.expect_navigation():
         page.keyboard.press("e")
     for key in "jje":
@@ -108,7 +108,7 @@ def test_a_correction_is_made_from_the_keyboard_and_the_page_goes_back_to_before
     page.keyboard.press("ControlOrMeta+a")
     page.keyboard.type("50.00\nThe deposit is the total.\n")
     expect(field(page, "total")).to_contain_text("50.00")
-    assert desk.values(document_id)["total"] == "50.00"
+    assert harness.values(document_id)["total"] == "50.00"
 
     page.get_by_label("Timeline").get_by_role("link", name="Extracted").click()
     expect(page.locator("#past")).to_contain_text("This is the past")
@@ -120,9 +120,9 @@ def test_a_correction_is_made_from_the_keyboard_and_the_page_goes_back_to_before
     expect(page.locator("#history")).to_contain_text("9.00 → 50.00")
 
 
-def test_the_queue_takes_selected_text_as_a_value_and_moves_on(page, desk):
-    first, second = (desk.extract(f"{TEXT}No. {n}", UNDATED) for n in "12")
-    sign_in(page, desk, "reviewer", "/console/review")
+def test_the_queue_takes_selected_text_as_a_value_and_moves_on(page, harness):
+    first, second = (harness.extract(f"{TEXT}No. {n}", UNDATED) for n in "12")
+    sign_in(page, harness, "reviewer", "/console/review")
     expect(page.get_by_text("date is required and was not found")).to_have_count(2)
     with page.expect_navigation():
         page.keyboard.press("n")
@@ -131,18 +131,18 @@ def test_the_queue_takes_selected_text_as_a_value_and_moves_on(page, desk):
     page.keyboard.press("u")
     with page.expect_navigation():
         page.keyboard.type("\nOn the second line.\n")
-    assert desk.values(first)["date"] == "2023-03-14"
+    assert harness.values(first)["date"] == "2023-03-14"
 
     assert second in page.url
     page.keyboard.press("a")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
-    assert desk.conclusion(second).approved
+    assert harness.conclusion(second).approved
 
 
-def test_evidence_on_a_late_page_comes_into_view_and_a_dragged_box_gives_a_value(page, desk):
+def test_evidence_on_a_late_page_comes_into_view_and_a_dragged_box_gives_a_value(page, harness):
     pages = [[(50, 100, "Terms")]] * 7 + [column(50, 600, *TEXT.splitlines())]
-    document_id = desk.run(send_file(desk, pdf(*pages))).document_id
-    sign_in(page, desk, "reviewer", at(document_id, "/review"))
+    document_id = harness.run(send_file(harness, pdf(*pages))).document_id
+    sign_in(page, harness, "reviewer", at(document_id, "/review"))
     box(page, "total").focus()
     picture = page.get_by_alt_text("Page 8.")
     expect(picture).not_to_have_js_property("naturalWidth", 0)
@@ -160,8 +160,8 @@ def test_evidence_on_a_late_page_comes_into_view_and_a_dragged_box_gives_a_value
     expect(page.locator("rect.likeliest")).to_be_in_viewport()
 
 
-def test_a_selected_number_that_reads_two_ways_must_be_typed(page, desk):
-    sign_in(page, desk, "reviewer", at(desk.extract(f"{TEXT}Summe 1.234"), "/review"))
+def test_a_selected_number_that_reads_two_ways_must_be_typed(page, harness):
+    sign_in(page, harness, "reviewer", at(harness.extract(f"{TEXT}Summe 1.234"), "/review"))
     box(page, "total").click()
     page.keyboard.press("Escape")
     page.evaluate("window.find('1.234')")
@@ -171,17 +171,17 @@ def test_a_selected_number_that_reads_two_ways_must_be_typed(page, desk):
     expect(page.locator("[data-cell]:invalid")).to_have_count(0)
 
 
-def test_a_locked_pdf_is_shown_as_text(page, desk):
+def test_a_locked_pdf_is_shown_as_text(page, harness):
     locked = pdf(column(50, 100, *TEXT.splitlines()), encrypt="sesame")
-    document_id = desk.run(send_file(desk, locked, password="sesame")).document_id
-    sign_in(page, desk, "auditor", at(document_id))
+    document_id = harness.run(send_file(harness, locked, password="sesame")).document_id
+    sign_in(page, harness, "auditor", at(document_id))
     expect(page.get_by_text("The pages cannot be drawn")).to_be_visible()
     expect(page.locator("mark.likeliest")).to_be_visible()
 
 
-def test_rows_are_edited_removed_and_added_and_a_stale_form_loses_no_typing(page, desk):
-    document_id = an_order(desk)
-    sign_in(page, desk, "reviewer", at(document_id, "/review"))
+def test_rows_are_edited_removed_and_added_and_a_stale_form_loses_no_typing(page, harness):
+    document_id = an_order(harness)
+    sign_in(page, harness, "reviewer", at(document_id, "/review"))
     box(page, "items.1.amount").fill("4.55")
     page.get_by_label("Remove items.0").check()
     page.get_by_role("button", name="Add a row").click()
@@ -189,29 +189,29 @@ def test_rows_are_edited_removed_and_added_and_a_stale_form_loses_no_typing(page
     page.keyboard.press("Tab")
     page.keyboard.type("1.25")
     page.get_by_label("Reason").fill("Against the till roll.")
-    desk.correct(document_id, "Still open.", paid="no")
+    harness.correct(document_id, "Still open.", paid="no")
     page.get_by_role("button", name="Save correction").click()
 
     expect(page.get_by_role("alert")).to_contain_text("changed while you had it open")
     expect(page.get_by_role("alert")).to_contain_text("yes → no")
-    assert rows(desk, document_id) == [("Tea", "3.00"), ("Scone", "4.50")]
+    assert rows(harness, document_id) == [("Tea", "3.00"), ("Scone", "4.50")]
     page.get_by_role("button", name="Save correction").click()
     expect(page.locator("#history")).to_contain_text("Against the till roll.")
-    assert rows(desk, document_id) == [("Scone", "4.55"), ("Jam", "1.25")]
-    assert desk.values(document_id)["paid"] is False
+    assert rows(harness, document_id) == [("Scone", "4.55"), ("Jam", "1.25")]
+    assert harness.values(document_id)["paid"] is False
 
 
-def test_an_auditor_replays_checks_and_downloads_but_cannot_write(page, desk):
-    document_id = desk.extract(answer=None)
-    sign_in(page, desk, "auditor", at(document_id))
-    size = desk.ledger.size()
+def test_an_auditor_replays_checks_and_downloads_but_cannot_write(page, harness):
+    document_id = harness.extract(answer=None)
+    sign_in(page, harness, "auditor", at(document_id))
+    size = harness.ledger.size()
     page.get_by_role("button", name="Replay").click()
     expect(page.locator("#verdict")).to_contain_text("Replay: identical")
     page.get_by_role("button", name="Check proof").click()
     expect(page.locator("#verdict")).to_contain_text("The proof holds")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download bundle").click()
-    bundle = open_bundle(download.value.path().read_bytes(), desk.service.signer.verifier_key())
+    bundle = open_bundle(download.value.path().read_bytes(), harness.service.signer.verifier_key())
     assert bundle.record.document.id == document_id
 
     expect(page.locator("main .actions").first.locator("a, button")).to_have_count(3)
@@ -219,7 +219,7 @@ def test_an_auditor_replays_checks_and_downloads_but_cannot_write(page, desk):
     expect(page.get_by_text("Drop files here")).to_have_count(0)
     page.goto(at(document_id, "/review"))
     expect(page.get_by_role("heading", name="Not allowed")).to_be_visible()
-    assert desk.ledger.size() == size
+    assert harness.ledger.size() == size
 
 
 def test_the_api_page_needs_no_other_host(page):
@@ -228,10 +228,10 @@ def test_the_api_page_needs_no_other_host(page):
 
 
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1440), ("dark", 360)])
-def test_every_page_is_accessible_and_fits_the_screen(page, desk, scheme, width):
-    document_id, order = desk.extract(answer=UNDATED), an_order(desk)
-    then = desk.head
-    desk.reextract(document_id, ANSWER | {"date": None, "total": "50.00"})
+def test_every_page_is_accessible_and_fits_the_screen(page, harness, scheme, width):
+    document_id, order = harness.extract(answer=UNDATED), an_order(harness)
+    then = harness.head
+    harness.reextract(document_id, ANSWER | {"date": None, "total": "50.00"})
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 900})
 
@@ -243,31 +243,33 @@ def test_every_page_is_accessible_and_fits_the_screen(page, desk, scheme, width)
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
 
     check("/")
-    sign_in(page, desk, "admin")
+    sign_in(page, harness, "admin")
     for name in ("documents", "review", "ledger", "ledger/impact?extractor=bill@1"):
         check(f"/console/{name}")
     for path in (at(document_id), at(order, f"?as_of={then}"), at(order, "/review")):
         check(path)
 
 
-def test_typing_outlives_the_session(page, desk):
-    document_id = desk.extract()
-    sign_in(page, desk, "reviewer", at(document_id, "/review"))
+def test_typing_outlives_the_session(page, harness):
+    document_id = harness.extract()
+    sign_in(page, harness, "reviewer", at(document_id, "/review"))
     box(page, "total").fill("50.00")
     page.get_by_label("Reason").fill("The deposit.")
     page.context.clear_cookies()
     page.get_by_role("button", name="Save correction").click()
     expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
-    sign_in(page.context.new_page(), desk, "reviewer")
+    sign_in(page.context.new_page(), harness, "reviewer")
     page.get_by_role("button", name="Save correction").click()
     expect(page.locator("#history")).to_contain_text("The deposit.")
-    assert desk.values(document_id)["total"] == "50.00"
+    assert harness.values(document_id)["total"] == "50.00"
 
 
-def test_a_held_enter_signs_nothing_and_an_offer_settles_an_unclear_number(page, desk):
-    desk.register(BILL.replace("locale: en_GB\n", ""))
-    document_id = desk.extract("Quince Cafe\n14 Mar 2023\nSumme 1.234", ANSWER | {"total": "1.234"})
-    sign_in(page, desk, "reviewer", at(document_id, "/review"))
+def test_a_held_enter_signs_nothing_and_an_offer_settles_an_unclear_number(page, harness):
+    harness.register(BILL.replace("locale: en_GB\n", ""))
+    document_id = harness.extract(
+        "Quince Cafe\n14 Mar 2023\nSumme 1.234", ANSWER | {"total": "1.234"}
+    )
+    sign_in(page, harness, "reviewer", at(document_id, "/review"))
     box(page, "total").focus()
     page.keyboard.down("Enter")
     page.keyboard.down("Enter")
@@ -278,4 +280,4 @@ def test_a_held_enter_signs_nothing_and_an_offer_settles_an_unclear_number(page,
     expect(page.locator("[data-cell]:invalid")).to_have_count(1)
     page.get_by_role("button", name="Use 1234").click()
     expect(page.locator("[data-cell]:invalid")).to_have_count(0)
-    assert not desk.conclusion(document_id).approved
+    assert not harness.conclusion(document_id).approved

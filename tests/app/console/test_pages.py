@@ -11,21 +11,23 @@ from app.state.search import Filter, newest_first, search
 from projections.runner import catch_up
 from tests.app.console.conftest import ORDER, UNDATED, Visitor, an_order, rows, send_file
 from tests.app.reading.samples import column, pdf
-from tests.desk import ANSWER, TEXT
+from tests.harness import ANSWER, TEXT
 
 
 def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
 
 
-def test_the_list_finds_what_the_api_finds_and_the_figures_agree(any_desk):
-    desk = any_desk
-    desk.extract(reference="A-1")
-    desk.extract(answer=UNDATED | {"total": "50.00"})
-    desk.send()
-    desk.erase(desk.extract())
-    retention.withdraw(desk.ledger, desk.extract(answer=UNDATED), "Wrong file.", actor=desk.actor)
-    an_order(desk)
+def test_the_list_finds_what_the_api_finds_and_the_figures_agree(any_harness):
+    harness = any_harness
+    harness.extract(reference="A-1")
+    harness.extract(answer=UNDATED | {"total": "50.00"})
+    harness.send()
+    harness.erase(harness.extract())
+    retention.withdraw(
+        harness.ledger, harness.extract(answer=UNDATED), "Wrong file.", actor=harness.actor
+    )
+    an_order(harness)
     for expected, wanted in [
         (4, Filter()),
         (1, Filter(reference="A-1")),
@@ -38,24 +40,24 @@ def test_the_list_finds_what_the_api_finds_and_the_figures_agree(any_desk):
         (4, Filter(since="2001-01-01")),
         (0, Filter(until="2001-01-01")),
     ]:
-        found = [document.id for document in newest_first(desk.ledger, wanted, 10)]
-        assert found[::-1] == [each.id for each in search(desk.ledger, wanted, desk.head)]
+        found = [document.id for document in newest_first(harness.ledger, wanted, 10)]
+        assert found[::-1] == [each.id for each in search(harness.ledger, wanted, harness.head)]
         assert len(found) == expected, wanted
 
-    assert count_active(desk.ledger, "pending", 10) == 1
-    assert count_depending_on(desk.ledger, ["bill@1"]) == 5
-    desk.service.signer.checkpoint()
-    desk.send()
-    found = ledger_statistics(desk.ledger, desk.service.signer)
+    assert count_active(harness.ledger, "pending", 10) == 1
+    assert count_depending_on(harness.ledger, ["bill@1"]) == 5
+    harness.service.signer.checkpoint()
+    harness.send()
+    found = ledger_statistics(harness.ledger, harness.service.signer)
     assert (found.events - found.signed, found.lag, sum(found.conclusions.values())) == (3, 3, 6)
-    catch_up(desk.ledger)
-    assert ledger_statistics(desk.ledger, desk.service.signer).conclusions["pending"] == 2
+    catch_up(harness.ledger)
+    assert ledger_statistics(harness.ledger, harness.service.signer).conclusions["pending"] == 2
 
 
 def test_a_search_is_paged_and_exported_with_its_filters(visitor, monkeypatch):
     monkeypatch.setattr(documents, "PAGE_SIZE", 1)
-    older, newer = visitor.desk.extract(), visitor.desk.extract()
-    other = visitor.desk.extract(answer=ANSWER | {"total": "50.00"})
+    older, newer = visitor.harness.extract(), visitor.harness.extract()
+    other = visitor.harness.extract(answer=ANSWER | {"total": "50.00"})
 
     def follow(page, label):
         return visitor.get(html.unescape(re.search(rf'href="([^"]*)">{label}<', page.text)[1]))
@@ -69,30 +71,30 @@ def test_a_search_is_paged_and_exported_with_its_filters(visitor, monkeypatch):
 
 
 def test_the_page_opens_at_every_position_before_and_after_an_erasure(visitor):
-    desk = visitor.desk
-    job = desk.run(send_file(desk, pdf(column(50, 50, *TEXT.splitlines()))), '{"total":')
+    harness = visitor.harness
+    job = harness.run(send_file(harness, pdf(column(50, 50, *TEXT.splitlines()))), '{"total":')
     path = f"/console/documents/{job.document_id}"
     assert "Nothing was concluded" in visitor.get(path).text
-    desk.reextract(job.document_id)
-    desk.reextract(job.document_id, ANSWER | {"total": "50.00"})
+    harness.reextract(job.document_id)
+    harness.reextract(job.document_id, ANSWER | {"total": "50.00"})
     assert "Extraction 3 against 2 1 different value" in words(visitor.get(path))
     assert visitor.get(f"{path}/pages/1").headers["Content-Type"] == "image/png"
     assert visitor.get(f"{path}/pages/2").status_code == 404
 
     def every_moment():
-        first = desk.ledger.about(job.document_id)[1].position
-        return [visitor.get(f"{path}?as_of={n}") for n in range(first, desk.head + 1)]
+        first = harness.ledger.about(job.document_id)[1].position
+        return [visitor.get(f"{path}?as_of={n}") for n in range(first, harness.head + 1)]
 
     assert all("This is the past" in p.text and "Quince" in p.text for p in every_moment())
-    desk.erase(job.document_id)
+    harness.erase(job.document_id)
     assert all("was erased on" in p.text and "Quince" not in p.text for p in every_moment())
     assert visitor.get(f"{path}/pages/1").status_code == 410
     assert "The proof holds" in visitor.submit(f"{path}/proof").text
 
 
-def test_tokens_add_up_to_the_raw_output_though_one_ends_inside_a_character(desk):
-    document_id = desk.extract(f"🧾合计\n{TEXT}", ANSWER | {"shop": "🧾合计"})
-    call = desk.explain(document_id).extractions[0].calls[0]
+def test_tokens_add_up_to_the_raw_output_though_one_ends_inside_a_character(harness):
+    document_id = harness.extract(f"🧾合计\n{TEXT}", ANSWER | {"shop": "🧾合计"})
+    call = harness.explain(document_id).extractions[0].calls[0]
     texts = [token.text for token in tokens(call)]
     assert "".join(texts) == call.raw_output and "" in texts[:-1]
 
@@ -106,18 +108,18 @@ def test_tokens_add_up_to_the_raw_output_though_one_ends_inside_a_character(desk
     ],
 )
 def test_a_refused_form_keeps_what_was_typed(visitor, action, typed, message):
-    document_id, head = visitor.desk.extract(), visitor.desk.head
+    document_id, head = visitor.harness.extract(), visitor.harness.head
     page = visitor.review(document_id, action, {"value:total": typed})
-    assert (page.status_code, visitor.desk.head) == (422, head)
+    assert (page.status_code, visitor.harness.head) == (422, head)
     assert message in words(page)
     assert f'value="{typed}"' in page.text and 'value="Misread."' in page.text
 
 
 def test_only_what_was_changed_is_corrected(visitor):
-    document_id = visitor.desk.extract(answer=UNDATED)
+    document_id = visitor.harness.extract(answer=UNDATED)
     form = {"value:shop": "Quince  Cafe", "value:date": "", "absent": "date", "value:total": ""}
     visitor.review(document_id, "correct", form)
-    fields = visitor.desk.conclusion(document_id).fields
+    fields = visitor.harness.conclusion(document_id).fields
     assert [(each.source, each.value) for each in fields.values()] == [
         ("model", "Quince Cafe"),
         ("person", None),
@@ -126,27 +128,27 @@ def test_only_what_was_changed_is_corrected(visitor):
 
 
 def test_a_stale_edit_never_lands_on_a_row_that_has_moved(visitor):
-    desk = visitor.desk
-    document_id = an_order(desk)
-    seen = desk.conclusion(document_id).revision
-    desk.correct(document_id, **{"items.0": None})
+    harness = visitor.harness
+    document_id = an_order(harness)
+    seen = harness.conclusion(document_id).revision
+    harness.correct(document_id, **{"items.0": None})
     page = visitor.review(document_id, "correct", {"value:items.0.amount": "3.33"}, seen)
     assert page.status_code == 409
     assert "items.0.amount: 3.33" in words(page) and 'value="3.33"' not in page.text
-    assert rows(desk, document_id) == [("Scone", "4.50")]
+    assert rows(harness, document_id) == [("Scone", "4.50")]
 
 
 def test_a_failed_extraction_is_filled_in_by_hand_or_asked_for_again(visitor):
-    document_id = visitor.desk.extract(answer='{"total":')
+    document_id = visitor.harness.extract(answer='{"total":')
     assert document_id in visitor.get("/console/review?queue=failed").text
     visitor.review(document_id, "correct", {f"value:{k}": v for k, v in ANSWER.items()})
-    assert visitor.desk.conclusion(document_id).status == "accepted"
+    assert visitor.harness.conclusion(document_id).status == "accepted"
     page = visitor.submit(f"/console/documents/{document_id}/extractions?extractor=bill")
     assert "An extraction is under way" in page.text
 
 
 def test_the_impact_of_a_retirement_is_shown_before_it(visitor):
-    document_id = visitor.desk.extract()
+    document_id = visitor.harness.extract()
     links = re.findall(r'href="/console/ledger/impact(.*?)"', visitor.get("/console/ledger").text)
     assert len(links) == 2
     for query in links:
@@ -157,23 +159,23 @@ def test_the_impact_of_a_retirement_is_shown_before_it(visitor):
 
 
 def test_rows_that_quote_one_price_are_not_taken_for_each_other(visitor):
-    desk = visitor.desk
-    desk.register(ORDER)
+    harness = visitor.harness
+    harness.register(ORDER)
     items = [{"name": name, "amount": "3.00"} for name in ("Tea", "Scone")]
     answer = {"paid": True, "items": items}
-    document_id = desk.extract("Tea\nScone\n3.00 each\n", answer, extractor="order")
-    seen = desk.conclusion(document_id).revision
-    desk.correct(document_id, **{"items.0": None})
+    document_id = harness.extract("Tea\nScone\n3.00 each\n", answer, extractor="order")
+    seen = harness.conclusion(document_id).revision
+    harness.correct(document_id, **{"items.0": None})
     page = visitor.review(document_id, "correct", {"value:items.0.amount": "3.33"}, seen)
     assert "items.0.amount: 3.33" in words(page) and 'value="3.33"' not in page.text
 
 
 def test_a_withdrawn_precedent_is_hidden_from_a_reviewer_and_not_called_erased(visitor):
-    desk = visitor.desk
-    precedent = desk.extract(f"{TEXT}Table of Marmalade")
-    desk.correct(precedent, total="50.00")
-    path = f"/console/documents/{desk.extract()}"
-    retention.withdraw(desk.ledger, precedent, "Wrong file.", actor=desk.actor)
+    harness = visitor.harness
+    precedent = harness.extract(f"{TEXT}Table of Marmalade")
+    harness.correct(precedent, total="50.00")
+    path = f"/console/documents/{harness.extract()}"
+    retention.withdraw(harness.ledger, precedent, "Wrong file.", actor=harness.actor)
     assert "Marmalade" in visitor.get(path).text
     visitor.sign_in("reviewer")
     page = visitor.get(path).text
@@ -181,18 +183,18 @@ def test_a_withdrawn_precedent_is_hidden_from_a_reviewer_and_not_called_erased(v
 
 
 def test_nothing_is_said_of_near_ties_where_no_steps_were_recorded(visitor, monkeypatch):
-    path = f"/console/documents/{visitor.desk.extract()}"
+    path = f"/console/documents/{visitor.harness.extract()}"
     assert "No near-tie" in visitor.get(path).text
     monkeypatch.setattr(explanation, "tokens", lambda _: ())
     page = visitor.get(path).text
     assert "No near-tie" not in page and "No margins were recorded" in page
 
 
-def test_every_page_opens_on_each_database_and_odd_parameters_are_no_fault(any_desk):
-    path = f"/console/documents/{any_desk.extract(answer=UNDATED)}"
+def test_every_page_opens_on_each_database_and_odd_parameters_are_no_fault(any_harness):
+    path = f"/console/documents/{any_harness.extract(answer=UNDATED)}"
     impact = "/console/ledger/impact?extractor=bill@1"
     lists = ("/console/documents", "/console/review", "/console/ledger")
-    with Visitor(any_desk) as visitor:
+    with Visitor(any_harness) as visitor:
         visitor.sign_in("admin")
         for address in (path, f"{path}/review", impact, *lists):
             assert visitor.get(address).status_code == 200, address

@@ -9,7 +9,7 @@ from app.queue.protocol import Job
 from onrecord.proofs import merkle
 from onrecord.proofs.trust import trusted_keys
 from tests.app.api.conftest import problem
-from tests.desk import ANSWER, TEXT
+from tests.harness import ANSWER, TEXT
 
 EVERYONE = {"writer", "reviewer", "auditor", "admin"}
 OPEN = {"check_health", "check_readiness"}
@@ -54,12 +54,12 @@ def test_every_route_is_listed_here_and_admits_only_its_roles(client):
     for method, path, name in operations(client):
         body = {"quick": True} if name == "probe_engine" else None
         for role, key in keys.items():
-            head = client.desk.head
+            head = client.harness.head
             status = client.request(method, path, json=body, headers=key).status_code
             assert (status != 403) == (role in listed[name] | {"admin"}), (name, role)
             assert status < 500, (name, role)
             if status == 403 or role == "auditor":
-                assert client.desk.head == head, (name, role)
+                assert client.harness.head == head, (name, role)
 
 
 def test_a_revoked_key_stops_at_once_and_no_key_is_stored(client):
@@ -69,7 +69,7 @@ def test_a_revoked_key_stops_at_once_and_no_key_is_stored(client):
 
     assert client.post(f"/v1/keys/{made['key_id']}/revocation").json()["revoked_at"]
     assert problem(client.get("/v1/keys", headers=theirs)) == (401, "unauthorized")
-    files = [path for path in client.desk.service.settings.home.rglob("*") if path.is_file()]
+    files = [path for path in client.harness.service.settings.home.rglob("*") if path.is_file()]
     assert not any(made["key"].encode() in path.read_bytes() for path in files)
 
 
@@ -82,9 +82,9 @@ def test_a_key_that_is_given_in_place_of_its_id_is_not_logged(client):
 
 
 def test_only_auditors_see_what_is_withdrawn_even_in_the_past(client):
-    document_id = client.desk.extract()
-    client.desk.reextract(document_id)
-    url, then = f"/v1/documents/{document_id}", client.desk.head
+    document_id = client.harness.extract()
+    client.harness.reextract(document_id)
+    url, then = f"/v1/documents/{document_id}", client.harness.head
     client.post(f"{url}/withdrawal", json={"reason": "Wrong file."}).raise_for_status()
     writer, auditor = client.role("writer"), client.role("auditor")
 
@@ -113,10 +113,10 @@ def test_a_fault_is_a_problem_and_no_log_quotes_a_document(client, monkeypatch):
 
 
 def test_an_outsider_can_check_the_proofs_with_the_verifier_key_alone(client):
-    document_id = client.desk.extract()
+    document_id = client.harness.extract()
     key = client.get("/v1/signing-key").text
     keyring, saved = trusted_keys(key, []), client.get("/v1/checkpoint").text
-    client.desk.extract()
+    client.harness.extract()
 
     event = client.get("/v1/events?after=4&limit=1").json()["items"][0]
     old = keyring.checkpoint(saved)
@@ -134,15 +134,15 @@ def test_an_outsider_can_check_the_proofs_with_the_verifier_key_alone(client):
 
 
 def test_what_is_withdrawn_does_not_come_back_through_a_prompt_or_a_repeat(client):
-    desk, writer = client.desk, client.role("writer") | {"Idempotency-Key": "k"}
+    harness, writer = client.harness, client.role("writer") | {"Idempotency-Key": "k"}
     hidden = client.upload(f"{TEXT}Secret\n".replace("Cafe", "Secret"), writer).json()[
         "conclusions"
     ][0]
-    desk.run(
+    harness.run(
         Job(hidden["document_id"], hidden["extraction_id"]), ANSWER | {"shop": "Quince Secret"}
     )
-    desk.approve(hidden["document_id"])
-    url = f"/v1/documents/{desk.extract()}/explanation"
+    harness.approve(hidden["document_id"])
+    url = f"/v1/documents/{harness.extract()}/explanation"
     client.post(f"/v1/documents/{hidden['document_id']}/withdrawal", json={"reason": "Wrong."})
 
     assert "Secret" in client.get(url).text and "Secret" not in client.get(url, headers=writer).text

@@ -17,8 +17,8 @@ from app import site
 from app.http import authenticator, ingestion, limits
 from app.records.catalog.principals import create_key
 from tests.app.api.conftest import listening, problem
-from tests.desk import TEXT
 from tests.e2e.conftest import PATIENCE_SECONDS, eventually
+from tests.harness import TEXT
 
 MIB = 2**20
 UPLOAD = "/v1/documents?extractor=bill"
@@ -37,11 +37,11 @@ BODIES = {
 
 
 @pytest.fixture
-def web(desk):
+def web(harness):
     """A client with both a key and the console's session."""
-    key = create_key(desk.ledger, "admin", None, actor=desk.actor).key
+    key = create_key(harness.ledger, "admin", None, actor=harness.actor).key
     options = {"timeout": PATIENCE_SECONDS, "follow_redirects": True, "trust_env": False}
-    with listening(desk) as url, httpx2.Client(base_url=url, **options) as client:
+    with listening(harness) as url, httpx2.Client(base_url=url, **options) as client:
         page = client.post("/", data={"key": key, "csrf": token(client.get("/"))})
         client.headers.update({"Authorization": f"Bearer {key}", "X-CSRF-Token": token(page)})
         yield client
@@ -85,9 +85,9 @@ def test_a_declared_excess_is_refused_before_it_is_sent(web):
             assert answer(connection) == (413, "too_large"), kind
 
 
-def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, desk, monkeypatch):
+def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, harness, monkeypatch):
     monkeypatch.setattr(authenticator, "MAX_FILE_BYTES", 16 * MIB)
-    head, piece = desk.head, b"a" * 2**16
+    head, piece = harness.head, b"a" * 2**16
     web.post(UPLOAD)  # What a first request loads is not the body.
     tracemalloc.start()
     try:
@@ -100,7 +100,7 @@ def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, desk,
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 8 * MIB and desk.head == head
+    assert peak < 8 * MIB and harness.head == head
 
 
 def test_a_body_that_stalls_or_trickles_is_refused(web, monkeypatch):
@@ -141,12 +141,12 @@ def test_a_connection_that_never_finishes_a_request_is_closed(web, monkeypatch):
         assert silent.recv(1) == heading.recv(1) == refused.recv(1) == b""
 
 
-def test_an_upload_that_a_shutdown_cuts_off_is_told_to_come_back(desk, monkeypatch):
+def test_an_upload_that_a_shutdown_cuts_off_is_told_to_come_back(harness, monkeypatch):
     monkeypatch.setattr(site, "SHUTDOWN_SECONDS", 0.1)
-    key = create_key(desk.ledger, "writer", None, actor=desk.actor).key
+    key = create_key(harness.ledger, "writer", None, actor=harness.actor).key
     headers = {"Authorization": f"Bearer {key}", "Expect": "100-continue"}
     with ExitStack() as stack:
-        with listening(desk) as url, httpx2.Client(base_url=url, headers=headers) as web:
+        with listening(harness) as url, httpx2.Client(base_url=url, headers=headers) as web:
             connection = stack.enter_context(start_upload(web, "raw", 50_000))
             assert has_responded(connection, PATIENCE_SECONDS)
         assert answer(connection) == (503, "not_ready")

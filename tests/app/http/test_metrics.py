@@ -15,17 +15,17 @@ def test_metrics_count_requests_by_route_and_take_no_label_from_a_caller(client)
     assert not any("zz" in str(key[1:]).lower() or "doc_" in str(key) for key in found)
 
 
-def test_metrics_show_the_work_of_other_processes(any_desk):
-    desk = any_desk
-    with Client(desk, with_engine=False) as client:
-        first, second, _ = desk.send(), desk.send(), desk.send()
+def test_metrics_show_the_work_of_other_processes(any_harness):
+    harness = any_harness
+    with Client(harness, with_engine=False) as client:
+        first, second, _ = harness.send(), harness.send(), harness.send()
         before = scrape_metrics(client)
-        desk.run(first), desk.run(second, answer="{")
+        harness.run(first), harness.run(second, answer="{")
         eventually(lambda: scrape_metrics(client)["onrecord_outcomes_total", "failed"] == 1)
-        desk.service.signer.checkpoint()
+        harness.service.signer.checkpoint()
         eventually(lambda: scrape_metrics(client)["onrecord_projection_lag_events"] == 0)
         after = scrape_metrics(client)
-    desk.send()
+    harness.send()
     stopped = scrape_metrics(client)
 
     assert (before["onrecord_queue_depth"], after["onrecord_queue_depth"]) == (3, 1)
@@ -35,4 +35,4 @@ def test_metrics_show_the_work_of_other_processes(any_desk):
     for work in ("checkpoint", "projection"):
         assert stopped[f"onrecord_{work}_lag_events"] == 3
         assert stopped[f"onrecord_{work}_lag_seconds"] > 0
-    assert stopped["onrecord_ledger_events"] == desk.ledger.size()
+    assert stopped["onrecord_ledger_events"] == harness.ledger.size()

@@ -21,7 +21,7 @@ def test_a_model_server_that_is_down_is_a_503(client, monkeypatch):
 def test_a_full_database_is_a_507_and_can_still_be_read(client):
     location = client.upload().headers["Location"]
 
-    @event.listens_for(client.desk.ledger.database, "checkout")
+    @event.listens_for(client.harness.ledger.database, "checkout")
     def stop_growth(connection, *_):
         connection.execute("PRAGMA max_page_count = 1")
 
@@ -41,7 +41,7 @@ def test_a_full_folder_for_uploads_is_a_507(client, monkeypatch):
 
 
 def test_a_full_queue_says_when_to_come_back(client):
-    service = client.desk.service
+    service = client.harness.service
     service.settings = service.settings.model_copy(update={"max_pending": 1})
     once = {"Idempotency-Key": "k"}
     location = client.upload(headers=once).headers["Location"]

@@ -8,7 +8,7 @@ import structlog
 from app.api.routes import documents
 from app.logs import configure_logs
 from tests.app.api.conftest import listening
-from tests.desk import TEXT
+from tests.harness import TEXT
 
 
 def test_a_request_has_one_id_in_its_response_its_problem_and_its_log(client, monkeypatch, capsys):
@@ -17,7 +17,7 @@ def test_a_request_has_one_id_in_its_response_its_problem_and_its_log(client, mo
         raise ValueError
 
     monkeypatch.setattr(documents, "explain", crash)
-    url = f"/v1/documents/{client.desk.send().document_id}/explanation"
+    url = f"/v1/documents/{client.harness.send().document_id}/explanation"
     capsys.readouterr()
     configure_logs()
     try:
@@ -32,11 +32,11 @@ def test_a_request_has_one_id_in_its_response_its_problem_and_its_log(client, mo
     ]
 
 
-def test_what_libraries_log_is_json_too_and_quotes_no_error(desk, monkeypatch, capsys):
+def test_what_libraries_log_is_json_too_and_quotes_no_error(harness, monkeypatch, capsys):
     monkeypatch.setattr(logging.root, "handlers", [])
     configure_logs()
     try:
-        with listening(desk) as url:
+        with listening(harness) as url:
             with socket.create_connection(("127.0.0.1", httpx2.URL(url).port)) as connection:
                 connection.sendall(b"Not HTTP\r\n\r\n")
                 assert connection.recv(12) == b"HTTP/1.1 400"

@@ -22,45 +22,47 @@ from ledger.database.connections import connect, is_sqlite, read_transaction, wr
 from ledger.database.schema import migrate
 from migrations import queue_v1
 from onrecord.errors import LedgerError
-from tests.desk import refused
+from tests.harness import refused
 
 
-def claim(desk, worker="a", limit=99, model="model", suspects=False):
-    with write_transaction(desk.ledger.database) as connection:
-        return queue_of(desk.ledger).claim(connection, worker, model, limit, suspects=suspects)
+def claim(harness, worker="a", limit=99, model="model", suspects=False):
+    with write_transaction(harness.ledger.database) as connection:
+        return queue_of(harness.ledger).claim(connection, worker, model, limit, suspects=suspects)
 
 
-def call_queue(desk, method, *arguments):
-    with write_transaction(desk.ledger.database) as connection:
-        return getattr(queue_of(desk.ledger), method)(connection, *arguments)
+def call_queue(harness, method, *arguments):
+    with write_transaction(harness.ledger.database) as connection:
+        return getattr(queue_of(harness.ledger), method)(connection, *arguments)
 
 
-def age_leases(desk, leases):
+def age_leases(harness, leases):
     seconds = leases * protocol.LEASE_SECONDS
     statement = (
         f"UPDATE jobs SET expires_ms = expires_ms - {seconds * 1000}"
-        if is_sqlite(desk.ledger.database)
+        if is_sqlite(harness.ledger.database)
         else "UPDATE procrastinate_workers"
         f" SET last_heartbeat = last_heartbeat - interval '{seconds} seconds'"
     )
-    with write_transaction(desk.ledger.database) as connection:
+    with write_transaction(harness.ledger.database) as connection:
         connection.execute(text(statement))
 
 
-def interruptions(desk, job):
-    return sum(each.type == "ExtractionInterrupted" for each in desk.ledger.about(job.document_id))
+def interruptions(harness, job):
+    return sum(
+        each.type == "ExtractionInterrupted" for each in harness.ledger.about(job.document_id)
+    )
 
 
-def interrupt(desk, job, max_attempts=10):
-    recovery.interrupt(desk.ledger, job, queue_of(desk.ledger).abandoned, max_attempts)
+def interrupt(harness, job, max_attempts=10):
+    recovery.interrupt(harness.ledger, job, queue_of(harness.ledger).abandoned, max_attempts)
 
 
-def test_no_two_workers_take_the_same_extraction(any_desk):
-    jobs = [any_desk.send() for _ in range(12)]
+def test_no_two_workers_take_the_same_extraction(any_harness):
+    jobs = [any_harness.send() for _ in range(12)]
 
     def drain(worker):
         taken = []
-        while found := claim(any_desk, worker, 2):
+        while found := claim(any_harness, worker, 2):
             taken += found
         return taken
 
@@ -69,66 +71,66 @@ def test_no_two_workers_take_the_same_extraction(any_desk):
     assert sorted(taken, key=jobs.index) == jobs
 
 
-def test_a_claim_holds_while_it_is_renewed_and_is_taken_over_once_when_it_is_not(any_desk):
-    desk = any_desk
+def test_a_claim_holds_while_it_is_renewed_and_is_taken_over_once_when_it_is_not(any_harness):
+    harness = any_harness
     job = ingest(
-        desk.ledger,
+        harness.ledger,
         read_submission(b"Total 9.00"),
         ExtractionOptions("bill"),
-        actor=desk.actor,
+        actor=harness.actor,
         worker="a",
     )
-    later = desk.send()
-    age_leases(desk, 0.6)
-    call_queue(desk, "renew", "a")
-    age_leases(desk, 0.6)
-    interrupt(desk, job)
-    assert call_queue(desk, "claimed_by", "a") == [job] and interruptions(desk, job) == 0
+    later = harness.send()
+    age_leases(harness, 0.6)
+    call_queue(harness, "renew", "a")
+    age_leases(harness, 0.6)
+    interrupt(harness, job)
+    assert call_queue(harness, "claimed_by", "a") == [job] and interruptions(harness, job) == 0
 
-    age_leases(desk, 0.6)
-    assert call_queue(desk, "abandoned") == [job]
+    age_leases(harness, 0.6)
+    assert call_queue(harness, "abandoned") == [job]
     with ThreadPoolExecutor(3) as pool:
-        list(pool.map(lambda _: interrupt(desk, job), range(3)))
-    assert interruptions(desk, job) == 1
-    assert claim(desk, "b") == [job, later]
+        list(pool.map(lambda _: interrupt(harness, job), range(3)))
+    assert interruptions(harness, job) == 1
+    assert claim(harness, "b") == [job, later]
 
 
-def test_a_claim_is_taken_over_however_long_no_worker_has_run(any_desk):
-    job = any_desk.send()
-    claim(any_desk)
-    age_leases(any_desk, 10_000)
-    assert call_queue(any_desk, "abandoned") == [job]
-    interrupt(any_desk, job)
-    assert claim(any_desk, "b") == [job]
+def test_a_claim_is_taken_over_however_long_no_worker_has_run(any_harness):
+    job = any_harness.send()
+    claim(any_harness)
+    age_leases(any_harness, 10_000)
+    assert call_queue(any_harness, "abandoned") == [job]
+    interrupt(any_harness, job)
+    assert claim(any_harness, "b") == [job]
 
 
-def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_desk):
-    first = any_desk.send()
-    bulk = any_desk.request(first.document_id, bulk=True)
-    named = any_desk.request(first.document_id, model="a/long/path" * 20)
-    upload = any_desk.send()
-    assert claim(any_desk, limit=2) == [first, upload]
-    assert claim(any_desk) == [bulk]
-    assert claim(any_desk, model="a/long/path" * 20) == [named]
+def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_harness):
+    first = any_harness.send()
+    bulk = any_harness.request(first.document_id, bulk=True)
+    named = any_harness.request(first.document_id, model="a/long/path" * 20)
+    upload = any_harness.send()
+    assert claim(any_harness, limit=2) == [first, upload]
+    assert claim(any_harness) == [bulk]
+    assert claim(any_harness, model="a/long/path" * 20) == [named]
 
 
-def test_a_job_comes_with_its_request_and_goes_with_its_outcome(any_desk, monkeypatch):
-    done, erased, kept = (any_desk.send() for _ in range(3))
-    any_desk.run(done)
-    any_desk.erase(erased.document_id)
-    assert call_queue(any_desk, "extraction_ids") == {kept.extraction_id}
+def test_a_job_comes_with_its_request_and_goes_with_its_outcome(any_harness, monkeypatch):
+    done, erased, kept = (any_harness.send() for _ in range(3))
+    any_harness.run(done)
+    any_harness.erase(erased.document_id)
+    assert call_queue(any_harness, "extraction_ids") == {kept.extraction_id}
 
-    queue, head = queue_of(any_desk.ledger), any_desk.head
+    queue, head = queue_of(any_harness.ledger), any_harness.head
     add = queue.add
     monkeypatch.setattr(queue, "add", lambda *arguments: add(*arguments) or 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        any_desk.send()
-    assert (any_desk.head, call_queue(any_desk, "count", Priority.BULK)) == (head, 1)
+        any_harness.send()
+    assert (any_harness.head, call_queue(any_harness, "count", Priority.BULK)) == (head, 1)
 
 
-def test_a_full_queue_refuses_new_work_but_bulk_work_does_not_lock_out_uploads(any_desk):
-    ledger, by = any_desk.ledger, {"actor": any_desk.actor}
-    ids = [any_desk.extract() for _ in range(3)]
+def test_a_full_queue_refuses_new_work_but_bulk_work_does_not_lock_out_uploads(any_harness):
+    ledger, by = any_harness.ledger, {"actor": any_harness.actor}
+    ids = [any_harness.extract() for _ in range(3)]
 
     def page(key):
         orders = [(id_, ExtractionOptions(None, bulk=True)) for id_ in ids]
@@ -148,13 +150,13 @@ def test_a_full_queue_refuses_new_work_but_bulk_work_does_not_lock_out_uploads(a
             **by,
             idempotency_key=key,
         )
-    head = any_desk.head
+    head = any_harness.head
     require_queue_room(ledger, 2, **by, idempotency_key="two")
     with refused("queue_full"):
         require_queue_room(ledger, 2, **by, idempotency_key="three")
     with refused("queue_full"):
         reextract(ledger, ids[0], ExtractionOptions(None), **by, max_pending=2)
-    assert any_desk.head == head
+    assert any_harness.head == head
 
 
 def test_the_migrated_queue_is_what_the_installed_procrastinate_expects(postgres_url):

@@ -26,7 +26,7 @@ from ledger.format.events import EVENT_TYPES
 from onrecord.errors import RefusalError
 from projections import tables
 from projections.rebuild import rebuild
-from tests.desk import open_desk
+from tests.harness import open_harness
 
 SALE = """\
 name: sale
@@ -57,9 +57,9 @@ class DocumentStateMachine(RuleBasedStateMachine):
     def __init__(self, home, model):
         super().__init__()
         self.stack = contextlib.ExitStack()
-        self.desk = self.stack.enter_context(open_desk(home, model))
-        self.ledger, self.model = self.desk.ledger, str(model)
-        self.by = {"actor": self.desk.actor}
+        self.harness = self.stack.enter_context(open_harness(home, model))
+        self.ledger, self.model = self.harness.ledger, str(model)
+        self.by = {"actor": self.harness.actor}
         self.jobs, self.erased, self.past, self.exports = [], set(), {}, {}
         self.corrected = {}
 
@@ -69,35 +69,35 @@ class DocumentStateMachine(RuleBasedStateMachine):
     @contextlib.contextmanager
     def attempt(self):
         """An operation may be refused, and has then appended nothing."""
-        head = self.desk.head
+        head = self.harness.head
         try:
             yield
         except RefusalError:
-            assert self.desk.head == head
+            assert self.harness.head == head
 
     @initialize(answer=ANSWERS)
     def start(self, answer):
-        self.desk.register(SALE)
+        self.harness.register(SALE)
         self.send(answer, 0)
 
     @rule(answer=st.none() | ANSWERS, variant=st.integers(0, 2))
     def send(self, answer, variant):
         with self.attempt():
             text = f"Quince Cafe {'*' * variant}\nTea 4.00\nBun 5.00\nTotal 9.00\n"
-            self.jobs.append(self.desk.send(text, "sale"))
+            self.jobs.append(self.harness.send(text, "sale"))
             if answer:
-                self.desk.run(self.jobs[-1], answer)
+                self.harness.run(self.jobs[-1], answer)
 
     @rule(number=PICK, candidate=st.booleans(), answer=st.none() | ANSWERS)
     def reextract(self, number, candidate, answer):
         with self.attempt():
-            self.jobs.append(self.desk.request(self.document(number), candidate=candidate))
+            self.jobs.append(self.harness.request(self.document(number), candidate=candidate))
             if answer:
-                self.desk.run(self.jobs[-1], answer)
+                self.harness.run(self.jobs[-1], answer)
 
     @rule(number=PICK, answer=ANSWERS)
     def work(self, number, answer):
-        self.desk.run(pick(self.jobs, number), answer)
+        self.harness.run(pick(self.jobs, number), answer)
 
     @rule(number=PICK)
     def interrupt(self, number):
@@ -117,14 +117,14 @@ class DocumentStateMachine(RuleBasedStateMachine):
     @rule(number=PICK, changes=CHANGES)
     def correct(self, number, changes):
         with self.attempt():
-            view = self.desk.correct(self.document(number), **changes)
+            view = self.harness.correct(self.document(number), **changes)
             name = next(iter(changes)).partition(".")[0]
             self.corrected[view.document_id, name] = view.fields[name].value
 
     @rule(number=PICK)
     def approve(self, number):
         with self.attempt():
-            self.desk.approve(self.document(number))
+            self.harness.approve(self.document(number))
 
     @rule(
         number=PICK,
@@ -144,23 +144,23 @@ class DocumentStateMachine(RuleBasedStateMachine):
     @rule(number=PICK)
     def erase(self, number):
         with self.attempt():
-            self.erased.add(self.desk.erase(self.document(number)).document_id)
+            self.erased.add(self.harness.erase(self.document(number)).document_id)
 
     @rule(number=PICK, change=st.sampled_from(["register", "retire", "rotate", "retire model"]))
     def administer(self, number, change):
         with self.attempt():
             if change == "register":
-                self.desk.register(f"{SALE}description: d{number}\n")
+                self.harness.register(f"{SALE}description: d{number}\n")
             elif change == "retire":
                 extractors.retire(self.ledger, f"sale@{1 + number % 2}", "Why.", **self.by)
             elif change == "rotate":
-                self.desk.service.signer.rotate(self.desk.actor)
+                self.harness.service.signer.rotate(self.harness.actor)
             else:
                 engines.retire_model(self.ledger, self.model, "Why.", **self.by)
 
     @rule(number=PICK)
     def bundle(self, number):
-        signer, document_id = self.desk.service.signer, self.document(number)
+        signer, document_id = self.harness.service.signer, self.document(number)
         opened = open_bundle(make_bundle(self.ledger, signer, document_id), signer.verifier_key())
         assert opened.record.document == load_document(self.ledger, document_id)
 
@@ -172,14 +172,14 @@ class DocumentStateMachine(RuleBasedStateMachine):
     def corrections_stand(self):
         for (document_id, name), value in self.corrected.items():
             if document_id not in self.erased:
-                assert plain_value(self.desk.values(document_id)[name]) == plain_value(value)
+                assert plain_value(self.harness.values(document_id)[name]) == plain_value(value)
 
     @invariant()
     def remember_the_present(self):
-        if (head := self.desk.head) not in self.exports:
+        if (head := self.harness.head) not in self.exports:
             self.exports[head] = self.export(head)
             for document_id in {job.document_id for job in self.jobs}:
-                self.past[document_id, head] = self.desk.explain(document_id).model_dump_json()
+                self.past[document_id, head] = self.harness.explain(document_id).model_dump_json()
 
     def export(self, position):
         return list(export(self.ledger, Filter(status="accepted"), position, "jsonl"))
@@ -190,11 +190,11 @@ class DocumentStateMachine(RuleBasedStateMachine):
             tables.metadata.drop_all(self.ledger.database)
             tables.install(self.ledger.database)
             assert rebuild(self.ledger).digest == live
-            self.desk.assert_sound()
+            self.harness.assert_consistent()
             for (document_id, position), then in self.past.items():
                 # An erasure reaches the document, its duplicates and prompts that quoted it.
                 if not any(erased in then for erased in self.erased):
-                    assert self.desk.explain(document_id, position).model_dump_json() == then
+                    assert self.harness.explain(document_id, position).model_dump_json() == then
             for position, lines in self.exports.items():
                 if not any(erased in line for erased in self.erased for line in lines):
                     assert self.export(position) == lines

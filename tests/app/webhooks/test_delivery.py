@@ -15,8 +15,8 @@ from app.settings import Settings
 from app.webhooks import cursors, sender
 from app.webhooks.destinations import read_destinations
 from tests.app.api.conftest import Client, scrape_metrics
-from tests.desk import ANSWER, refused
 from tests.e2e.conftest import eventually
+from tests.harness import ANSWER, refused
 
 SECRET, NEXT_SECRET, WRONG_SECRET = (
     f"whsec_{base64.b64encode(bytes([number]) * 32).decode()}" for number in range(3)
@@ -86,24 +86,24 @@ def receiver(monkeypatch):
         yield start
 
 
-def serving(desk, *urls, secret=SECRET):
+def serving(harness, *urls, secret=SECRET):
     given = {"webhook_urls": " ".join(urls), "webhook_secret": SecretStr(secret)}
-    desk.service.settings = desk.service.settings.model_copy(update=given)
-    return Client(desk, with_engine=False)
+    harness.service.settings = harness.service.settings.model_copy(update=given)
+    return Client(harness, with_engine=False)
 
 
-def test_a_documents_life_is_told_in_order_signed_and_by_ids_alone(any_desk, receiver):
-    desk, erp = any_desk, receiver()
-    desk.extract()  # Before the destination existed.
-    with serving(desk, erp.url, secret=f"{NEXT_SECRET} {SECRET}"):
-        id_ = desk.extract(answer=ANSWER | {"total": "50.00"}, reference="Quince")
-        corrected = desk.correct(id_, total="9.00")
-        desk.reextract(id_, answer="{")
-        candidate = desk.reextract(id_, candidate=True)
-        review.promote(desk.ledger, candidate, "Better.", actor=desk.actor)
-        retention.withdraw(desk.ledger, id_, "Wrong file.", actor=desk.actor)
-        retention.reinstate(desk.ledger, id_, "Right file.", actor=desk.actor)
-        desk.erase(id_)
+def test_a_documents_life_is_told_in_order_signed_and_by_ids_alone(any_harness, receiver):
+    harness, erp = any_harness, receiver()
+    harness.extract()  # Before the destination existed.
+    with serving(harness, erp.url, secret=f"{NEXT_SECRET} {SECRET}"):
+        id_ = harness.extract(answer=ANSWER | {"total": "50.00"}, reference="Quince")
+        corrected = harness.correct(id_, total="9.00")
+        harness.reextract(id_, answer="{")
+        candidate = harness.reextract(id_, candidate=True)
+        review.promote(harness.ledger, candidate, "Better.", actor=harness.actor)
+        retention.withdraw(harness.ledger, id_, "Wrong file.", actor=harness.actor)
+        retention.reinstate(harness.ledger, id_, "Right file.", actor=harness.actor)
+        harness.erase(id_)
         eventually(lambda: erp.heard and erp.heard[-1].message["type"] == "document.erased")
 
     messages = [each.message for each in erp.heard]
@@ -117,7 +117,7 @@ def test_a_documents_life_is_told_in_order_signed_and_by_ids_alone(any_desk, rec
         ("document.reinstated", None),
         ("document.erased", None),
     ]
-    assert messages[1]["timestamp"] == desk.ledger.read(corrected.revision - 1, 1)[0].time
+    assert messages[1]["timestamp"] == harness.ledger.read(corrected.revision - 1, 1)[0].time
     assert messages[1]["data"] == {
         "document_id": id_,
         "position": corrected.revision,
@@ -134,12 +134,14 @@ def test_a_documents_life_is_told_in_order_signed_and_by_ids_alone(any_desk, rec
         Webhook(WRONG_SECRET).verify(first.body, first.headers)
 
 
-def test_a_notice_is_repeated_until_it_is_taken_and_never_redirected(desk, receiver, monkeypatch):
+def test_a_notice_is_repeated_until_it_is_taken_and_never_redirected(
+    harness, receiver, monkeypatch
+):
     monkeypatch.setattr(sender, "ATTEMPT_SECONDS", 2)
     elsewhere = receiver()
     erp = receiver(500, 307, HANG, 404, headers={"Location": elsewhere.url})
-    with capture_logs() as logs, serving(desk, f"erp={erp.url}"):
-        first, second = desk.extract(), desk.extract()
+    with capture_logs() as logs, serving(harness, f"erp={erp.url}"):
+        first, second = harness.extract(), harness.extract()
         erp.wait_for(second)
 
     assert erp.documents() == [first] * 5 + [second] and not elsewhere.heard
@@ -150,54 +152,54 @@ def test_a_notice_is_repeated_until_it_is_taken_and_never_redirected(desk, recei
     assert failures[0]["seconds"] < failures[3]["seconds"] and "hush" not in str(logs)
 
 
-def test_a_2xx_counts_even_if_its_body_never_comes(desk, receiver):
+def test_a_2xx_counts_even_if_its_body_never_comes(harness, receiver):
     erp = receiver(status=200, headers={"Content-Length": "2"})
-    with serving(desk, erp.url):
-        ids = [desk.extract(), desk.extract()]
+    with serving(harness, erp.url):
+        ids = [harness.extract(), harness.extract()]
         eventually(lambda: len(erp.heard) >= 2)
     assert erp.documents() == ids
 
 
-def test_a_destination_that_asks_for_a_pause_gets_it_up_to_the_longest(desk, receiver):
+def test_a_destination_that_asks_for_a_pause_gets_it_up_to_the_longest(harness, receiver):
     erp = receiver(429, headers={"Retry-After": "3600"})
-    with capture_logs() as logs, serving(desk, erp.url):
-        desk.extract()
+    with capture_logs() as logs, serving(harness, erp.url):
+        harness.extract()
         eventually(lambda: len(erp.heard) == 2)
     pauses = [each["seconds"] for each in logs if "destination" in each]
     assert pauses == [sender.LAST_PAUSE_SECONDS]
 
 
-def test_a_dead_destination_holds_up_no_other_and_hears_all_after_a_restart(desk, receiver):
+def test_a_dead_destination_holds_up_no_other_and_hears_all_after_a_restart(harness, receiver):
     dead, live = receiver(status=HANG), receiver()
-    with serving(desk, f"dead={dead.url}", live.url) as client:
-        ids = [desk.extract(), desk.extract()]
+    with serving(harness, f"dead={dead.url}", live.url) as client:
+        ids = [harness.extract(), harness.extract()]
         live.wait_for(ids[1])
         dead.wait_for(ids[0])
-        undelivered = desk.head - desk.conclusion(ids[0]).revision + 1
+        undelivered = harness.head - harness.conclusion(ids[0]).revision + 1
         assert scrape_metrics(client)["onrecord_webhook_lag_events", "dead"] >= undelivered
-        assert "hush" not in client.get("/metrics").text + str(cursors.positions(desk.ledger))
-    ids.append(desk.extract())
+        assert "hush" not in client.get("/metrics").text + str(cursors.positions(harness.ledger))
+    ids.append(harness.extract())
 
     moved = receiver()
-    with serving(desk, f"dead={moved.url}", live.url) as client:
+    with serving(harness, f"dead={moved.url}", live.url) as client:
         moved.wait_for(ids[2])
         live.wait_for(ids[2])
         eventually(lambda: scrape_metrics(client)["onrecord_webhook_lag_events", "dead"] == 0)
     assert moved.documents() == ids and list(dict.fromkeys(live.documents())) == ids
 
 
-def test_of_several_servers_one_delivers(any_desk, receiver):
+def test_of_several_servers_one_delivers(any_harness, receiver):
     erp = receiver()
-    with serving(any_desk, erp.url), serving(any_desk, erp.url):
-        ids = [any_desk.extract() for _ in range(3)]
+    with serving(any_harness, erp.url), serving(any_harness, erp.url):
+        ids = [any_harness.extract() for _ in range(3)]
         erp.wait_for(ids[-1])
     assert erp.documents() == ids
 
 
-def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_desk, monkeypatch):
-    ledger, start = any_desk.ledger, any_desk.head
+def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_harness, monkeypatch):
+    ledger, start = any_harness.ledger, any_harness.head
     cursors.enrol(ledger, "erp")
-    any_desk.send()
+    any_harness.send()
     assert cursors.claim(ledger, "erp", "first") == start
     assert cursors.claim(ledger, "erp", "second") is None
 

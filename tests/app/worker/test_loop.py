@@ -4,17 +4,17 @@ from app.state.subscription import EventSubscription
 from tests.app.queue.test_contract import claim, interruptions
 
 
-def test_a_worker_whose_engine_has_died_leaves_the_queue_alone(desk, monkeypatch):
-    job, worker, looks = desk.send(), desk.service.worker, []
-    desk.service.engine.close()
+def test_a_worker_whose_engine_has_died_leaves_the_queue_alone(harness, monkeypatch):
+    job, worker, looks = harness.send(), harness.service.worker, []
+    harness.service.engine.close()
     look = worker._model_in_service
     monkeypatch.setattr(worker, "_model_in_service", lambda: looks.append(1) or look())
     monkeypatch.setattr("app.worker.loop.IDLE_SECONDS", 0)
 
     async def work():
-        async with worker.serve_queue(EventSubscription(desk.ledger)), asyncio.timeout(120):
+        async with worker.serve_queue(EventSubscription(harness.ledger)), asyncio.timeout(120):
             while len(looks) < 2:
                 await asyncio.sleep(0.01)
 
     asyncio.run(work())
-    assert claim(desk) == [job] and interruptions(desk, job) == 0
+    assert claim(harness) == [job] and interruptions(harness, job) == 0

@@ -11,7 +11,7 @@ from app.state.search import Filter, search
 from inference.engine import Choice
 from tests.app.api.conftest import Client, problem
 from tests.app.console.conftest import Visitor
-from tests.desk import ANSWER, ForcedAnswerEngine
+from tests.harness import ANSWER, ForcedAnswerEngine
 
 # The chance that normal noise of the mean size 0.02 exceeds each margin.
 CHANCES = {0.0: 0.5, 0.025: 0.159296, 0.05: 0.023037}
@@ -35,21 +35,23 @@ class NearTieEngine(ForcedAnswerEngine):
         return answer.model_copy(update={"steps": tuple(steps)})
 
 
-def contested(desk, contests, **others):
-    job = desk.send()
-    asyncio.run(extract(desk.ledger, NearTieEngine(desk.service.engine, contests, **others), job))
+def contested(harness, contests, **others):
+    job = harness.send()
+    asyncio.run(
+        extract(harness.ledger, NearTieEngine(harness.service.engine, contests, **others), job)
+    )
     return job.document_id
 
 
-def chances(desk, document_id, **more):
-    [found] = desk.explain(document_id, **more).fragility
+def chances(harness, document_id, **more):
+    [found] = harness.explain(document_id, **more).fragility
     return found.chance, {field.field: field.chance for field in found.fields}
 
 
-def test_each_field_has_the_chance_of_its_own_tokens(desk):
+def test_each_field_has_the_chance_of_its_own_tokens(harness):
     contests = {"9.00": ("5", 0.025), "Quince": ("D", 0.05), "Cafe": ("\\", 0.0), "14": ("2", 0.1)}
-    document_id = contested(desk, contests | {"otal": ("x", 0.0)})
-    [found] = desk.explain(document_id).fragility
+    document_id = contested(harness, contests | {"otal": ("x", 0.0)})
+    [found] = harness.explain(document_id).fragility
     shop, date, total = found.fields
 
     assert total.chance == pytest.approx(CHANCES[0.025], abs=1e-4)
@@ -61,39 +63,39 @@ def test_each_field_has_the_chance_of_its_own_tokens(desk):
         0.1,
         "under 0.01%",
     )
-    assert list(chances(desk, document_id, field="total")[1]) == ["total"]
+    assert list(chances(harness, document_id, field="total")[1]) == ["total"]
 
 
-def test_a_runner_up_that_leads_to_the_same_value_is_no_risk(desk):
-    document_id = contested(desk, {"Quince": ("Qui", 0.0)})
-    assert chances(desk, document_id) == (0, {"shop": 0, "date": 0, "total": 0})
+def test_a_runner_up_that_leads_to_the_same_value_is_no_risk(harness):
+    document_id = contested(harness, {"Quince": ("Qui", 0.0)})
+    assert chances(harness, document_id) == (0, {"shop": 0, "date": 0, "total": 0})
 
 
-def test_a_corrected_field_is_safe_from_then_on_and_an_erased_one_is_gone(desk):
-    document_id = contested(desk, {"9.00": ("5", 0.0)})
-    before = desk.head
-    desk.correct(document_id, total="50.00")
-    assert chances(desk, document_id) == (0, {"shop": 0, "date": 0})
-    assert chances(desk, document_id, as_of=before)[0] == 0.5
-    desk.erase(document_id)
-    assert desk.explain(document_id, as_of=before).fragility == ()
+def test_a_corrected_field_is_safe_from_then_on_and_an_erased_one_is_gone(harness):
+    document_id = contested(harness, {"9.00": ("5", 0.0)})
+    before = harness.head
+    harness.correct(document_id, total="50.00")
+    assert chances(harness, document_id) == (0, {"shop": 0, "date": 0})
+    assert chances(harness, document_id, as_of=before)[0] == 0.5
+    harness.erase(document_id)
+    assert harness.explain(document_id, as_of=before).fragility == ()
 
 
 @pytest.mark.parametrize(("bound", "chance"), [(0.0, None), (0.05, None), (3.0, 0)])
-def test_margins_that_a_server_did_not_tell_are_not_taken_for_wide(desk, bound, chance):
-    document_id = contested(desk, {}, least_margin=bound)
-    assert chances(desk, document_id) == (chance, dict.fromkeys(ANSWER, chance))
+def test_margins_that_a_server_did_not_tell_are_not_taken_for_wide(harness, bound, chance):
+    document_id = contested(harness, {}, least_margin=bound)
+    assert chances(harness, document_id) == (chance, dict.fromkeys(ANSWER, chance))
 
 
-def test_the_ledger_adds_up_the_same_by_every_way_in(desk):
-    first, _ = (contested(desk, {"9.00": ("5", 0.0), "14": ("2", 1.0)}) for _ in range(2))
-    contested(desk, {}, least_margin=0.0)
-    desk.extract(answer="no JSON, so nothing is concluded")
+def test_the_ledger_adds_up_the_same_by_every_way_in(harness):
+    first, _ = (contested(harness, {"9.00": ("5", 0.0), "14": ("2", 1.0)}) for _ in range(2))
+    contested(harness, {}, least_margin=0.0)
+    harness.extract(answer="no JSON, so nothing is concluded")
 
     def summary(noise):
-        documents = search(desk.ledger, Filter(), desk.head)
+        documents = search(harness.ledger, Filter(), harness.head)
         return summarise(
-            measure_documents(desk.ledger, documents, Filter(), noise), desk.head, noise
+            measure_documents(harness.ledger, documents, Filter(), noise), harness.head, noise
         )
 
     found = summary(0.02)
@@ -103,7 +105,7 @@ def test_the_ledger_adds_up_the_same_by_every_way_in(desk):
     assert summary(0.8).knife_edges == 4
     assert summary(0.8).fields[1].expected == pytest.approx(2 * CHANCES[0.025], abs=1e-4)
 
-    with Client(desk) as client:
+    with Client(harness) as client:
         page = client.get("/v1/fragility?limit=2").json()
         rest = client.get("/v1/fragility", params={"cursor": page["next_cursor"]}).json()
         assert [each["chance"] for each in page["items"] + rest["items"]] == [0.5, 0.5, None]
@@ -112,8 +114,8 @@ def test_the_ledger_adds_up_the_same_by_every_way_in(desk):
         for noise in ("0", "nan", "1e9"):
             assert problem(client.get(f"/v1/fragility?noise={noise}"))[1] == "invalid_request"
 
-    bundle = zipfile.ZipFile(io.BytesIO(make_bundle(desk.ledger, desk.service.signer, first)))
-    with Visitor(desk) as visitor:
+    bundle = zipfile.ZipFile(io.BytesIO(make_bundle(harness.ledger, harness.service.signer, first)))
+    with Visitor(harness) as visitor:
         visitor.sign_in("auditor")
         pages = visitor.get(f"/console/documents/{first}").text, bundle.read("report.html").decode()
     for page in pages:

@@ -14,12 +14,12 @@ from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
 from ledger.store.tree import Tree
 from onrecord.proofs.notes import Checkpoint, Note, SigningKey
-from tests.desk import ANSWER, TEXT, open_desk, refused
+from tests.harness import ANSWER, TEXT, open_harness, refused
 from tests.ledger.facts import owned_by
 
 
-def bundle_of(desk, document_id, **options):
-    return make_bundle(desk.ledger, desk.service.signer, document_id, **options)
+def bundle_of(harness, document_id, **options):
+    return make_bundle(harness.ledger, harness.service.signer, document_id, **options)
 
 
 def unzip(data):
@@ -35,35 +35,35 @@ def zip_files(files):
     return buffer.getvalue()
 
 
-def sign_again(desk, files):
+def sign_again(harness, files):
     """Signs changed files again, as a dishonest signer could."""
     statement = json.loads(Note.from_text(files.pop(bundle.STATEMENT).decode()).text.split("\n")[1])
     text = f"{bundle.HEADER}\n{json.dumps(statement | {'files': bundle.digests(files)})}"
-    return zip_files(files | {bundle.STATEMENT: desk.service.signer.sign(text)})
+    return zip_files(files | {bundle.STATEMENT: harness.service.signer.sign(text)})
 
 
-def verdicts(desk, data):
+def verdicts(harness, data):
     opened = open_bundle(data)
-    source, withheld = desk.service.engines.matching, opened.statement.withheld
+    source, withheld = harness.service.engines.matching, opened.statement.withheld
     return [
         asyncio.run(replay.replay(*found, source, withheld)).verdict
         for found in replay.answered(opened.record)
     ]
 
 
-def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_desk):
-    data = bundle_of(any_desk, any_desk.extract(answer=None))
-    key = any_desk.service.signer.verifier_key()
+def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_harness):
+    data = bundle_of(any_harness, any_harness.extract(answer=None))
+    key = any_harness.service.signer.verifier_key()
 
     assert verify_bundle(data, key).signatures_checked
     assert "unchecked" in verify_bundle(data, None).caveats[0]
-    assert verdicts(any_desk, data) == ["identical"]
+    assert verdicts(any_harness, data) == ["identical"]
     with refused("invalid_bundle"):
         verify_bundle(data, SigningKey.new(key.partition("+")[0]).verifier.to_text())
 
 
-def test_a_changed_removed_or_added_file_fails(desk):
-    files = unzip(bundle_of(desk, desk.extract()))
+def test_a_changed_removed_or_added_file_fails(harness):
+    files = unzip(bundle_of(harness, harness.extract()))
     for name, data in files.items():
         middle = len(data) // 2
         changed = data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]
@@ -82,12 +82,12 @@ def test_what_is_no_bundle_is_refused(data):
         open_bundle(data)
 
 
-def test_even_the_signer_cannot_depart_from_its_checkpoint(desk):
-    document_id = desk.extract()
-    desk.correct(document_id, total="1.00")
-    files = unzip(bundle_of(desk, document_id))
-    file = bundle.part_name(desk.ledger.about(document_id)[0].event.file)
-    open_bundle(sign_again(desk, dict(files)))
+def test_even_the_signer_cannot_depart_from_its_checkpoint(harness):
+    document_id = harness.extract()
+    harness.correct(document_id, total="1.00")
+    files = unzip(bundle_of(harness, document_id))
+    file = bundle.part_name(harness.ledger.about(document_id)[0].event.file)
+    open_bundle(sign_again(harness, dict(files)))
 
     without_the_correction = {
         bundle.EVENTS: b"".join(files[bundle.EVENTS].splitlines(keepends=True)[:-1]),
@@ -100,63 +100,66 @@ def test_even_the_signer_cannot_depart_from_its_checkpoint(desk):
         (files | without_the_correction, "lacks events"),
     ]:
         with refused("invalid_bundle") as caught:
-            open_bundle(sign_again(desk, tampered))
+            open_bundle(sign_again(harness, tampered))
         assert complaint in caught.value.detail
 
 
-def test_a_precedent_is_withheld_unless_it_is_asked_for(desk):
-    precedent = desk.extract(TEXT.replace("Cafe", "Secret"), ANSWER | {"shop": "Quince Secret"})
-    desk.approve(precedent)
-    follower = desk.extract(answer=None)
-    without, whole = (bundle_of(desk, follower, with_precedents=flag) for flag in (False, True))
+def test_a_precedent_is_withheld_unless_it_is_asked_for(harness):
+    precedent = harness.extract(TEXT.replace("Cafe", "Secret"), ANSWER | {"shop": "Quince Secret"})
+    harness.approve(precedent)
+    follower = harness.extract(answer=None)
+    without, whole = (bundle_of(harness, follower, with_precedents=flag) for flag in (False, True))
 
-    theirs = {bundle.part_name(part.ref) for part in owned_by(desk.ledger, precedent)}
+    theirs = {bundle.part_name(part.ref) for part in owned_by(harness.ledger, precedent)}
     assert not theirs & unzip(without).keys() and theirs & unzip(whole).keys()
     assert b"Secret" not in unzip(without)[bundle.REPORT]
     assert b"Secret" in unzip(whole)[bundle.REPORT]
-    assert (verdicts(desk, without), verdicts(desk, whole)) == (["inputs_withheld"], ["identical"])
+    assert (verdicts(harness, without), verdicts(harness, whole)) == (
+        ["inputs_withheld"],
+        ["identical"],
+    )
 
-    desk.erase(precedent)
-    assert verdicts(desk, bundle_of(desk, follower)) == ["inputs_erased"]
-
-
-def test_the_first_key_still_checks_a_bundle_after_rotations(desk):
-    document_id = desk.extract()
-    first = desk.service.signer.verifier_key()
-    desk.service.signer.rotate(desk.actor)
-    assert verify_bundle(bundle_of(desk, document_id), first).key != first
+    harness.erase(precedent)
+    assert verdicts(harness, bundle_of(harness, follower)) == ["inputs_erased"]
 
 
-def test_an_erased_document_still_has_a_bundle(desk):
-    document_id = desk.extract()
-    desk.erase(document_id)
-    data = bundle_of(desk, document_id)
+def test_the_first_key_still_checks_a_bundle_after_rotations(harness):
+    document_id = harness.extract()
+    first = harness.service.signer.verifier_key()
+    harness.service.signer.rotate(harness.actor)
+    assert verify_bundle(bundle_of(harness, document_id), first).key != first
+
+
+def test_an_erased_document_still_has_a_bundle(harness):
+    document_id = harness.extract()
+    harness.erase(document_id)
+    data = bundle_of(harness, document_id)
     assert open_bundle(data).record.document.state == "erased"
     assert b"Quince" not in b"".join(unzip(data).values())
 
 
-def test_the_report_reads_as_an_answer_and_keeps_text_as_text(desk):
+def test_the_report_reads_as_an_answer_and_keeps_text_as_text(harness):
     attack = "<script>alert(1)</script>{{ 7*7 }}"
-    document_id = desk.extract(f"{TEXT}{attack}\x00\n", file_name=attack)
-    desk.correct(document_id, attack, shop=attack)
-    report = unzip(bundle_of(desk, document_id))[bundle.REPORT].decode()
+    document_id = harness.extract(f"{TEXT}{attack}\x00\n", file_name=attack)
+    harness.correct(document_id, attack, shop=attack)
+    report = unzip(bundle_of(harness, document_id))[bundle.REPORT].decode()
 
     assert "Total <mark>9.00</mark>" in report
     assert "&lt;script&gt;alert(1)&lt;/script&gt;{{ 7*7 }}\\x00" in report
     assert "<script" not in report and "http:" not in report and "https:" not in report
 
 
-def test_a_stolen_retired_key_cannot_sign_for_its_successor(desk, tmp_path, tiny):
+def test_a_stolen_retired_key_cannot_sign_for_its_successor(harness, tmp_path, tiny):
     for _ in range(4):
-        desk.extract()
-    desk.service.signer.checkpoint()
-    stolen = shutil.copytree(desk.service.settings.home / "keys", tmp_path / "stolen")
-    new_key = desk.service.signer.rotate(desk.actor)
+        harness.extract()
+    harness.service.signer.checkpoint()
+    stolen = shutil.copytree(harness.service.settings.home / "keys", tmp_path / "stolen")
+    new_key = harness.service.signer.rotate(harness.actor)
     old = SigningKey.from_text((stolen / "signing.key").read_text())
 
-    with open_desk(tmp_path / "forged", tiny) as thief:
+    with open_harness(tmp_path / "forged", tiny) as thief:
         document_id = thief.extract()
-        thief.ledger.append([desk.ledger.about("signers")[0].event], actor=thief.actor)
+        thief.ledger.append([harness.ledger.about("signers")[0].event], actor=thief.actor)
         head = Checkpoint(old.name, thief.head + 1, Tree(thief.ledger).root(thief.head + 1))
         for claimed in (new_key, old.verifier.to_text()):
             signer = SimpleNamespace(

@@ -1,7 +1,7 @@
 import pytest
 
 from app.records.documents.submission import read_submission
-from tests.desk import refused
+from tests.harness import refused
 
 
 @pytest.mark.parametrize(

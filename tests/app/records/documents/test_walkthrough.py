@@ -7,11 +7,15 @@ from app.records.documents.extract import extract
 from app.records.documents.ingest import ExtractionOptions, ingest
 from app.records.documents.review import correct
 from app.records.documents.submission import read_submission
-from tests.desk import ANSWER, TEXT, ForcedAnswerEngine
+from tests.harness import ANSWER, TEXT, ForcedAnswerEngine
 
 
-def test_a_document_goes_from_upload_to_explanation(desk):
-    ledger, engine, actor = desk.ledger, ForcedAnswerEngine(desk.service.engine, ANSWER), desk.actor
+def test_a_document_goes_from_upload_to_explanation(harness):
+    ledger, engine, actor = (
+        harness.ledger,
+        ForcedAnswerEngine(harness.service.engine, ANSWER),
+        harness.actor,
+    )
 
     submission = read_submission(TEXT.encode(), file_name="bill.txt")
     job = ingest(ledger, submission, ExtractionOptions("bill"), actor=actor)

@@ -57,7 +57,7 @@ class ForcedAnswerEngine:
         return await self._engine.generate(request.model_copy(update={"grammar": grammar}))
 
 
-class Desk:
+class Harness:
     def __init__(self, service):
         self.service = service
         self.ledger = service.ledger
@@ -121,17 +121,17 @@ class Desk:
     def head(self):
         return self.ledger.size() - 1
 
-    def assert_sound(self):
+    def assert_consistent(self):
         self.service.signer.checkpoint()
         assert verify_ledger(self.ledger, self.service.signer).events == self.ledger.size()
         assert rebuild(self.ledger, check=True).drifted == ()
 
 
 @contextmanager
-def open_desk(home, model, database_url=None):
+def open_harness(home, model, database_url=None):
     settings = Settings(home=home, model=str(model), database_url=database_url, threads=1)
     with open_service(settings) as service:
-        yield Desk(service)
+        yield Harness(service)
 
 
 @contextmanager
