@@ -57,6 +57,10 @@ class Model(NamedTuple):
     """The head's size once each rotary half is padded to whole panels."""
     has_head_norms: int
     epsilon: float
+    embedding_multiplier: float
+    attention_multiplier: float
+    residual_multiplier: float
+    logits_divisor: float
     embedding: Matrix
     num_layers: int
     layers: Annotated[Any, Layer]
@@ -64,6 +68,8 @@ class Model(NamedTuple):
     unembedding: Matrix
     rotations: Floats
     """[position][cosines, sines][half a head]"""
+    rotates: Integers
+    """For each layer, whether it rotates its queries and keys."""
     consecutive: Integers
     """The block offsets of a panel that is contiguous in memory."""
     no_bias: Floats

@@ -44,7 +44,7 @@ class Packer:
 
     def layer(self, index: int) -> Packed:
         shape, prefix = self.architecture, f"model.layers.{index}"
-        hidden, head, mlp = shape.hidden_size, shape.head_size, shape.mlp_size
+        hidden, head = shape.hidden_size, shape.head_size
         heads = {"q": shape.num_heads, "k": shape.num_kv_heads, "v": shape.num_kv_heads}
 
         yield "attention_gain", self.gain(f"{prefix}.input_layernorm")
@@ -61,9 +61,20 @@ class Packer:
         weights, bias = self.linear(f"{prefix}.self_attn.o_proj", hidden, shape.num_heads * head)
         yield from self.matrix("output", pad_heads(weights.T, head).T, bias)
         yield "mlp_gain", self.gain(f"{prefix}.post_attention_layernorm")
-        yield from self.matrix("gate", *self.linear(f"{prefix}.mlp.gate_proj", mlp, hidden))
-        yield from self.matrix("up", *self.linear(f"{prefix}.mlp.up_proj", mlp, hidden))
-        yield from self.matrix("down", *self.linear(f"{prefix}.mlp.down_proj", hidden, mlp))
+        yield from self.mlp(prefix)
+
+    def mlp(self, prefix: str) -> Packed:
+        hidden, mlp = self.architecture.hidden_size, self.architecture.mlp_size
+        if self.architecture.has_fused_mlp:
+            weights, bias = self.linear(f"{prefix}.shared_mlp.input_linear", 2 * mlp, hidden)
+            gate, up = (weights[:mlp], bias[:mlp]), (weights[mlp:], bias[mlp:])
+            down = self.linear(f"{prefix}.shared_mlp.output_linear", hidden, mlp)
+        else:
+            gate, up = (self.linear(f"{prefix}.mlp.{n}_proj", mlp, hidden) for n in ("gate", "up"))
+            down = self.linear(f"{prefix}.mlp.down_proj", hidden, mlp)
+        yield from self.matrix("gate", *gate)
+        yield from self.matrix("up", *up)
+        yield from self.matrix("down", *down)
 
     def matrix(self, name: str, weights: Tensor, bias: Tensor) -> Packed:
         weights = pad(weights)

@@ -165,6 +165,7 @@ class Transformer:
         table = zeros(self.context_length, 2, width // 2)
         table[:, :, : shape.head_size // 2] = rotations(shape, self.context_length)
         inputs = max(shape.hidden_size, shape.mlp_size, shape.num_heads * width)
+        rotates = [index not in shape.unrotated_layers for index in range(shape.num_layers)]
         return Model(
             hidden_size=shape.hidden_size,
             num_heads=shape.num_heads,
@@ -173,12 +174,17 @@ class Transformer:
             head_width=width,
             has_head_norms=shape.has_head_norms,
             epsilon=shape.epsilon,
+            embedding_multiplier=shape.embedding_multiplier,
+            attention_multiplier=_attention_multiplier(shape),
+            residual_multiplier=shape.residual_multiplier,
+            logits_divisor=shape.logits_divisor,
             embedding=_matrix(packed, "embedding"),
             num_layers=shape.num_layers,
             layers=np.frombuffer(as_struct(self._layers), np.int64),
             final_gain=packed["final_gain"],
             unembedding=_matrix(packed, "embedding" if shape.ties_embeddings else "unembedding"),
             rotations=table,
+            rotates=np.array(rotates, np.int64),
             consecutive=np.arange(padded(inputs) // LANES + LOOKAHEAD, dtype=np.int64) * BLOCK,
             no_bias=zeros(LANES),
         )
@@ -212,6 +218,12 @@ class Transformer:
 
 def _head_width(architecture: Architecture) -> int:
     return 2 * padded(architecture.head_size // 2)
+
+
+def _attention_multiplier(architecture: Architecture) -> float:
+    if architecture.attention_multiplier is None:
+        return float(np.float32(1) / np.sqrt(np.float32(architecture.head_size)))
+    return architecture.attention_multiplier
 
 
 def _matrix(packed: Tensors, name: str) -> Matrix:

@@ -74,8 +74,9 @@ def rotate(head: Floats, cos: Floats, sin: Floats) -> Floats:
     return np.concatenate([a * cos - b * sin, b * cos + a * sin])
 
 
-def attend(query: Floats, keys: Floats, values: Floats) -> Floats:
-    scores = dot(query * (ONE / np.sqrt(np.float32(len(query)))), keys)
+def attend(query: Floats, keys: Floats, values: Floats, multiplier: float | None) -> Floats:
+    usual = ONE / np.sqrt(np.float32(len(query)))
+    scores = dot(query * (usual if multiplier is None else np.float32(multiplier)), keys)
     weights = exp(scores - scores.max())
     return dot(weights, values.T) / total(weights)
 
@@ -93,34 +94,39 @@ def logits(shape: Architecture, tensors: Tensors, tokens: Sequence[int]) -> Floa
     def norm(x: Floats, name: str) -> Floats:
         return scale(x, total(x * x), weights[f"{name}.weight"], shape.epsilon)
 
-    def heads(x: Floats, name: str, position: int) -> list[Floats]:
+    def heads(x: Floats, name: str, turn: Floats | None) -> list[Floats]:
         split = list(linear(x, f"{name}_proj").reshape(-1, shape.head_size))
         if shape.has_head_norms:
             gain = weights[f"{name}_norm.weight"]
             split = [scale(head, dot(head, head[None])[0], gain, shape.epsilon) for head in split]
-        return [rotate(head, *turns[position]) for head in split]
+        return split if turn is None else [rotate(head, *turn) for head in split]
 
-    def attention(x: Floats, name: str, position: int, keys: Floats, values: Floats) -> Floats:
-        keys[:, position] = heads(x, f"{name}.k", position)
+    def attention(x: Floats, index: int, position: int) -> Floats:
+        name, (keys, values) = f"layers.{index}.self_attn", cache[:, index]
+        turn = None if index in shape.unrotated_layers else turns[position]
+        keys[:, position] = heads(x, f"{name}.k", turn)
         values[:, position] = linear(x, f"{name}.v_proj").reshape(-1, shape.head_size)
         group, seen = shape.num_heads // shape.num_kv_heads, position + 1
+        multiplier = shape.attention_multiplier
         attended = [
-            attend(query, keys[head // group, :seen], values[head // group, :seen])
-            for head, query in enumerate(heads(x, f"{name}.q", position))
+            attend(query, keys[head // group, :seen], values[head // group, :seen], multiplier)
+            for head, query in enumerate(heads(x, f"{name}.q", turn))
         ]
         return linear(np.concatenate(attended), f"{name}.o_proj")
 
-    def mlp(x: Floats, name: str) -> Floats:
-        gated = silu(linear(x, f"{name}.gate_proj")) * linear(x, f"{name}.up_proj")
-        return linear(gated, f"{name}.down_proj")
+    def mlp(x: Floats, layer: str) -> Floats:
+        if shape.has_fused_mlp:
+            gate, up = np.split(linear(x, f"{layer}.shared_mlp.input_linear"), 2)
+            return linear(silu(gate) * up, f"{layer}.shared_mlp.output_linear")
+        gated = silu(linear(x, f"{layer}.mlp.gate_proj")) * linear(x, f"{layer}.mlp.up_proj")
+        return linear(gated, f"{layer}.mlp.down_proj")
 
-    rows = []
+    rows, residual = [], np.float32(shape.residual_multiplier)
     for position, token in enumerate(tokens):
-        x = weights["embed_tokens.weight"][token]
+        x = weights["embed_tokens.weight"][token] * np.float32(shape.embedding_multiplier)
         for index in range(shape.num_layers):
             layer = f"layers.{index}"
-            normed = norm(x, f"{layer}.input_layernorm")
-            x = x + attention(normed, f"{layer}.self_attn", position, *cache[:, index])
-            x = x + mlp(norm(x, f"{layer}.post_attention_layernorm"), f"{layer}.mlp")
+            x = x + attention(norm(x, f"{layer}.input_layernorm"), index, position) * residual
+            x = x + mlp(norm(x, f"{layer}.post_attention_layernorm"), layer) * residual
         rows.append(linear(norm(x, "norm"), "embed_tokens" if shape.ties_embeddings else "lm_head"))
-    return np.stack(rows)
+    return np.stack(rows) / np.float32(shape.logits_divisor)

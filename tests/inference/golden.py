@@ -29,6 +29,8 @@ MODELS = {
     "llama": (tiny_config("llama", rope_scaling=LLAMA3_SCALING, tie_word_embeddings=True), "BF16"),
     "qwen2": (tiny_config("qwen2", num_attention_heads=6, num_key_value_heads=2), "F16"),
     "qwen3": (tiny_config("qwen3", head_dim=64, hidden_size=40), "F32"),
+    "smollm3": (tiny_config("smollm3", tie_word_embeddings=True), "BF16"),
+    "granite": (tiny_config("granitemoehybrid", tie_word_embeddings=True), "BF16"),
 }
 TOKENS = [index * index % 271 for index in range(70)]
 
@@ -37,6 +39,8 @@ DIGESTS = {
     "llama": "5538ff6f76357b4cea3ea0beeff810f235669a69fbf25ec00e3f3932b640f7c7",
     "qwen2": "21d5362f8a0c897438998607b4031f07103242e0acbcee8d19292906685cd7b2",
     "qwen3": "fdae46d2352ed7b7b1c801fa58169f434b6ac359a04166c334caeba1be57402e",
+    "smollm3": "7a7d1c151fcbeebf11b5011673f823df76477a3e02bab4c23d0756457ef7f017",
+    "granite": "8a5c34c7620d69ab2607fa446ea86d253afaf91673769d84770049ad00711892",
 }
 
 

@@ -80,6 +80,9 @@ def test_a_deleted_model_keeps_running_but_does_not_open_again(opened, tmp_path)
         ({"intermediate_size": 97}, "gate_proj.weight has shape"),
         ({"num_hidden_layers": 3}, "layers.2.input_layernorm.weight is missing"),
         ({"vocab_size": 100}, "only 100"),
+        ({"family": "granitemoehybrid", "num_local_experts": 8}, "mixture of experts"),
+        ({"family": "granitemoehybrid", "layer_types": ["mamba", "attention"]}, "Mamba"),
+        ({"family": "smollm3", "no_rope_layers": [1]}, "no_rope_layers"),
     ],
 )
 def test_an_unsupported_model_is_refused_by_name(opened, tmp_path, config, named):

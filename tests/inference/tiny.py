@@ -16,7 +16,31 @@ CONTROL_TOKENS = ("<|endoftext|>", "<|im_start|>", "<|im_end|>")
 MERGES = ("t h", "th e", "i n", "e r", "a n", "o n", "a l", "t o", "Ġ t", "Ġ a", '" :', '" ,')
 VOCABULARY_SIZE = len(CONTROL_TOKENS) + 256 + len(MERGES)
 
-CLASSES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM"}
+CLASSES = {
+    "llama": "LlamaForCausalLM",
+    "qwen2": "Qwen2ForCausalLM",
+    "qwen3": "Qwen3ForCausalLM",
+    "smollm3": "SmolLM3ForCausalLM",
+    "granite": "GraniteForCausalLM",
+    "granitemoehybrid": "GraniteMoeHybridForCausalLM",
+}
+MULTIPLIERS = {
+    "embedding_multiplier": 12,
+    "attention_multiplier": 0.11,
+    "residual_multiplier": 0.263,
+    "logits_scaling": 3,
+}
+FAMILY_SETTINGS = {
+    "smollm3": {"no_rope_layer_interval": 2, "pad_token_id": 0},
+    "granite": MULTIPLIERS,
+    "granitemoehybrid": {
+        **MULTIPLIERS,
+        "layer_types": ["attention", "attention"],
+        "num_local_experts": 0,
+        "position_embedding_type": "rope",
+        "shared_intermediate_size": 40,
+    },
+}
 
 
 def tiny_model(
@@ -55,6 +79,7 @@ def tiny_config(family="llama", **changes):
         "tie_word_embeddings": False,
         "bos_token_id": 1,
         "eos_token_id": 2,
+        **FAMILY_SETTINGS.get(family, {}),
     } | changes
 
 
@@ -87,10 +112,13 @@ def tensor_shapes(config):
         "self_attn.k_proj": (keys, hidden, qkv_bias),
         "self_attn.v_proj": (keys, hidden, qkv_bias),
         "self_attn.o_proj": (hidden, queries, attention_bias),
-        "mlp.gate_proj": (inner, hidden, mlp_bias),
-        "mlp.up_proj": (inner, hidden, mlp_bias),
-        "mlp.down_proj": (hidden, inner, mlp_bias),
     }
+    if shared := config.get("shared_intermediate_size"):
+        projections["shared_mlp.input_linear"] = (2 * shared, hidden, False)
+        projections["shared_mlp.output_linear"] = (hidden, shared, False)
+    else:
+        projections["mlp.gate_proj"] = projections["mlp.up_proj"] = (inner, hidden, mlp_bias)
+        projections["mlp.down_proj"] = (hidden, inner, mlp_bias)
     norms = {"input_layernorm": hidden, "post_attention_layernorm": hidden}
     if config["model_type"] == "qwen3":
         norms |= {"self_attn.q_norm": head, "self_attn.k_norm": head}

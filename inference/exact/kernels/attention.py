@@ -64,7 +64,7 @@ def project_heads(
     layer = model.layers[index]
     stride, panels = batch.num_rows * LANES, model.head_width // LANES
     group = model.num_heads // model.num_kv_heads
-    query_scale = splat(inverse_root(float32(model.head_size)))
+    query_scale = splat(float32(model.attention_multiplier))
 
     for head in claim_tasks(batch, scratch, model.num_heads + 2 * model.num_kv_heads):
         is_query, is_value = head < model.num_heads, head >= model.num_heads + model.num_kv_heads
@@ -80,7 +80,8 @@ def project_heads(
                 if model.has_head_norms:
                     gains = layer.head_gains + (0 if is_query else model.head_width)
                     _normalise_head(model, values, stride, gains)
-                _rotate(model, values, stride, batch.positions[row])
+                if model.rotates[index]:
+                    _rotate(model, values, stride, batch.positions[row])
 
             page = _keys(model, memory, index, kv_head) + batch.row_pages[row] * memory.page_stride
             slot = batch.positions[row] % PAGE_TOKENS

@@ -50,11 +50,12 @@ def forward(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> Non
 def _embed(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> None:
     """A token's embedding is one lane of a panel, so that a tied matrix is kept only once."""
     stride, width = batch.num_rows * LANES, model.embedding.inputs
+    multiplier = float32(model.embedding_multiplier)
     for row in claim_tasks(batch, scratch, batch.num_rows):
         token = batch.tokens[row]
         weights = model.embedding.weights + token // LANES * width * LANES
         for i in range(width):
-            value = lane(load(weights + i * LANES), token % LANES)
+            value = lane(load(weights + i * LANES), token % LANES) * multiplier
             memory.residual[i // LANES * stride + row * LANES + i % LANES] = value
 
 
@@ -88,12 +89,12 @@ def _add_projection(
     x: Floats,
     matrix: Matrix,
 ) -> None:
-    stride = batch.num_rows * LANES
+    stride, multiplier = batch.num_rows * LANES, splat(float32(model.residual_multiplier))
     for panel in claim_tasks(batch, scratch, matrix.panels):
         project(scratch.products, x, stride, rows, model, matrix, panel)
         for row in range(rows):
             residual = memory.residual + (panel * stride + row * LANES)
-            store(residual, load(residual) + load(scratch.products + row * LANES))
+            store(residual, load(residual) + load(scratch.products + row * LANES) * multiplier)
 
 
 @kernel
@@ -113,8 +114,9 @@ def _gate(
 @kernel
 def _unembed(model: Model, memory: Memory, batch: Batch, scratch: Scratch, rows: int) -> None:
     stride, matrix = batch.num_rows * LANES, model.unembedding
+    divisor = splat(float32(model.logits_divisor))
     for panel in claim_tasks(batch, scratch, matrix.panels):
         project(scratch.products, memory.normed, stride, rows, model, matrix, panel)
         for row in range(rows):
             logits = memory.logits + (row * matrix.panels + panel) * LANES
-            store(logits, load(scratch.products + row * LANES))
+            store(logits, load(scratch.products + row * LANES) / divisor)

@@ -24,6 +24,11 @@ MODELS = {
     "llama 3": {"rope_scaling": LLAMA3_SCALING, "tie_word_embeddings": True, "shards": 3},
     "qwen2": {"family": "qwen2", "num_attention_heads": 4, "head_dim": 16, "dtype": "F16"},
     "qwen3": {"family": "qwen3", "head_dim": 128, "rope_theta": 1e6, "shards": 2},
+    "smollm3": {"family": "smollm3", "tie_word_embeddings": True},
+    "smollm3, layers listed": {"family": "smollm3", "no_rope_layers": [0, 1]},
+    "granite 3": {"family": "granite"},
+    "granite 4": {"family": "granitemoehybrid", "tie_word_embeddings": True},
+    "granite 4, no rotation": {"family": "granitemoehybrid", "position_embedding_type": "nope"},
 }
 
 

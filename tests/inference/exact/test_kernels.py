@@ -25,7 +25,7 @@ from inference.numerics import oracle
 from inference.numerics.rotary import rotations
 from tests.inference import golden
 from tests.inference.engine_calls import refused
-from tests.inference.tiny import tiny_config, tiny_tensors
+from tests.inference.tiny import CLASSES, tiny_config, tiny_tensors
 
 x86_only = pytest.mark.skipif(not target.IS_X86, reason="needs an x86-64 host")
 float32s = st.floats(-(2.0**60), 2.0**60, width=32)
@@ -35,7 +35,7 @@ float32s = st.floats(-(2.0**60), 2.0**60, width=32)
 def configs(draw):
     kv_heads = draw(st.integers(1, 2))
     return tiny_config(
-        draw(st.sampled_from(["llama", "qwen2", "qwen3"])),
+        draw(st.sampled_from(list(CLASSES))),
         vocab_size=draw(st.integers(8, 70)),
         hidden_size=draw(st.integers(1, 40)),
         intermediate_size=draw(st.integers(1, 40)),
