@@ -129,7 +129,7 @@ def score_document(
                 field=spec.name,
                 right=field is not None and len(set(counts)) == 1,
                 gold=gold[spec.name],
-                got=_to_json(field),
+                got=to_json(field),
                 confidence=field.confidence if field else None,
                 review=field is None or field.review,
                 held=field is None or _always_reviewed(spec, field, extractor.review_below),
@@ -252,14 +252,14 @@ def _has_answer(field: Field) -> bool:
     return field.status not in ("not_found", "unread")
 
 
-def _to_json(field: Field | Mapping[str, Field] | None) -> JsonValue:
+def to_json(field: Field | Mapping[str, Field] | None) -> JsonValue:
     if isinstance(field, Mapping):
-        return {name: _to_json(cell) for name, cell in field.items()}
+        return {name: to_json(cell) for name, cell in field.items()}
     if field is None or field.value is None:
         return field.quote if field else None
     if isinstance(field.value, list):
         items: Iterable[Field | Mapping[str, Field]] = field.value
-        return [_to_json(item) for item in items]
+        return [to_json(item) for item in items]
     return field.value
 
 

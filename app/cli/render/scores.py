@@ -1,0 +1,52 @@
+"""Shows an evaluation's scores."""
+
+import json
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+
+from app.cli.render.output import count, table, text
+from app.extraction.evaluate import scoring
+
+
+def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
+    scores = {**summary.fields, "all fields": summary.overall}
+    split = {"seen in precedents": summary.seen, "unseen": summary.unseen}
+    scores |= {name: score for name, score in split.items() if score}
+    rows = (
+        (
+            name,
+            s.count,
+            *(f"{share:.1%}" for share in (s.accuracy, s.precision, s.recall)),
+            f"{s.f1:.3f}",
+        )
+        for name, s in scores.items()
+    )
+    yield table(
+        rows, count(summary.documents, "document"), "labels", "right", "precision", "recall", "F1"
+    )
+    yield text(f"\nAt {_acceptance(summary.accepted)}")
+    wanted = f"at most {summary.wanted_error_rate:.1%} wrong"
+    if summary.recommended:
+        yield text(f"For {wanted}, set {_acceptance(summary.recommended)}")
+    else:
+        yield text(f"No threshold gives {wanted}.")
+    if summary.worst:
+        yield text("\nThe most confident mistakes", "bold")
+        mistakes = (
+            (
+                each.id,
+                each.field,
+                *(json.dumps(value, ensure_ascii=False)[:200] for value in (each.got, each.gold)),
+                "" if each.confidence is None else f"{each.confidence:.0%}",
+            )
+            for each in summary.worst
+        )
+        yield table(mistakes, "id", "field", "extracted", "label", "confidence")
+
+
+def _acceptance(point: scoring.Acceptance) -> str:
+    return (
+        f"review_below {point.threshold:g}: {point.share_accepted:.1%} of fields are accepted, "
+        f"and {point.error_rate:.1%} of those are wrong."
+    )

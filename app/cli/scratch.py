@@ -1,0 +1,102 @@
+"""Extracts labelled documents in a scratch ledger, through the same code as real ingestion."""
+
+import tempfile
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from app.cli import options as o
+from app.cli.commands.extract import Item, run_all
+from app.cli.labels import Sample
+from app.cli.render.output import print_error, print_json, print_note, progress
+from app.extraction.evaluate.gold import assign_folds
+from app.extraction.evaluate.scoring import LabelledResult
+from app.extraction.spec.extractor import Extractor
+from app.queue.protocol import Job
+from app.records.catalog import extractors
+from app.records.documents import review
+from app.records.documents.ingest import ExtractionOptions, ingest
+from app.settings import load_settings
+from app.state.record import load_document
+from app.state.views import view_outcome
+from app.wiring import Service
+from ledger.format.contents import Contents
+from onrecord.errors import RefusalError
+
+# Each document is then extracted with four fifths of what the real ledger has to learn from.
+NUM_FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How to run the documents."""
+
+    extractor: Extractor
+    locale: str | None
+    """If given, it takes the place of a stored document's own."""
+    as_json: bool
+
+    def options(self, sample: Sample) -> ExtractionOptions:
+        return ExtractionOptions(self.extractor.name, self.locale or sample.locale)
+
+
+def cross_validate(trial: Trial, documents: list[Sample]) -> list[LabelledResult]:
+    """Extracts each fold of the documents, with the other folds loaded as reviewed."""
+    folds = assign_folds([each.text for each in documents], NUM_FOLDS)
+    dealt = list(zip(documents, folds, strict=True))
+    results: list[LabelledResult] = []
+    for held_out in sorted(set(folds)):
+        examples = [each for each, fold in dealt if fold != held_out]
+        results += run_trial(trial, examples, [each for each, fold in dealt if fold == held_out])
+    return results
+
+
+def run_trial(
+    trial: Trial, examples: list[Sample], documents: list[Sample]
+) -> list[LabelledResult]:
+    """Loads the examples as reviewed documents, then extracts the documents."""
+    with tempfile.TemporaryDirectory(prefix="onrecord-eval-") as home:
+        scratch = load_settings().model_copy(update={"home": Path(home), "database_url": None})
+        with o.open_for_writing(scratch) as (service, actor):
+            extractors.register(service.ledger, trial.extractor, actor=actor)
+            _load(service, trial, examples, actor)
+            return _extract(service, trial, documents, actor)
+
+
+def _load(service: Service, trial: Trial, examples: list[Sample], actor: str) -> None:
+    with progress("Loading labelled documents", len(examples)) as tick:
+        for example in examples:
+            job = ingest(service.ledger, example.submit(), trial.options(example), actor=actor)
+            review.label(service.ledger, job, example.gold, actor=actor)
+            tick()
+
+
+def _extract(
+    service: Service, trial: Trial, documents: list[Sample], actor: str
+) -> list[LabelledResult]:
+    """A document that is refused or fails has no fields, and so counts as wrong."""
+    ledger = service.ledger
+    results: list[LabelledResult] = []
+
+    def request(document: Sample) -> Job:
+        submission, options = document.submit(), trial.options(document)
+        return ingest(ledger, submission, options, actor=actor, worker=service.prepare_worker())
+
+    def collect(item: Item, outcome: Job | RefusalError) -> None:
+        labelled = documents[len(results)]
+        if isinstance(outcome, RefusalError):
+            print_error(outcome, trial.as_json, **item.about, fields={})
+            results.append((labelled.id, labelled.gold, {}))
+            return
+        document = load_document(ledger, outcome.document_id)
+        view = view_outcome(document, outcome.extraction_id, Contents(ledger.parts))
+        results.append((labelled.id, labelled.gold, view.fields))
+        if trial.as_json:
+            print_json(
+                view.model_dump(mode="json", include={"status", "reasons", "fields"}), **item.about
+            )
+        elif view.status == "failed":
+            print_note(f"{labelled.id} failed: {view.reasons[0].detail}")
+
+    run_all(service, [Item({"id": each.id}, partial(request, each)) for each in documents], collect)
+    return results
