@@ -1,10 +1,13 @@
 """Concluded fields, as the ledger stores them and the API returns them."""
 
-from typing import Literal
+from typing import Any, Literal
+
+from pydantic import model_validator
 
 from ledger.format.value import Value
 
 FieldStatus = Literal["found", "not_found", "ambiguous", "invalid", "unread"]
+Decider = Literal["model", "rule", "document", "person"]
 
 
 class Evidence(Value):
@@ -29,11 +32,41 @@ class ClosestChoice(Value):
     """True if no runner-up led to another value. The step is then the one of least margin."""
 
 
+class RuleEffect(Value):
+    """What one rule did to a candidate's rank."""
+
+    rule: str
+    """A hint's key, such as `exclude`, or the name of a rule that needs no hint."""
+    points: float
+    """Positive moves the candidate up, and negative moves it down."""
+    detail: str
+    """Why the rule applied, as a clause: `its label holds “change”`."""
+
+
+class ScoredCandidate(Value):
+    """A value that a field might have had."""
+
+    value: str | bool | None
+    """None stands for "absent". A quote with no single value is given as it is printed."""
+    label: str | None = None
+    """The document's words beside it."""
+    start: int | None = None
+    end: int | None = None
+    """Code point offsets into the stored text, if it is a quote."""
+    score: float | None = None
+    """Its share of the whole score, from 0 to 1. None if the engine gave nothing to score by."""
+    model_choice: bool = False
+    """True for the one that the model preferred, which is not the first if a rule overruled it."""
+    rules: tuple[RuleEffect, ...] = ()
+
+
 class Field(Value):
     status: FieldStatus
     value: "str | bool | list[Field] | list[dict[str, Field]] | None" = None
     quote: str | None = None
     source: Literal["model", "person"] = "model"
+    decided_by: Decider | None = None
+    """Who settled the value. None where that was not recorded."""
     inferred: bool = False
     """True when the value is a judgement and not a quote."""
     confidence: float | None = None
@@ -44,6 +77,16 @@ class Field(Value):
     """The possible values of an ambiguous quote."""
     currency: str | None = None
     closest: ClosestChoice | None = None
+    ranking: tuple[ScoredCandidate, ...] = ()
+    """The leading candidates, the concluded one first."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _credit_the_person(cls, given: Any) -> Any:
+        # Findings that lack `decided_by` still say which values a person set.
+        if isinstance(given, dict) and given.get("source") == "person":
+            return {**given, "decided_by": "person"}
+        return given
 
 
 class Reason(Value):

@@ -12,11 +12,11 @@ from app.extraction.evidence.fields import make_field, quoting_maker, rows_of
 from app.extraction.evidence.locate import find_value, rank_occurrences
 from app.extraction.propose.candidates import (
     candidates_of,
-    label_of,
     lookalikes,
     quotable_spans,
     quote_forms,
 )
+from app.extraction.propose.labels import label_of
 from app.extraction.propose.passages import PASSAGE_CHARACTERS, retrieve, split
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, Extractor, FieldSpec
 from app.extraction.text.spans import (

@@ -152,7 +152,8 @@ def _with_evidence(
         ]
     field = cite(reading, [one.span for one in found])
     currency = currency_of(document, spec, found[0])
-    return field.model_copy(update={"source": "person", "currency": currency})
+    by_person = {"source": "person", "decided_by": "person"}
+    return field.model_copy(update={**by_person, "currency": currency})
 
 
 def _decode_json(

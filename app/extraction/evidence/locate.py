@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 
-from app.extraction.propose.candidates import label_of
 from app.extraction.propose.keywords import relevance
+from app.extraction.propose.labels import label_of
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import (
     TextSpan,

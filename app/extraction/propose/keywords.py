@@ -28,6 +28,18 @@ def find_phrase(phrases: tuple[str, ...], text: str) -> int | None:
     return found.start() if found else None
 
 
+def matched_phrase(phrases: tuple[str, ...], text: str) -> str | None:
+    """The text of the first match of any of the phrases, if there is one."""
+    found = _any_of(phrases).search(text) if phrases else None
+    return found[0] if found else None
+
+
+def content_words(text: str) -> list[str]:
+    """The lower-case words of a name or a description, without those that carry no meaning."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])", " ", text)
+    return [word for word in _words(spaced) if word not in _STOP_WORDS.split()]
+
+
 def remove_phrases(phrases: tuple[str, ...], text: str) -> str:
     return _any_of(phrases).sub("", text) if phrases else text
 
@@ -41,12 +53,8 @@ def _any_of(phrases: tuple[str, ...]) -> re.Pattern[str]:
 def _keywords(
     name: str, description: str, search: tuple[str, ...]
 ) -> tuple[tuple[re.Pattern[str], float], ...]:
-    def content_words(text: str) -> list[str]:
-        return [word for word in _words(text) if word not in _STOP_WORDS.split()]
-
     weights = {_pattern([word]): 0.5 for word in content_words(description) if not search}
-    spaced_name = re.sub("(?<=[a-z])(?=[A-Z])", " ", name)
-    weights |= {_pattern([word]): 1.0 for word in content_words(spaced_name)}
+    weights |= {_pattern([word]): 1.0 for word in content_words(name)}
     weights |= {_phrase_pattern(phrase): 1.0 for phrase in search}
     return tuple((re.compile(pattern), weight) for pattern, weight in weights.items())
 

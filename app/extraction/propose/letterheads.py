@@ -1,7 +1,7 @@
 """Finds runs of lines that look like a postal address or a business name.
 
 A small model takes the first line for the name and the second for the address, whatever they say.
-These patterns narrow its choice, like those for dates and amounts do.
+These patterns propose better candidates, like those for dates and amounts do.
 """
 
 import re
@@ -59,15 +59,19 @@ def find_addresses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
 
 def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
     """Names that end in a legal form. If the header has none, its other lines are added."""
-    rows = [_skip_greeting(text, line) for span in within for line in _short_lines(text, span)]
+    rows = [
+        _skip_greeting(text, TextSpan(*cell.span()))
+        for span in within
+        for line in _short_lines(text, span)
+        for cell in re.compile(r"[^\t]+").finditer(text, *line)
+    ]
     addresses = find_addresses(text, within)
     found = []
     for index, line in enumerate(rows):
         forms = list(re.compile(_LEGAL_FORM).finditer(text, *line))
         if not forms or re.search(r"\d[.,]\d\d\b", line.of(text)):
             continue
-        marks = (text.rfind(mark, line.start, forms[0].start()) + 1 for mark in ":\t")
-        start = max(line.start, *marks)
+        start = max(line.start, text.rfind(":", line.start, forms[0].start()) + 1)
         start += len(re.findall(r"^[#*\s]*(?:\d{5,}\s+)?", text[start : line.end])[0])
         ends = [forms[-1].end()]
         if re.fullmatch(r"( [^\W\d]+){1,3}\.?", text[ends[0] : line.end]):

@@ -1,0 +1,132 @@
+"""Ranks a field's candidates by rules alone. No rule removes one, and "absent" is always one."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from app.extraction.propose.candidates import lookalikes, quotable_spans
+from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
+from app.extraction.propose.keywords import matched_phrase
+from app.extraction.propose.labels import labelled_texts, own_label, text_label
+from app.extraction.propose.likeness import likeness
+from app.extraction.spec.extractor import MAX_LENGTH, FieldSpec
+from app.extraction.text.spans import TextSpan, collapse_whitespace, fold
+from app.extraction.values.typed_text import Candidate, TypedText
+from ledger.format.fields import RuleEffect
+
+# Points are log-odds, like those of the hints. This many go to a label that is the field's name.
+NAMED = 6.0
+REQUIRED, UNLABELLED = -3.0, 2.5
+# From this likeness a label is taken to name a field.
+NAMING = 0.5
+
+_FORMS = {"address": "an address", "business": "a business's name", "name": "a full name"}
+
+
+class RankedCandidate(NamedTuple):
+    candidate: Candidate | None
+    """None stands for "absent"."""
+    label: str
+    rules: tuple[RuleEffect, ...]
+
+    @property
+    def points(self) -> float:
+        return sum(effect.points for effect in self.rules)
+
+
+def rank_candidates(
+    document: TypedText,
+    spec: FieldSpec,
+    spans: Sequence[TextSpan],
+    *,
+    siblings: Sequence[FieldSpec] = (),
+    quoted: Sequence[Candidate] = (),
+) -> list[RankedCandidate]:
+    """A scalar field's candidates and "absent", best first. Ties keep the document's order.
+
+    `siblings` are the extractor's fields, whose labels are not this one's. Any run of words can be
+    a text, so only those that a rule proposes are listed, with those in `quoted`.
+    """
+    rivals = [one for one in siblings if one.type == spec.type and one.name != spec.name]
+    if spec.typed:
+        ranked = list(_rank_typed(document, spec, spans, rivals))
+    elif spec.type == "text" and spec.quote:
+        ranked = list(_rank_texts(document.tabbed, spec, spans, rivals, quoted))
+    else:
+        return [RankedCandidate(None, "", ())]
+    ranked.append(RankedCandidate(None, "", _absence_effects(spec, ranked)))
+    return sorted(ranked, key=lambda one: -one.points)
+
+
+def _rank_typed(
+    document: TypedText, spec: FieldSpec, spans: Sequence[TextSpan], rivals: Sequence[FieldSpec]
+) -> Iterator[RankedCandidate]:
+    text = document.tabbed
+    found = [one for span in spans for one in document.candidates(spec.type, span)]
+    for one, effects in zip(found, hint_effects(text, spec, found), strict=True):
+        label = own_label(text, one.span)
+        # The extractor's own list of labels takes the place of the guess from the field's name.
+        guessed = () if spec.labels else _label_effects(spec, label, rivals)
+        yield RankedCandidate(one, label, (*effects, *guessed))
+
+
+def _rank_texts(
+    text: str,
+    spec: FieldSpec,
+    spans: Sequence[TextSpan],
+    rivals: Sequence[FieldSpec],
+    quoted: Sequence[Candidate],
+) -> Iterator[RankedCandidate]:
+    shaped = set(lookalikes(text, spec, spans))
+    shaped |= set(lookalikes(text, spec.model_copy(update={"exclude": ()}), spans))
+    labels = {
+        value: label
+        for label, value in labelled_texts(text, spans)
+        if likeness(spec, label) >= NAMING
+        and value.end - value.start <= (spec.max_length or MAX_LENGTH)
+    }
+    allowed = quotable_spans(text, spec, spans)
+    written = {one.span: one for one in quoted}
+    for span in sorted({*shaped, *labels, *written}):
+        effects = []
+        if spec.looks_like and span in shaped:
+            detail = f"it has the form of {_FORMS[spec.looks_like]}"
+            effects.append(RuleEffect(rule="looks_like", points=HINTED, detail=detail))
+        # A quote that starts in a labelled text may be the better extent of it.
+        label = next((labels[at] for at in labels if at.start <= span.start < at.end), "")
+        effects += _label_effects(spec, labels.get(span, label), rivals)
+        if spec.exclude and (detail := _exclusion(text, spec, span, allowed)):
+            effects.append(RuleEffect(rule="exclude", points=EXCLUDED, detail=detail))
+        candidate = written.get(span) or Candidate(span, (collapse_whitespace(span.of(text)),))
+        if not label and (before := text_label(text, span)).endswith(":"):
+            label = before.rstrip(" :")
+        yield RankedCandidate(candidate, labels.get(span, label), tuple(effects))
+
+
+def _exclusion(text: str, spec: FieldSpec, span: TextSpan, allowed: Sequence[TextSpan]) -> str:
+    label = text_label(text, span)
+    word = matched_phrase(spec.exclude, label)
+    # Without its colon, a line is a label only if it is a listed phrase: "Bill to", not "Invoice".
+    if word and (label.endswith(":") or (" " in word and fold(word) == fold(label))):
+        return f"its label holds “{word}”"
+    if not any(one.contains(span) for one in allowed):
+        return "its line holds an excluded word"
+    return ""
+
+
+def _label_effects(spec: FieldSpec, label: str, rivals: Sequence[FieldSpec]) -> list[RuleEffect]:
+    own = likeness(spec, label)
+    best, name = max(((likeness(one, label), one.name) for one in rivals), default=(0.0, ""))
+    if best > own and best >= NAMING:
+        detail = f"its label is more like the field {name}"
+        return [RuleEffect(rule="other_field", points=round(-NAMED * best / 2, 2), detail=detail)]
+    detail = "its label is like the field's name or description"
+    return [RuleEffect(rule="likeness", points=round(NAMED * own, 2), detail=detail)] if own else []
+
+
+def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tuple[RuleEffect, ...]:
+    if spec.required:
+        return (RuleEffect(rule="required", points=REQUIRED, detail="the field is required"),)
+    if any(effect.rule == "other_field" for one in ranked for effect in one.rules):
+        detail = "the document labels its values in the extractor's words"
+        return (RuleEffect(rule="unlabelled", points=UNLABELLED, detail=detail),)
+    return ()
