@@ -6,7 +6,13 @@ from pathlib import Path
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from inference.loading import DEFAULT_CACHE_MB, DEFAULT_MAX_BATCH, DEFAULT_MODEL, EngineOptions
+from inference.loading import (
+    DEFAULT_CACHE_MB,
+    DEFAULT_MAX_BATCH,
+    DEFAULT_MODEL,
+    DEFAULT_TIMEOUT,
+    EngineOptions,
+)
 from onrecord.errors import Code, RefusalError
 
 
@@ -21,12 +27,14 @@ class Settings(BaseSettings):
     database_url: str | None = Field(default=None, repr=False)
     engine: str = "exact"
     model: str = DEFAULT_MODEL
+    cascade_models: str = ""
     device: str = "cpu"
     threads: int | None = Field(default=None, ge=1, le=1024)
     max_batch: int = Field(default=DEFAULT_MAX_BATCH, ge=1, le=1024)
     cache_mb: int = Field(default=DEFAULT_CACHE_MB, ge=1)
     engine_url: str | None = Field(default=None, repr=False)
     engine_key: SecretStr | None = None
+    engine_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     allow_unguaranteed: bool = False
     max_attempts: int = Field(default=10, ge=1, le=1000)
     max_pending: int = Field(default=10_000, ge=1)
@@ -48,6 +56,10 @@ class Settings(BaseSettings):
         return self.database_url or f"sqlite:///{self.ledger_file}"
 
     @property
+    def cascade_model_names(self) -> tuple[str, ...]:
+        return tuple(name for each in self.cascade_models.split(",") if (name := each.strip()))
+
+    @property
     def engine_options(self) -> EngineOptions:
         return EngineOptions(
             engine=self.engine,
@@ -56,6 +68,7 @@ class Settings(BaseSettings):
             threads=self.threads,
             max_batch=self.max_batch,
             cache_mb=self.cache_mb,
+            timeout=self.engine_timeout,
             url=self.engine_url,
             key=self.engine_key.get_secret_value() if self.engine_key else None,
             allow_unguaranteed=self.allow_unguaranteed,

@@ -32,6 +32,9 @@ DEFAULT_MAX_BATCH = 8
 DEFAULT_CACHE_MB = 650
 """Holds the default model's whole context of 8,192 tokens."""
 
+DEFAULT_TIMEOUT = 600.0
+"""A server on a CPU may take minutes over a batch of long prompts."""
+
 
 @dataclass(frozen=True)
 class EngineOptions:
@@ -47,6 +50,8 @@ class EngineOptions:
     max_batch: int = DEFAULT_MAX_BATCH
     cache_mb: int = DEFAULT_CACHE_MB
     """The budget for keys and values, in MiB. A small one shortens the context."""
+    timeout: float = DEFAULT_TIMEOUT
+    """The seconds that a server may take to reply, or a local engine may make no progress."""
     device: str = "cpu"
     """As torch names it: cpu, cuda, cuda:1 or mps."""
     url: str | None = field(default=None, repr=False)

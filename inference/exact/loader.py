@@ -70,7 +70,7 @@ def open_exact(options: EngineOptions, capacity: Capacity) -> LocalEngine:
         guarantee="portable",
     )
     scheduler = Scheduler(transformer, known_answer_test(weight_type))
-    return LocalEngine(info, vocabulary, chat, scheduler, capacity)
+    return LocalEngine(info, vocabulary, chat, scheduler, capacity, options.timeout)
 
 
 def _architecture(files: ModelFiles) -> Architecture:

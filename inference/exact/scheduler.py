@@ -1,6 +1,5 @@
 """Continuous batching: every pass carries all the running sequences, topped up with new prompts."""
 
-from collections import deque
 from collections.abc import Callable
 
 from inference.engine import Capacity
@@ -9,6 +8,7 @@ from inference.exact.kv_cache import PagePool
 from inference.exact.sequence import Sequence
 from inference.exact.transformer import TokenBatch, Transformer
 from inference.runtime.call import Call
+from inference.runtime.fairness import FairQueue
 
 PASS_ROWS = 192
 """Tokens in a pass: enough to amortise reading the weights, few enough to stay in the L2 cache."""
@@ -23,7 +23,7 @@ class Scheduler:
 
     def __init__(self, transformer: Transformer, check_thread: Callable[[], None]) -> None:
         self.max_batch = 1
-        self.waiting = deque[Call]()
+        self.waiting = FairQueue[Call]()
         self.pool = PagePool(transformer.cache)
         self._transformer, self._check_thread = transformer, check_thread
         self._running: list[Sequence] = []
@@ -71,7 +71,7 @@ class Scheduler:
             self._finish(sequence, error)
 
     def _admit(self) -> None:
-        """Admits calls in order, and only to a pass with room: shared prefixes are then cached."""
+        """Admits calls in turn, and only to a pass with room: shared prefixes are then cached."""
         while self.waiting and len(self._running) < self.max_batch and self._pending() < PASS_ROWS:
             call = self.waiting[0]
             if call.future.cancelled():

@@ -6,7 +6,7 @@ import re
 from inference.decoding import top_logprobs
 from inference.engine import Answer, Conditions, Exchange, Remote, Request
 from inference.errors import InferenceError
-from inference.openai.client import TRIES, Client, is_retryable
+from inference.openai.client import TIMED_OUT, TRIES, Client, is_retryable
 from inference.openai.completion import Completion, error_message
 from inference.openai.text import redact_prompt
 from onrecord.errors import Code
@@ -69,7 +69,7 @@ def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
     detail = f"the server at {client.host} gave no answer: {last.problem}"
     detail += f" ({message})." if message else "."
     if is_retryable(last):
-        advice = f"It was tried {tries} times. Check that it runs at ONRECORD_ENGINE_URL."
+        advice = f"It was tried {tries} times. {_outage_advice(last)}"
         return InferenceError(Code.SERVER_UNAVAILABLE, f"{detail} {advice}")
     if last.status in (401, 403):
         return InferenceError(Code.SERVER_REFUSED, f"{detail} Check ONRECORD_ENGINE_KEY.")
@@ -82,6 +82,19 @@ def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
     if last.status and 300 <= last.status < 400:
         advice = "Redirects are not followed: give the final address in ONRECORD_ENGINE_URL."
     return InferenceError(Code.SERVER_REFUSED, f"{detail} {advice}")
+
+
+def _outage_advice(last: Exchange) -> str:
+    if last.status == 429:
+        return (
+            "A rate limit or a quota refused it. Lower ONRECORD_MAX_BATCH, or have the limit "
+            "raised. If one prompt is over it, lower the extractor's retrieval.whole_tokens."
+        )
+    if last.problem == TIMED_OUT:
+        return "If it is only slow, raise ONRECORD_ENGINE_TIMEOUT or lower ONRECORD_MAX_BATCH."
+    if last.status is not None:
+        return "It is reached, but fails. See its log, or its provider's status page."
+    return "Check that it runs at ONRECORD_ENGINE_URL."
 
 
 def _redacted(exchange: Exchange, request: Request) -> Exchange:

@@ -26,8 +26,9 @@ FIRST_PAUSE_SECONDS = 1.0
 """Doubles with each try, so that six of them outlast a restart of half a minute."""
 LONGEST_PAUSE_SECONDS = 60.0
 CONNECT_SECONDS = 10.0
-REPLY_SECONDS = 600.0
-"""A server on a CPU may take minutes over a batch of long prompts."""
+MAX_TIMEOUTS = 2
+"""One reply can be lost on its way. More tries would only keep the slot from other calls."""
+TIMED_OUT = "it did not answer in time"
 MAX_RESPONSE_BYTES = 64 << 20
 SHORTEST_KEY = 8
 """A shorter credential, such as `test`, cannot be told from a word of a good answer."""
@@ -35,11 +36,13 @@ REDACTED = "[credential]"
 
 
 class Client:
-    def __init__(self, url: str, key: str | None) -> None:
+    def __init__(self, url: str, key: str | None, reply_seconds: float) -> None:
         address = _parse_url(url)
         self.host = address.netloc.decode()
         """The only part of the URL that may be shown or stored."""
         self._base = str(address.copy_with(userinfo=b"")).rstrip("/")
+        self._reply_seconds = reply_seconds
+        self._overdue: set[object] = set()
         headers = {"Content-Type": "application/json"}
         if key and address.userinfo:
             raise _bad_url("holds a credential, and so does ONRECORD_ENGINE_KEY. Give only one")
@@ -62,15 +65,37 @@ class Client:
         self, path: str, body: str | None = None, *, tries: int = TRIES
     ) -> list[Exchange]:
         """Sends a request with retries, and returns every attempt. Only the last can succeed."""
-        exchanges = []
-        while True:
-            exchange, retry_after = await self._attempt(path, body)
-            exchanges.append(exchange)
-            if len(exchanges) == tries or not is_retryable(exchange):
-                return exchanges
-            # The jitter keeps a batch that failed together from coming back together.
-            pause = FIRST_PAUSE_SECONDS * 2 ** (len(exchanges) - 1) * random.uniform(0.75, 1.25)
-            await sleep(min(max(pause, retry_after), LONGEST_PAUSE_SECONDS))
+        exchanges, num_timeouts, call = [], 0, object()
+        try:
+            while True:
+                exchange, retry_after = await self._attempt(path, body)
+                exchanges.append(exchange)
+                if exchange.problem == TIMED_OUT:
+                    num_timeouts += 1
+                    self._overdue.add(call)
+                elif body is not None and not exchange.problem:
+                    self._overdue.clear()
+                is_last = len(exchanges) == tries or num_timeouts == MAX_TIMEOUTS
+                if is_last or not is_retryable(exchange):
+                    return exchanges
+                # The jitter keeps a batch that failed together from coming back together.
+                pause = FIRST_PAUSE_SECONDS * 2 ** (len(exchanges) - 1) * random.uniform(0.75, 1.25)
+                await sleep(min(max(pause, retry_after), LONGEST_PAUSE_SECONDS))
+        finally:
+            self._overdue.discard(call)
+
+    @property
+    def is_hung(self) -> bool:
+        """Whether a call is being tried again after a timeout, with none answered since."""
+        return bool(self._overdue)
+
+    async def is_reachable(self) -> bool:
+        """Asks for the list of models, which costs no tokens. A refusal too shows a live server."""
+        with suppress(TimeoutError):
+            async with timeout(CONNECT_SECONDS):
+                exchange, _ = await self._attempt("/models", None)
+                return exchange.status not in (None, 502, 503, 504)
+        return False
 
     async def close(self) -> None:
         await self._http.aclose()
@@ -81,7 +106,7 @@ class Client:
         method = "GET" if body is None else "POST"
         try:
             async with (
-                timeout(REPLY_SECONDS),
+                timeout(self._reply_seconds),
                 self._http.stream(method, self._base + path, content=body) as response,
             ):
                 async for chunk in response.aiter_bytes():
@@ -93,8 +118,8 @@ class Client:
             problem = None if status == 200 else f"it answered with the status {status}"
             if len(content) > MAX_RESPONSE_BYTES:
                 problem, content = f"its response exceeds {MAX_RESPONSE_BYTES} bytes", bytearray()
-        except (TimeoutError, httpx2.TimeoutException):
-            problem = "it did not answer in time"
+        except TimeoutError:
+            problem = TIMED_OUT
         except httpx2.HTTPError as error:
             cause = _redact(str(error) or type(error).__name__, self._secrets)
             problem = f"the connection failed ({cause})"

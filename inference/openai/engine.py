@@ -1,7 +1,9 @@
 """The engine that calls an OpenAI-compatible server."""
 
 import json
+import time
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 
 from inference.decoding.top_logprobs import compare
 from inference.engine import Answer, Capacity, Comparison, EngineInfo, Message, Request, Segment
@@ -15,6 +17,10 @@ from inference.runtime.checks import check_fit, check_parameters
 from inference.runtime.event_loop import BackgroundLoop
 from onrecord.errors import Code
 
+# However often it is asked about the server, the engine asks the server at most this often.
+PING_SECONDS = 2.0
+PING_WAIT_SECONDS = 1.0
+
 
 class OpenAIEngine:
     def __init__(
@@ -23,6 +29,8 @@ class OpenAIEngine:
         self.info = info
         self._client, self._dialect, self._background = client, dialect, background
         self._cold = self._model_changed = False
+        self._ping: Future[None] | None = None
+        self._next_ping_at, self._is_reachable = 0.0, True
 
     def render(self, messages: Sequence[Message]) -> tuple[Segment, ...]:
         if not messages:
@@ -66,6 +74,18 @@ class OpenAIEngine:
     @property
     def is_alive(self) -> bool:
         return self._background.is_alive and not self._model_changed
+
+    def is_server_available(self) -> bool:
+        """False if the server is away or hangs. Blocks for up to a second."""
+        if self._ping is None or (self._ping.done() and time.monotonic() >= self._next_ping_at):
+            self._next_ping_at = time.monotonic() + PING_SECONDS
+            self._ping = self._background.submit(self._ping_server)
+        # A ping that takes longer counts the next time.
+        wait([self._ping], PING_WAIT_SECONDS)
+        return self._is_reachable and not self._client.is_hung
+
+    async def _ping_server(self) -> None:
+        self._is_reachable = await self._client.is_reachable()
 
     def close(self) -> None:
         self._background.close(self._client.close)

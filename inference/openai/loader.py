@@ -43,7 +43,7 @@ def open_openai(options: EngineOptions, capacity: Capacity) -> OpenAIEngine:
     if not options.url:
         detail = "the openai engine needs ONRECORD_ENGINE_URL, such as http://localhost:8080/v1."
         raise InferenceError(Code.BAD_OPTIONS, detail)
-    client, background = Client(options.url, options.key), BackgroundLoop(capacity)
+    client, background = Client(options.url, options.key, options.timeout), BackgroundLoop(capacity)
     try:
         info, dialect = background.submit(lambda: _describe_server(client, options.model)).result()
     except BaseException:

@@ -9,6 +9,7 @@ from typing import Any
 
 from inference.decoding.decoder import LogitsConsumer
 from inference.engine import Conditions
+from inference.runtime.fairness import Flow, current_flow
 
 
 @dataclass(eq=False)
@@ -20,6 +21,11 @@ class Call:
     make_consumer: Callable[[], LogitsConsumer]
     future: Future[Any] = field(default_factory=Future)
     arrived: float = field(default_factory=time.monotonic)
+    flow: Flow = field(default_factory=current_flow.get)
+
+    @property
+    def cost(self) -> int:
+        return len(self.prompt) + self.max_tokens
 
     def conditions(self, started: float, sizes: set[int], cached: int, threads: int) -> Conditions:
         return Conditions(

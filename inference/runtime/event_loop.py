@@ -1,22 +1,30 @@
 """An engine's private event loop, so that callers may be on any thread and any loop."""
 
 import asyncio
+import math
 import threading
 import time
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from inference.engine import Capacity
 from inference.errors import InferenceError, closed_error
+from inference.runtime.fairness import FairSemaphore, current_flow
+from inference.runtime.watchdog import Watchdog
 from onrecord.errors import Code
 
 T = TypeVar("T")
 
+# An engine that has hung may still free its device, or may hang again in trying.
+HUNG_CLOSE_SECONDS = 5.0
+
 
 class BackgroundLoop:
-    def __init__(self, capacity: Capacity) -> None:
+    def __init__(self, capacity: Capacity, timeout: float = math.inf) -> None:
+        """The loop dies if calls are running and none ends for `timeout` seconds."""
         self.resize(capacity)
+        self._watchdog = Watchdog(timeout)
         self._closing, self._closed = threading.Lock(), False
         self._calls: set[asyncio.Task[object] | None] = set()
         self._loop = asyncio.new_event_loop()
@@ -28,17 +36,19 @@ class BackgroundLoop:
             raise InferenceError(
                 Code.BAD_OPTIONS, f"cannot run batches of {capacity.max_batch}. Use 1 or more."
             )
-        self.capacity, self._slots = capacity, asyncio.Semaphore(capacity.max_batch)
+        self.capacity, self._slots = capacity, FairSemaphore(capacity.max_batch)
 
     async def call(self, work: Callable[[int], Awaitable[T]]) -> T:
         """Runs `work` once the batch has a free slot, passing it the milliseconds it queued."""
-        arrived = time.monotonic()
+        arrived, flow = time.monotonic(), current_flow.get()
 
         async def when_slot_is_free() -> T:
-            async with self._slots:
-                return await work(milliseconds_since(arrived))
+            async with self._slots.slot(flow):
+                result = await work(milliseconds_since(arrived))
+            self._watchdog.note_progress()
+            return result
 
-        return await asyncio.wrap_future(self.submit(when_slot_is_free))
+        return await self._watchdog.wait_for(self.submit(when_slot_is_free))
 
     def submit(self, work: Callable[[], Awaitable[T]]) -> Future[T]:
         async def until_closed() -> T:
@@ -59,7 +69,7 @@ class BackgroundLoop:
 
     @property
     def is_alive(self) -> bool:
-        return not self._closed and self._thread.is_alive()
+        return not self._closed and self._thread.is_alive() and not self._watchdog.has_expired
 
     def close(self, release: Callable[[], Awaitable[None]]) -> None:
         """Fails what is still running, and then calls `release` on the loop."""
@@ -74,8 +84,11 @@ class BackgroundLoop:
             if self._closed:
                 return
             self._closed = True
+        closing = asyncio.run_coroutine_threadsafe(shut_down(), self._loop)
+        if self._watchdog.has_expired and wait([closing], HUNG_CLOSE_SECONDS).not_done:
+            return
         try:
-            asyncio.run_coroutine_threadsafe(shut_down(), self._loop).result()
+            closing.result()
         finally:
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()

@@ -1,9 +1,7 @@
 """The in-process engine behind `exact` and `torch`. One thread of its own drives a runner."""
 
-import asyncio
 import queue
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, Protocol
@@ -33,6 +31,8 @@ from inference.model.chat import ChatTemplate
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.call import Call
 from inference.runtime.checks import check_fit, check_parameters, check_tokens
+from inference.runtime.fairness import FairQueue
+from inference.runtime.watchdog import Watchdog
 from onrecord.errors import Code
 
 MAX_THREADS = 1024
@@ -41,7 +41,7 @@ MAX_THREADS = 1024
 class Runner(Protocol):
     """Computes the logits for queued calls. Only the engine's thread uses it."""
 
-    waiting: deque[Call]
+    waiting: FairQueue[Call]
 
     @property
     def is_idle(self) -> bool: ...
@@ -69,10 +69,11 @@ class LocalEngine:
         chat: ChatTemplate,
         runner: Runner,
         capacity: Capacity,
+        timeout: float,
     ) -> None:
         self.info = info
         self._vocabulary, self._chat = vocabulary, chat
-        self._runner = runner
+        self._runner, self._watchdog = runner, Watchdog(timeout)
         self._grammars, self._acceptance = Grammars(vocabulary), AcceptanceStats()
         self._inbox = queue.SimpleQueue[Callable[[], None] | None]()
         self._closing, self._closed = threading.Lock(), False
@@ -156,13 +157,14 @@ class LocalEngine:
 
     @property
     def is_alive(self) -> bool:
-        return not self._closed and self._thread.is_alive()
+        return not self._closed and self._thread.is_alive() and not self._watchdog.has_expired
 
     def close(self) -> None:
         with self._closing:
             self._closed = True
             self._inbox.put(None)
-        self._thread.join()
+        if not self._watchdog.has_expired:
+            self._thread.join()
 
     def _matcher(self, request: Request) -> Matcher | None:
         return None if request.grammar is None else self._grammars.compile(request.grammar)
@@ -174,7 +176,7 @@ class LocalEngine:
         self._check_tokens(prompt, "the prompt")
         call = Call(prompt, max_tokens, consumer)
         self._send(lambda: self._runner.waiting.append(call))
-        return await asyncio.wrap_future(call.future)
+        return await self._watchdog.wait_for(call.future)
 
     def _check_tokens(self, tokens: list[int], name: str) -> None:
         check_tokens(tokens, name, len(self._vocabulary.token_bytes), self.info.model.name)
@@ -194,6 +196,7 @@ class LocalEngine:
                 error = InferenceError(Code.ENGINE_FAILED, f"a pass failed: {cause!r}")
                 error.__cause__ = cause
                 runner.fail_running(error)
+            self._watchdog.note_progress()
         runner.fail_running(closed_error())
         for call in runner.waiting:
             call.resolve(closed_error())

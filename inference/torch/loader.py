@@ -58,7 +58,7 @@ def open_torch(options: EngineOptions, capacity: Capacity) -> LocalEngine:
         guarantee="none" if batched else "same-stack",
     )
     runner = (BatchedRunner if batched else TorchRunner)(loaded, capacity.threads)
-    return LocalEngine(info, vocabulary, chat, runner, capacity)
+    return LocalEngine(info, vocabulary, chat, runner, capacity, options.timeout)
 
 
 def find_device(name: str) -> torch.device:

@@ -7,7 +7,6 @@ is fixed when the engine opens.
 
 import inspect
 import time
-from collections import deque
 from collections.abc import Iterator
 
 import torch
@@ -16,12 +15,13 @@ from transformers import PreTrainedModel
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.runtime.call import Call
+from inference.runtime.fairness import FairQueue
 from onrecord.errors import Code
 
 
 class TorchRunner:
     def __init__(self, model: PreTrainedModel, threads: int) -> None:
-        self.waiting = deque[Call]()
+        self.waiting = FairQueue[Call]()
         self.capacity = Capacity(threads=threads, max_batch=1)
         self._model = model
         self._cache_name = _cache_name(model)

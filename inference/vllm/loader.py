@@ -33,7 +33,7 @@ def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
             refuse_unless_allowed("the weights are quantised", allow_unguaranteed)
 
     files = find_model(options.model, options.commit, check)
-    background, llm = BackgroundLoop(capacity), None
+    background, llm = BackgroundLoop(capacity, options.timeout), None
 
     async def start() -> VllmEngine:
         nonlocal llm

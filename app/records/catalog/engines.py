@@ -1,6 +1,7 @@
 """Registers engines and their probes, waits out server outages, and retires models."""
 
 import asyncio
+from typing import Protocol, runtime_checkable
 
 import structlog
 
@@ -24,6 +25,11 @@ OUTAGE_PAUSE_SECONDS = 15.0
 _GREETING_PARAMETERS = Parameters(max_tokens=16)
 # One entry for each extraction that is waiting for its engine's server.
 _waiting: list[Engine] = []
+
+
+@runtime_checkable
+class _HasServer(Protocol):
+    def is_server_available(self) -> bool: ...
 
 
 def prepare_engine(ledger: Ledger, engine: Engine) -> KnownEngine:
@@ -81,8 +87,10 @@ async def wait_for_server(engine: Engine) -> None:
 
 
 def is_out_of_service(engine: Engine) -> bool:
-    """Whether an extraction is waiting for the engine's server."""
-    return engine in _waiting
+    """Whether the engine's server is away, hangs, or is waited for. Blocks for up to a second."""
+    return engine in _waiting or (
+        isinstance(engine, _HasServer) and not engine.is_server_available()
+    )
 
 
 async def _is_answering(engine: Engine, request: Request) -> bool:

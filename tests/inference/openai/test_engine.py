@@ -96,9 +96,8 @@ def test_a_server_without_logprobs_has_no_steps_and_earns_no_guarantee():
     assert (same.numerics_match, same.choices_match, other.choices_match) == (None, True, False)
 
 
-def test_passing_faults_are_tried_again_ever_later_and_each_is_kept(pauses, monkeypatch):
-    with served() as (server, engine):
-        monkeypatch.setattr(client, "REPLY_SECONDS", 3)
+def test_passing_faults_are_tried_again_ever_later_and_each_is_kept(pauses):
+    with served(timeout=3) as (server, engine):
         server.replies += [(429, b"slow", {"Retry-After": "7"}), (503, b"\xff"), "drop", "hang"]
         tries = ask(engine, "hi").remote.exchanges
     assert [one.status for one in tries] == [429, 503, None, None, 200]
