@@ -103,7 +103,13 @@ class Service:
         signer = CheckpointSigner if is_sqlite(ledger.database) else SharedDatabaseSigner
         self.signer = signer(ledger, settings.home / "keys")
         self.engines = Engines(settings)
-        self.worker = Worker(ledger, lambda: self.engine, settings.max_batch, settings.max_attempts)
+        self.worker = Worker(
+            ledger,
+            lambda: self.engine,
+            settings.max_batch,
+            settings.max_attempts,
+            settings.cascade_model_names,
+        )
 
     @cached_property
     def engine(self) -> Engine:

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
+from app.audit.explain.waiting import with_waiting_reasons
 from app.http.access import IdempotencyKey, ServerState
 from app.http.uploads import Upload, receive_upload
 from app.queue.protocol import Job
@@ -19,6 +20,7 @@ from app.state.record import load_document
 from app.state.views import DocumentView, view_document
 from ledger.format.contents import Contents
 from ledger.format.events import ENGINES
+from ledger.format.events.extractions import RequestPriority
 from onrecord.errors import Code, RefusalError
 from projections.catalog import fold_engines
 from projections.document import Document
@@ -45,6 +47,7 @@ class UploadParameters:
     reference: Annotated[str | None, Query(description=FORM_FIELDS["reference"])] = None
     metadata: Annotated[str | None, Query(description=FORM_FIELDS["metadata"])] = None
     idempotency_key: IdempotencyKey = None
+    priority: Annotated[RequestPriority, Query(description="Higher goes first.")] = "normal"
 
 
 UploadQuery = Annotated[UploadParameters, Depends()]
@@ -65,6 +68,7 @@ async def receive_document(
         settings.max_pending,
         actor=caller.id,
         idempotency_key=given.idempotency_key,
+        priority=given.priority,
     )
 
     def accept(upload: Upload) -> Job:
@@ -80,7 +84,7 @@ async def receive_document(
         return ingest(
             ledger,
             submission,
-            ExtractionOptions(given.extractor, given.locale),
+            ExtractionOptions(given.extractor, given.locale, priority=given.priority),
             actor=caller.id,
             idempotency_key=given.idempotency_key,
             retention_days=settings.min_retention_days,
@@ -89,7 +93,8 @@ async def receive_document(
     job = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
     document = await wait_for_outcome(server, job, given.wait)
     response.headers["Location"] = f"/v1/documents/{document.id}"
-    return await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
+    view = await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
+    return await run_in_threadpool(with_waiting_reasons, ledger, document, view)
 
 
 async def wait_for_outcome(server: ServerState, job: Job, wait: float) -> Document:

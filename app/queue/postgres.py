@@ -5,7 +5,7 @@ that exits when the database restarts, stops its heartbeat while draining, and c
 """
 
 import hashlib
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -16,7 +16,7 @@ from psycopg.types.json import Jsonb
 from sqlalchemy import Connection, text
 
 from app.queue import protocol
-from app.queue.protocol import Job, Priority, QueuePosition
+from app.queue.protocol import Job, Priority, QueuePosition, Route
 
 T = TypeVar("T")
 
@@ -28,6 +28,14 @@ _IS_JOB = "args ->> 'extraction_id' = :extraction_id"
 _FIND = text(f"SELECT id FROM procrastinate_jobs WHERE {_IS_JOB} AND status = 'doing' FOR UPDATE")
 _REMOVE = text(f"DELETE FROM procrastinate_jobs WHERE {_IS_JOB}")
 _CLAIM = text("UPDATE procrastinate_jobs SET status = 'doing', worker_id = :worker WHERE id = :id")
+# Procrastinate's own fetch takes one job at a time, and cannot be held to a priority.
+_CLAIM_NEXT = text(
+    "WITH next AS MATERIALIZED (SELECT id FROM procrastinate_jobs"
+    " WHERE status = 'todo' AND priority = :priority AND queue_name = ANY (:queues)"
+    " ORDER BY id LIMIT :limit FOR UPDATE SKIP LOCKED)"
+    " UPDATE procrastinate_jobs AS job SET status = 'doing', worker_id = :worker"
+    " FROM next WHERE job.id = next.id RETURNING job.id, args"
+)
 _CLAIMED = text(
     "SELECT args FROM procrastinate_jobs WHERE status = 'doing' AND worker_id = :worker"
 )
@@ -39,6 +47,11 @@ _HAS_SUSPECT = text(
     "SELECT EXISTS (SELECT FROM procrastinate_jobs"
     f" WHERE status = 'todo' AND priority = {Priority.SUSPECT:d} AND queue_name = ANY (:queues))"
 )
+_UNSERVED = text(
+    "SELECT args FROM procrastinate_jobs"
+    " WHERE status = 'todo' AND queue_name <> ALL (:queues) ORDER BY id"
+)
+_IS_UNCLAIMED = text(f"SELECT status = 'todo' FROM procrastinate_jobs WHERE {_IS_JOB}")
 _COUNT = text("SELECT count(*) FROM procrastinate_jobs WHERE priority >= :priority")
 _EXTRACTION_IDS = text("SELECT args ->> 'extraction_id' FROM procrastinate_jobs")
 
@@ -47,7 +60,7 @@ def add(connection: Connection, position: QueuePosition, worker: str | None) -> 
     job = jobs.Job(
         task_name="extract",
         task_kwargs=vars(position.job),
-        queue=_queue_name(position.model, position.priority is Priority.SUSPECT),
+        queue=_queue_name(position.route, position.priority is Priority.SUSPECT),
         priority=int(position.priority),
         lock=None,
         queueing_lock=None,
@@ -59,14 +72,13 @@ def add(connection: Connection, position: QueuePosition, worker: str | None) -> 
 
 
 def claim(
-    connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
+    connection: Connection, worker: str, routes: Collection[Route], priority: Priority, limit: int
 ) -> list[Job]:
     renew(connection, worker)
-    manager, queues = _manager(connection), _queue_names(model, suspects)
-    claimed: list[Job] = []
-    while len(claimed) < limit and (job := _run_sync(manager.fetch_job(queues, _hash63(worker)))):
-        claimed.append(_job(job.task_kwargs))
-    return claimed
+    queues = _queue_names(routes, priority is Priority.SUSPECT)
+    wanted = {"queues": queues, "priority": int(priority), "limit": limit}
+    rows = connection.execute(_CLAIM_NEXT, {"worker": _hash63(worker), **wanted})
+    return [_job(row.args) for row in sorted(rows, key=lambda row: row.id)]
 
 
 def renew(connection: Connection, worker: str) -> None:
@@ -75,7 +87,7 @@ def renew(connection: Connection, worker: str) -> None:
 
 def requeue(connection: Connection, position: QueuePosition) -> None:
     if id_ := connection.scalar(_FIND, {"extraction_id": position.job.extraction_id}):
-        queue = _queue_name(position.model, position.priority is Priority.SUSPECT)
+        queue = _queue_name(position.route, position.priority is Priority.SUSPECT)
         _manager(connection).retry_job_by_id(id_, IMMEDIATELY, int(position.priority), queue)
 
 
@@ -94,8 +106,17 @@ def abandoned(connection: Connection) -> list[Job]:
     return [_job(job.task_kwargs) for job in stalled]
 
 
-def has_suspect(connection: Connection, model: str) -> bool:
-    return bool(connection.scalar(_HAS_SUSPECT, {"queues": _queue_names(model, suspects=True)}))
+def has_suspect(connection: Connection, routes: Collection[Route]) -> bool:
+    return bool(connection.scalar(_HAS_SUSPECT, {"queues": _queue_names(routes, suspects=True)}))
+
+
+def unserved(connection: Connection, routes: Collection[Route]) -> list[Job]:
+    queues = _queue_names(routes, suspects=False) + _queue_names(routes, suspects=True)
+    return [_job(args) for args in connection.scalars(_UNSERVED, {"queues": queues})]
+
+
+def is_unclaimed(connection: Connection, extraction_id: str) -> bool:
+    return bool(connection.scalar(_IS_UNCLAIMED, {"extraction_id": extraction_id}))
 
 
 def count(connection: Connection, at_least: Priority) -> int:
@@ -106,13 +127,13 @@ def extraction_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(_EXTRACTION_IDS))
 
 
-def _queue_name(model: str | None, suspects: bool) -> str:
+def _queue_name(route: Route, suspects: bool) -> str:
     # PostgreSQL allows 63 bytes for the channel that announces a job, and a model may be a path.
-    return f"{'suspect' if suspects else 'extract'}-{_hash63(model) if model else 'any'}"
+    return f"{'suspect' if suspects else 'extract'}-{_hash63(route) if route else 'any'}"
 
 
-def _queue_names(model: str, suspects: bool) -> list[str]:
-    return [_queue_name(None, suspects), _queue_name(model, suspects)]
+def _queue_names(routes: Collection[Route], suspects: bool) -> list[str]:
+    return [_queue_name(route, suspects) for route in routes]
 
 
 def _hash63(name: str) -> int:

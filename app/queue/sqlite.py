@@ -1,30 +1,31 @@
 """The SQLite queue: a table of jobs with leases. All workers share one host, and so one clock."""
 
 import time
+from collections.abc import Collection
 
-from sqlalchemy import ColumnElement, Connection, column, func, or_, select, table
+from sqlalchemy import ColumnElement, Connection, column, func, select, table
 
 from app.queue import protocol
-from app.queue.protocol import Job, Priority, QueuePosition
+from app.queue.protocol import Job, Priority, QueuePosition, Route
 
 _COLUMNS = ("id", "extraction_id", "document_id", "model", "priority", "worker", "expires_ms")
 jobs = table("jobs", *map(column, _COLUMNS))
 
 _JOBS = select(jobs.c.document_id, jobs.c.extraction_id)
-_QUEUE_ORDER = _JOBS.order_by(jobs.c.priority.desc(), jobs.c.id)
+_WAITING = _JOBS.where(jobs.c.worker.is_(None)).order_by(jobs.c.id)
 
 
 def add(connection: Connection, position: QueuePosition, worker: str | None) -> None:
-    row = {**vars(position.job), "model": position.model, "priority": int(position.priority)}
+    row = {**vars(position.job), "model": position.route, "priority": int(position.priority)}
     connection.execute(jobs.insert(), row | _lease(worker))
 
 
 def claim(
-    connection: Connection, worker: str, model: str, limit: int, *, suspects: bool
+    connection: Connection, worker: str, routes: Collection[Route], priority: Priority, limit: int
 ) -> list[Job]:
-    claimed = _waiting(connection, model, limit, suspects)
-    is_claimed = jobs.c.extraction_id.in_([job.extraction_id for job in claimed])
-    connection.execute(jobs.update().where(is_claimed).values(_lease(worker)))
+    if claimed := _waiting(connection, routes, priority, limit):
+        is_claimed = jobs.c.extraction_id.in_([job.extraction_id for job in claimed])
+        connection.execute(jobs.update().where(is_claimed).values(_lease(worker)))
     return claimed
 
 
@@ -49,8 +50,17 @@ def abandoned(connection: Connection) -> list[Job]:
     return _find(connection, jobs.c.expires_ms <= _now_ms())
 
 
-def has_suspect(connection: Connection, model: str) -> bool:
-    return bool(_waiting(connection, model, 1, suspects=True))
+def has_suspect(connection: Connection, routes: Collection[Route]) -> bool:
+    return bool(_waiting(connection, routes, Priority.SUSPECT, 1))
+
+
+def unserved(connection: Connection, routes: Collection[Route]) -> list[Job]:
+    return [Job(*row) for row in connection.execute(_WAITING.where(~_is_on(routes)))]
+
+
+def is_unclaimed(connection: Connection, extraction_id: str) -> bool:
+    query = _WAITING.where(jobs.c.extraction_id == extraction_id)
+    return connection.execute(query).first() is not None
 
 
 def count(connection: Connection, at_least: Priority) -> int:
@@ -62,14 +72,15 @@ def extraction_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(select(jobs.c.extraction_id)))
 
 
-def _waiting(connection: Connection, model: str, limit: int, suspects: bool) -> list[Job]:
-    priority, suspect = jobs.c.priority, int(Priority.SUSPECT)
-    query = _QUEUE_ORDER.limit(limit).where(
-        jobs.c.worker.is_(None),
-        priority == suspect if suspects else priority < suspect,
-        or_(jobs.c.model.is_(None), jobs.c.model == model),
-    )
+def _waiting(
+    connection: Connection, routes: Collection[Route], priority: Priority, limit: int
+) -> list[Job]:
+    query = _WAITING.where(jobs.c.priority == int(priority), _is_on(routes)).limit(limit)
     return [Job(*row) for row in connection.execute(query)]
+
+
+def _is_on(routes: Collection[Route]) -> ColumnElement[bool]:
+    return func.coalesce(jobs.c.model, "").in_([route or "" for route in routes])
 
 
 def _find(connection: Connection, condition: ColumnElement[bool]) -> list[Job]:

@@ -12,9 +12,9 @@ from sqlalchemy import Connection
 from sqlalchemy.exc import OperationalError
 
 from app.logs import describe_exception
-from app.queue import protocol
+from app.queue import protocol, workers
 from app.queue.backends import queue_of
-from app.queue.protocol import Job
+from app.queue.protocol import Job, Priority, Route
 from app.records.append import new_id
 from app.worker import recovery
 from ledger.database.connections import read_transaction, write_transaction
@@ -45,16 +45,29 @@ class LeaseManager:
         self._renewed_at: float | None = None
         self._grace_until = 0.0
 
-    async def claim(self, model: str, limit: int, *, is_idle: bool) -> tuple[list[Job], bool]:
-        """Returns the claimed jobs, and whether they are suspects. Only an idle worker gets a
-        suspect, and while one is waiting, a busy worker gets nothing."""
+    async def claim(
+        self, routes: Collection[Route], capacity: int, running: Collection[Priority]
+    ) -> dict[Job, Priority]:
+        """Claims jobs up to the capacity, against which those of a lower priority do not count.
 
-        def claim(connection: Connection) -> tuple[list[Job], bool]:
-            suspects = self._queue.has_suspect(connection, model)
-            count = int(is_idle) if suspects else limit
-            return self._queue.claim(connection, self.id, model, count, suspects=suspects), suspects
+        Only an idle worker gets a suspect, and while one is waiting, a busy worker gets nothing.
+        """
+
+        def claim(connection: Connection) -> dict[Job, Priority]:
+            take = partial(self._queue.claim, connection, self.id, routes)
+            if self._queue.has_suspect(connection, routes):
+                return dict.fromkeys([] if running else take(Priority.SUSPECT, 1), Priority.SUSPECT)
+            claimed: dict[Job, Priority] = {}
+            for priority in (Priority.URGENT, Priority.LIVE, Priority.BULK):
+                num_free = capacity - len(claimed) - sum(each >= priority for each in running)
+                if num_free > 0:
+                    claimed |= dict.fromkeys(take(priority, num_free), priority)
+            return claimed
 
         return await self._transact(claim)
+
+    async def announce(self, routes: Collection[Route]) -> None:
+        await self._transact(lambda connection: workers.announce(connection, self.id, routes))
 
     async def renew_leases(self) -> None:
         await self._transact(lambda connection: self._queue.renew(connection, self.id))

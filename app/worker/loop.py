@@ -2,26 +2,29 @@
 
 import asyncio
 import contextlib
+import contextvars
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable
 from functools import partial
 
 import structlog
+from sqlalchemy.exc import OperationalError
 
 from app.logs import describe_exception
 from app.periodic import run_periodically
 from app.queue import protocol
-from app.queue.protocol import Job
+from app.queue.protocol import Job, Priority, Route, routes_for
 from app.records.catalog import engines
 from app.records.documents.extract import extract
 from app.state.subscription import EventSubscription
 from app.worker.leases import LeaseManager, is_outage
 from inference.engine import Engine
+from inference.runtime.fairness import Flow, current_flow
 from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased, ExtractionInterrupted, ExtractionRequested
 from ledger.store.ledger import Ledger
-from onrecord.errors import LedgerTooNewError, RefusalError
+from onrecord.errors import LedgerError, LedgerTooNewError, RefusalError
 
 log = structlog.get_logger()
 
@@ -36,7 +39,12 @@ class Worker:
     """Runs jobs from the queue (`serve_queue`), or jobs that its caller makes (`process`)."""
 
     def __init__(
-        self, ledger: Ledger, engine: Callable[[], Engine], max_batch: int, max_attempts: int
+        self,
+        ledger: Ledger,
+        engine: Callable[[], Engine],
+        max_batch: int,
+        max_attempts: int,
+        cascade_models: Collection[str] = (),
     ) -> None:
         self.leases = LeaseManager(ledger, max_attempts)
         self.id = self.leases.id
@@ -44,11 +52,12 @@ class Worker:
         """Set once this process has met an event that it does not know. It then claims no jobs."""
         self._ledger = ledger
         self._engine = engine
+        self._cascade_models = cascade_models
         # Twice the batch, so that a request is ready whenever a slot frees up.
         self._capacity = 2 * max_batch
         self._running: dict[Job, asyncio.Task[None]] = {}
+        self._priorities: dict[Job, Priority] = {}
         self._crashed: set[Job] = set()
-        self._has_suspect = False
         self._is_claiming = False
         self._sweep_at = 0.0
         self._wake = asyncio.Event()
@@ -100,10 +109,14 @@ class Worker:
     async def serve_queue(self, subscription: EventSubscription) -> AsyncIterator[None]:
         """Runs queued jobs in the background, and drains them when the block ends."""
         self._is_claiming = True
+        # So that the first upload is not told that no worker runs. A failure is logged below.
+        with contextlib.suppress(LedgerError, OperationalError):
+            await self._announce()
         with subscription.listening(self._on_event):
             async with self._holding_leases():
                 async with (
                     run_periodically(self.leases.restore_jobs, RESTORE_SECONDS),
+                    run_periodically(self._announce, protocol.LEASE_SECONDS / 3),
                     run_periodically(self._claim_jobs, 0),
                 ):
                     yield
@@ -122,37 +135,45 @@ class Worker:
             crashed = set(self._crashed)
             await self.leases.sweep(set(self._running), crashed)
             self._crashed -= crashed
-        if self._free_slots() and (model := await asyncio.to_thread(self._model_in_service)):
-            limit, is_idle = self._free_slots(), not self._running
-            jobs, is_suspect = await self.leases.claim(model, limit, is_idle=is_idle)
-            self._has_suspect = is_suspect and bool(jobs)
-            for job in jobs:
+        is_alone = Priority.SUSPECT in self._priorities.values()
+        if not is_alone and (routes := await asyncio.to_thread(self._routes)):
+            jobs = await self.leases.claim(routes, self._capacity, [*self._priorities.values()])
+            for job, priority in jobs.items():
                 if job not in self._running:
-                    task = self._start(job, retry_outages=True)
+                    task = self._start(job, priority, retry_outages=True)
                     task.add_done_callback(partial(self._log_outcome, job))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(IDLE_SECONDS):
                 await self._wake.wait()
 
-    def _free_slots(self) -> int:
-        if not self._is_claiming or self.too_new or (self._has_suspect and self._running):
-            return 0
-        return self._capacity - len(self._running)
+    async def _announce(self) -> None:
+        if routes := await asyncio.to_thread(self._routes):
+            await self.leases.announce(routes)
 
-    def _model_in_service(self) -> str | None:
-        """Returns None if the engine is dead or its model retired, so that jobs stay queued."""
+    def _routes(self) -> set[Route]:
+        """The routes that it serves now: none if the engine is dead or its model retired."""
         engine = self._engine()
-        if not engine.is_alive or engines.register(self._ledger, engine.info).retired:
-            return None
-        return engine.info.model.name
+        if not self._is_claiming or self.too_new or not engine.is_alive:
+            return set()
+        if engines.register(self._ledger, engine.info).retired:
+            return set()
+        routes = routes_for(engine.info.model.name, self._cascade_models)
+        # A signal may have come while the ledger was read.
+        return routes if self._is_claiming else set()
 
-    def _start(self, job: Job, *, retry_outages: bool = False) -> asyncio.Task[None]:
+    def _start(
+        self, job: Job, priority: Priority = Priority.LIVE, *, retry_outages: bool = False
+    ) -> asyncio.Task[None]:
         def finished(_: asyncio.Task[None]) -> None:
-            del self._running[job]
+            del self._running[job], self._priorities[job]
             self._wake.set()
 
         work = extract(self._ledger, self._engine(), job, retry_outages=retry_outages)
-        self._running[job] = task = asyncio.create_task(work)
+        # The extraction's calls form one flow, so that engines take them in turn with the others'.
+        context = contextvars.copy_context()
+        context.run(current_flow.set, Flow(priority))
+        self._running[job] = task = asyncio.create_task(work, context=context)
+        self._priorities[job] = priority
         task.add_done_callback(finished)
         return task
 

@@ -55,7 +55,7 @@ def test_a_worker_that_claims_such_a_document_stops_claiming_and_renewing(harnes
             while not worker.too_new:
                 await asyncio.sleep(0.01)
             await asyncio.sleep(0.1)
-            assert worker._free_slots() == 0
+            assert not worker._routes()
 
     monkeypatch.setattr("app.queue.protocol.RENEW_SECONDS", 0.01)
     monkeypatch.setattr(worker.leases, "renew_leases", renew)

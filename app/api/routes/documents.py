@@ -5,6 +5,7 @@ from fastapi.responses import PlainTextResponse
 
 from app.audit.explain.explain import explain
 from app.audit.explain.explanation import Explanation
+from app.audit.explain.waiting import with_waiting_reasons
 from app.http.access import SEE_WITHDRAWN, AnyRole, ServiceDep, VisibleDocument
 from app.http.downloads import Download, file_download
 from app.http.filters import AsOf
@@ -19,7 +20,8 @@ router = APIRouter(prefix="/v1/documents/{document_id}", tags=["documents"])
 @router.get("")
 def get_document(document: VisibleDocument, service: ServiceDep) -> DocumentView:
     """The document's state, and one conclusion for each extractor that it went through."""
-    return view_document(service.ledger, document, Contents(service.ledger.parts))
+    view = view_document(service.ledger, document, Contents(service.ledger.parts))
+    return with_waiting_reasons(service.ledger, document, view)
 
 
 @router.get("/file", response_class=Download)

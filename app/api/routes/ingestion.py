@@ -7,6 +7,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import RequestBody
 from app.api.routes.search import Cursor, find_page
+from app.audit.explain.waiting import with_waiting_reason
 from app.http.access import IdempotencyKey, ServerDep, ServerState, ServiceDep, Writer
 from app.http.filters import SearchFilter
 from app.http.ingestion import (
@@ -88,9 +89,10 @@ async def reextract_document(
 
     job = await run_in_threadpool(accept)
     document = await wait_for_outcome(server, job, wait)
-    return await run_in_threadpool(
+    view = await run_in_threadpool(
         view_outcome, document, job.extraction_id, Contents(ledger.parts)
     )
+    return await run_in_threadpool(with_waiting_reason, ledger, document, view)
 
 
 @router.post("/extractions", status_code=202)

@@ -19,6 +19,7 @@ from app.state.search import Filter
 from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents, DocumentLabel, pack
 from ledger.format.events import DocumentRead, DocumentReceived, ExtractionRequested
+from ledger.format.events.extractions import RequestPriority
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -36,6 +37,7 @@ class ExtractionOptions:
     model: str | None = None
     candidate: bool = False
     bulk: bool = False
+    priority: RequestPriority = "normal"
 
 
 class Target(NamedTuple):
@@ -53,11 +55,16 @@ class _Request(NamedTuple):
 
 
 def require_queue_room(
-    ledger: Ledger, max_pending: int, *, actor: str, idempotency_key: str | None = None
+    ledger: Ledger,
+    max_pending: int,
+    *,
+    actor: str,
+    idempotency_key: str | None = None,
+    priority: RequestPriority = "normal",
 ) -> None:
     """Refuses an upload while the queue is full, before any of it has to be read."""
     if not Idempotency(actor, "ingest", idempotency_key).lookup(ledger):
-        _require_room(ledger, max_pending, bulk=False)
+        _require_room(ledger, max_pending, bulk=priority == "low")
 
 
 @retrying
@@ -212,6 +219,7 @@ def _request_event(
         model=options.model,
         candidate=options.candidate,
         bulk=options.bulk,
+        priority=options.priority,
         rule=RULE,
     )
 

@@ -1,9 +1,13 @@
 """Events of an extraction, from its request to its outcome."""
 
+from typing import Literal
+
 from ledger.format.events.base import event_type
 from ledger.format.events.documents import DocumentEvent
 from ledger.format.parts import PartRef
 from ledger.format.value import Value
+
+RequestPriority = Literal["low", "normal", "high"]
 
 
 class Flag(Value):
@@ -35,9 +39,13 @@ class ExtractionRequested(ExtractionEvent):
     locale: str | None
     model: str | None
     """The requested model. None accepts the model of whichever worker takes the job."""
+    cascade_model: str | None = None
+    """The extractor's second model, which the worker must have as well."""
     candidate: bool
     bulk: bool = False
     """Part of a bulk re-extraction, which is queued behind other work."""
+    priority: RequestPriority = "normal"
+    """As the sender stated it."""
     rule: int
     """The version of the rule that picks the current conclusion."""
 

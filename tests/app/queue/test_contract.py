@@ -8,7 +8,7 @@ from sqlalchemy import text
 
 from app.queue import protocol
 from app.queue.backends import queue_of
-from app.queue.protocol import Priority
+from app.queue.protocol import Priority, routes_for
 from app.records.documents.ingest import (
     ExtractionOptions,
     ingest,
@@ -25,9 +25,12 @@ from onrecord.errors import LedgerError
 from tests.harness import refused
 
 
-def claim(harness, worker="a", limit=99, model="model", suspects=False):
-    with write_transaction(harness.ledger.database) as connection:
-        return queue_of(harness.ledger).claim(connection, worker, model, limit, suspects=suspects)
+def claim(harness, worker="a", limit=99, model="model", suspects=False, cascade_models=()):
+    claimed, routes = [], routes_for(model, cascade_models)
+    ordinary = [Priority.URGENT, Priority.LIVE, Priority.BULK]
+    for priority in [Priority.SUSPECT] if suspects else ordinary:
+        claimed += call_queue(harness, "claim", worker, routes, priority, limit - len(claimed))
+    return claimed
 
 
 def call_queue(harness, method, *arguments):
@@ -112,6 +115,24 @@ def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_harnes
     assert claim(any_harness, limit=2) == [first, upload]
     assert claim(any_harness) == [bulk]
     assert claim(any_harness, model="a/long/path" * 20) == [named]
+
+
+def test_a_job_goes_only_to_a_worker_with_every_model_that_it_needs(any_harness):
+    harness = any_harness
+    request = harness.ledger.about(harness.extract())[2].event
+    jobs = []
+    for number, model in enumerate([None, "small"]):
+        needs = {"extraction_id": f"ext_{number}", "model": model, "cascade_model": "large"}
+        position = protocol.QueuePosition.of(request.model_copy(update=needs))
+        call_queue(harness, "add", position, None)
+        jobs.append(position.job)
+
+    assert claim(harness, model="small") == claim(harness, cascade_models=["small"]) == []
+    assert call_queue(harness, "unserved", routes_for("small", ())) == jobs
+    assert call_queue(harness, "unserved", routes_for("large", ())) == jobs[1:]
+    assert claim(harness, model="other", cascade_models=["large"]) == jobs[:1]
+    assert claim(harness, model="small", cascade_models=["other", "large"]) == jobs[1:]
+    assert call_queue(harness, "unserved", ()) == []
 
 
 def test_a_job_comes_with_its_request_and_goes_with_its_outcome(any_harness, monkeypatch):

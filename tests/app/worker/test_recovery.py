@@ -11,7 +11,7 @@ from tests.harness import reasons
 def test_attempts_are_capped_and_the_last_of_several_is_made_alone(any_harness, cap, shared, alone):
     job = any_harness.send()
     for is_suspect in [False] * shared + [True] * alone:
-        assert call_queue(any_harness, "has_suspect", "model") == is_suspect
+        assert call_queue(any_harness, "has_suspect", [None]) == is_suspect
         assert claim(any_harness, suspects=not is_suspect) == []
         assert claim(any_harness, suspects=is_suspect) == [job]
         age_leases(any_harness, 1)

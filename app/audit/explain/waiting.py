@@ -1,0 +1,65 @@
+"""Finds the pending extractions that no live worker can run, and says why."""
+
+from app.queue import workers
+from app.queue.backends import queue_of
+from app.queue.protocol import Job, Priority, QueuePosition
+from app.state.record import load_document
+from app.state.views import ConclusionView, DocumentView
+from ledger.database.connections import read_transaction
+from ledger.format.events import ExtractionRequested
+from ledger.format.fields import Reason
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from projections.document import Document
+
+
+class UnservedJob(Value):
+    document_id: str
+    extraction_id: str
+    detail: str
+
+
+class QueueState(Value):
+    pending: int
+    unserved: tuple[UnservedJob, ...]
+
+
+def find_unserved(ledger: Ledger) -> list[Job]:
+    with read_transaction(ledger.database) as connection:
+        return queue_of(ledger).unserved(connection, workers.served_routes(connection))
+
+
+def view_queue(ledger: Ledger) -> QueueState:
+    unserved = []
+    for job in find_unserved(ledger):
+        request = load_document(ledger, job.document_id).extractions[job.extraction_id].request
+        unserved.append(UnservedJob(**vars(job), detail=_describe(request)))
+    with read_transaction(ledger.database) as connection:
+        pending = queue_of(ledger).count(connection, Priority.BULK)
+    return QueueState(pending=pending, unserved=tuple(unserved))
+
+
+def with_waiting_reason(ledger: Ledger, document: Document, view: ConclusionView) -> ConclusionView:
+    """Adds the reason `no_worker` if it holds now. It is the queue's state, and not on record."""
+    if view.status != "pending":
+        return view
+    request = document.extractions[view.extraction_id].request
+    with read_transaction(ledger.database) as connection:
+        # A command that extracts has claimed its own jobs, and serves no route.
+        is_served = QueuePosition.of(request).route in workers.served_routes(connection)
+        if is_served or not queue_of(ledger).is_unclaimed(connection, view.extraction_id):
+            return view
+    reason = Reason(code="no_worker", detail=_describe(request))
+    return view.model_copy(update={"reasons": (reason,)})
+
+
+def with_waiting_reasons(ledger: Ledger, document: Document, view: DocumentView) -> DocumentView:
+    conclusions = tuple(with_waiting_reason(ledger, document, each) for each in view.conclusions)
+    return view.model_copy(update={"conclusions": conclusions})
+
+
+def _describe(request: ExtractionRequested) -> str:
+    needs = {"ONRECORD_MODEL": request.model, "ONRECORD_CASCADE_MODELS": request.cascade_model}
+    if settings := " and ".join(f"{name}={model}" for name, model in needs.items() if model):
+        return f"No worker in service has its models. Start `onrecord worker` with {settings}."
+    return "No worker is in service. Start `onrecord worker`, or see the log of one that runs."
