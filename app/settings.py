@@ -1,6 +1,7 @@
 """Settings, each from an environment variable that begins with ONRECORD_."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -11,6 +12,7 @@ from inference.loading import (
     DEFAULT_MAX_BATCH,
     DEFAULT_MODEL,
     DEFAULT_TIMEOUT,
+    IMPLEMENTATIONS,
     EngineOptions,
 )
 from onrecord.errors import Code, RefusalError
@@ -28,6 +30,8 @@ class Settings(BaseSettings):
     engine: str = "exact"
     model: str = DEFAULT_MODEL
     cascade_models: str = ""
+    cascade_url: str | None = Field(default=None, repr=False)
+    cascade_key: SecretStr | None = None
     device: str = "cpu"
     threads: int | None = Field(default=None, ge=1, le=1024)
     max_batch: int = Field(default=DEFAULT_MAX_BATCH, ge=1, le=1024)
@@ -73,6 +77,20 @@ class Settings(BaseSettings):
             key=self.engine_key.get_secret_value() if self.engine_key else None,
             allow_unguaranteed=self.allow_unguaranteed,
         )
+
+    def cascade_options(self, name: str) -> EngineOptions:
+        """The options of a second model: MODEL on the configured engine, or ENGINE:MODEL."""
+        engine, _, model = name.partition(":")
+        if not (model and engine in IMPLEMENTATIONS):
+            engine, model = self.engine, name
+        options = replace(self.engine_options, engine=engine, model=model)
+        if engine == "exact":
+            options = replace(options, device="cpu")
+        if self.cascade_url:
+            # One server's key is never sent to the other.
+            key = self.cascade_key.get_secret_value() if self.cascade_key else None
+            options = replace(options, url=self.cascade_url, key=key)
+        return options
 
 
 def load_settings() -> Settings:

@@ -7,10 +7,11 @@ import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 from app.periodic import run_periodically
 from app.records.catalog.engines import prepare_engine
+from app.records.catalog.other_engines import OtherEngines
 from app.records.signer import SharedDatabaseSigner
 from app.settings import Settings
 from app.state.catalog import same_model
@@ -40,12 +41,18 @@ class Engines:
 
     def __init__(self, settings: Settings) -> None:
         self._options = settings.engine_options
+        self._second = {
+            name: settings.cascade_options(name) for name in settings.cascade_model_names
+        }
         self._lock = threading.RLock()
         self._open: dict[EngineOptions, Engine] = {}
         self._missing: dict[str, tuple[float, InferenceError]] = {}
 
     def configured(self) -> Engine:
         return self._open.get(self._options) or self._get_or_open(self._options)
+
+    def second(self, name: str) -> Engine:
+        return self._get_or_reopen(self._second[name])
 
     def matching(self, info: EngineInfo) -> Engine:
         """Finds an engine with exactly the model that gave a stored answer."""
@@ -64,7 +71,9 @@ class Engines:
         same_engine = replace(self._options, engine=info.engine, numerics=info.numerics_version)
         if info.engine == "exact":
             same_engine = replace(same_engine, device="cpu")
-        candidates = [replace(same_engine, model=model.name, commit=model.commit)]
+        recorded = info.engine, model.name
+        candidates = [x for x in self._second.values() if (x.engine, x.model) == recorded]
+        candidates.append(replace(same_engine, model=model.name, commit=model.commit))
         if self._options.model != EngineOptions().model:
             candidates.append(same_engine)
         problems = []
@@ -87,6 +96,13 @@ class Engines:
                 self._open[options] = open_engine(options)
             return self._open[options]
 
+    def _get_or_reopen(self, options: EngineOptions) -> Engine:
+        """Nothing restarts the process for an engine other than the configured one."""
+        with self._lock:
+            if options != self._options and not self._get_or_open(options).is_alive:
+                self._open.pop(options).close()
+            return self._get_or_open(options)
+
     def forget(self) -> None:
         for engine in list(self._open.values()):
             engine.forget()
@@ -103,12 +119,14 @@ class Service:
         signer = CheckpointSigner if is_sqlite(ledger.database) else SharedDatabaseSigner
         self.signer = signer(ledger, settings.home / "keys")
         self.engines = Engines(settings)
+        second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
+        self.other_engines = OtherEngines(ledger, second)
         self.worker = Worker(
             ledger,
             lambda: self.engine,
             settings.max_batch,
             settings.max_attempts,
-            settings.cascade_model_names,
+            self.other_engines,
         )
 
     @cached_property

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ledger.format import events as e
+from ledger.format.fields import Stage
 from projections.catalog import version_id
 from projections.fact import Fact
 
@@ -52,18 +53,34 @@ class Extraction:
     @property
     def is_parsable(self) -> bool:
         """Whether it ended with every call answered, even if the parse then failed."""
-        calls = self.deciding_calls
-        return bool(calls) and all(call.event.answer for call in calls)
+        return _is_answered(self.deciding_calls)
 
     @property
     def engine_id(self) -> str | None:
         calls = self.deciding_calls or self.calls
         return calls[0].event.engine_id if calls else None
 
+    @property
+    def sources(self) -> set[str]:
+        """The ids of every engine that its outcome rests on."""
+        return {call.event.engine_id for call in self.deciding_calls or self.calls}
+
     def answered_attempt(self) -> str | None:
-        """An attempt whose every call has its answer, so that only parsing is left to do."""
-        for call in self.calls:
-            answers = [each for each in self.calls_of(call.event.attempt) if each.event.answer]
-            if len(answers) == call.event.num_calls:
-                return call.event.attempt
-        return None
+        """The furthest of the attempts that have an answer to every call that they planned."""
+        attempts = {call.event.attempt: self.calls_of(call.event.attempt) for call in self.calls}
+        answered = (
+            id_
+            for id_, calls in attempts.items()
+            if len(calls) == calls[-1].event.num_calls and _is_answered(calls)
+        )
+        return max(answered, key=lambda id_: len(attempts[id_]), default=None)
+
+
+def stage_of(call: e.ModelAnswered) -> Stage:
+    return "second_model" if isinstance(call, e.SecondModelAnswered) else "generation"
+
+
+def _is_answered(calls: list[Fact[e.ModelAnswered]]) -> bool:
+    """An extraction can do without its second model, whose fields then stay in doubt."""
+    events = [call.event for call in calls]
+    return bool(events) and all(x.answer or isinstance(x, e.SecondModelAnswered) for x in events)

@@ -47,6 +47,8 @@ def _state_rows(document: Document) -> Iterator[tuple[Table, Row]]:
         version, model = extraction.extractor_version, extraction.request.model
         how = (version, model, extraction.engine_id, extraction.status)
         yield tables.extractions, (id_, extraction.id, extraction.requested.position, *how)
+        for source in extraction.sources - {extraction.engine_id}:
+            yield tables.other_sources, (id_, extraction.id, source)
     for decision in (recorded.event for recorded in document.decisions):
         yield tables.decisions, (id_, decision.decision_id, decision.extractor, decision.revision)
 

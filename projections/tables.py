@@ -21,7 +21,7 @@ from ledger.database.tables import Id
 from onrecord.errors import LedgerTooNewError
 
 # Raise this with any change to the tables or their rows; they are then recreated on opening.
-VERSION = 4
+VERSION = 5
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
 
@@ -84,6 +84,13 @@ extractions = _document_table(
     Index("extractions_by_status", "status", "position"),
 )
 
+# What an extraction rests on beside its `engine_id`: other engines, and heads.
+other_sources = _document_table(
+    "other_sources",
+    Column("extraction_id", Id, primary_key=True),
+    Column("source_id", Id, primary_key=True),
+)
+
 decisions = _document_table(
     "decisions",
     Column("decision_id", Id, primary_key=True),
@@ -120,6 +127,7 @@ PROJECTED = (
     conclusions,
     revisions,
     extractions,
+    other_sources,
     decisions,
     lookups,
     precedents,

@@ -4,14 +4,14 @@ Each query scans one index in order of arrival and stops at its limit. The other
 subqueries that the planner cannot turn into joins, so the ledger's size does not affect the cost.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import Column, ColumnElement, Connection, Select, func, literal, select, text
+from sqlalchemy import Column, ColumnElement, Connection, Select, func, literal, or_, select, text
 
 from ledger.database.connections import is_sqlite
-from projections.tables import conclusions, documents, extractions, lookups
+from projections.tables import conclusions, documents, extractions, lookups, other_sources
 
 # To choose the most selective index, up to this many entries of each are counted.
 _SAMPLE_SIZE = 1000
@@ -129,3 +129,11 @@ def _fetch(connection: Connection, query: Select[int, str], window: Window) -> l
     arrival = query.selected_columns[0]
     query = query.order_by(arrival.desc() if window.newest_first else arrival).limit(window.limit)
     return [(position, id_) for position, id_ in connection.execute(query)]
+
+
+def rests_on(ids: Collection[str]) -> ColumnElement[bool]:
+    """A condition on `extractions`: it used one of these engines, heads or extractor versions."""
+    own, other = extractions.c, other_sources.c
+    same = other.document_id == own.document_id, other.extraction_id == own.extraction_id
+    has_other = select(other.source_id).where(*same, other.source_id.in_(ids)).exists()
+    return or_(own.engine_id.in_(ids), own.extractor_version.in_(ids), has_other)

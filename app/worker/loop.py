@@ -5,7 +5,7 @@ import contextlib
 import contextvars
 import time
 from collections import deque
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Collection, Iterable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from functools import partial
 
 import structlog
@@ -16,6 +16,7 @@ from app.periodic import run_periodically
 from app.queue import protocol
 from app.queue.protocol import Job, Priority, Route, routes_for
 from app.records.catalog import engines
+from app.records.catalog.other_engines import OtherEngines
 from app.records.documents.extract import extract
 from app.state.subscription import EventSubscription
 from app.worker.leases import LeaseManager, is_outage
@@ -44,7 +45,7 @@ class Worker:
         engine: Callable[[], Engine],
         max_batch: int,
         max_attempts: int,
-        cascade_models: Collection[str] = (),
+        other_engines: OtherEngines,
     ) -> None:
         self.leases = LeaseManager(ledger, max_attempts)
         self.id = self.leases.id
@@ -52,7 +53,7 @@ class Worker:
         """Set once this process has met an event that it does not know. It then claims no jobs."""
         self._ledger = ledger
         self._engine = engine
-        self._cascade_models = cascade_models
+        self._others = other_engines
         # Twice the batch, so that a request is ready whenever a slot frees up.
         self._capacity = 2 * max_batch
         self._running: dict[Job, asyncio.Task[None]] = {}
@@ -157,7 +158,7 @@ class Worker:
             return set()
         if engines.register(self._ledger, engine.info).retired:
             return set()
-        routes = routes_for(engine.info.model.name, self._cascade_models)
+        routes = routes_for(engine.info.model.name, self._others.second_models)
         # A signal may have come while the ledger was read.
         return routes if self._is_claiming else set()
 
@@ -168,7 +169,7 @@ class Worker:
             del self._running[job], self._priorities[job]
             self._wake.set()
 
-        work = extract(self._ledger, self._engine(), job, retry_outages=retry_outages)
+        work = extract(self._ledger, self._engine(), job, self._others, retry_outages=retry_outages)
         # The extraction's calls form one flow, so that engines take them in turn with the others'.
         context = contextvars.copy_context()
         context.run(current_flow.set, Flow(priority))
@@ -189,6 +190,7 @@ class Worker:
         engine = self._engine()
         for job, task in self._running.items():
             task.add_done_callback(lambda _: engine.forget())
+            task.add_done_callback(lambda _: self._others.forget())
             if job.document_id == document_id:
                 task.cancel()
 

@@ -7,6 +7,7 @@ from pydantic import model_validator
 from ledger.format.value import Value
 
 FieldStatus = Literal["found", "not_found", "ambiguous", "invalid", "unread"]
+Stage = Literal["head", "generation", "second_model"]
 Decider = Literal["model", "rule", "document", "person"]
 
 
@@ -60,6 +61,17 @@ class ScoredCandidate(Value):
     rules: tuple[RuleEffect, ...] = ()
 
 
+class StageAnswer(Value):
+    """What one stage of the cascade gave for a field."""
+
+    stage: Stage
+    answer: "Field"
+    chosen: bool
+    """True for the answer that the field took."""
+    agrees: bool
+    """Whether its value is the chosen one's."""
+
+
 class Field(Value):
     status: FieldStatus
     value: "str | bool | list[Field] | list[dict[str, Field]] | None" = None
@@ -79,6 +91,8 @@ class Field(Value):
     closest: ClosestChoice | None = None
     ranking: tuple[ScoredCandidate, ...] = ()
     """The leading candidates, the concluded one first."""
+    stages: tuple[StageAnswer, ...] = ()
+    """Each stage's answer, in the order asked. Empty where generation alone answered."""
 
     @model_validator(mode="before")
     @classmethod

@@ -6,6 +6,7 @@ from sqlalchemy import and_, select
 
 from app.state.catalog import find_model, find_version
 from app.state.changes import DecisionView, view_decision
+from app.state.index_query import rests_on
 from app.state.search import documents_among
 from ledger.format.contents import Contents
 from ledger.format.events import ENGINES, EXTRACTORS
@@ -47,18 +48,18 @@ def impact(
     rows = tables.extractions.c
     if model is not None:
         engines = {each.id for each in find_model(fold_engines(ledger.about(ENGINES)), model)}
-        query = select(rows.document_id).where(rows.engine_id.in_(engines))
+        query = select(rows.document_id).where(rests_on(engines))
         return _depending_on(ledger, documents_among(ledger, query, after), engines)
     if extractor is not None:
         version = find_version(fold_extractors(ledger.about(EXTRACTORS)), extractor)
-        query = select(rows.document_id).where(rows.extractor_version == version.id)
+        query = select(rows.document_id).where(rests_on({version.id}))
         return _depending_on(ledger, documents_among(ledger, query, after), {version.id})
     return _outdated_decisions(ledger, after)
 
 
 def _depending_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) -> Iterator[Impact]:
     def depends(extraction: Extraction) -> bool:
-        return extraction.engine_id in ids or extraction.extractor_version in ids
+        return not ids.isdisjoint({extraction.extractor_version, *extraction.sources})
 
     for document in documents:
         conclusions = tuple(

@@ -36,7 +36,7 @@ from ledger.store.tree import Tree
 from onrecord.errors import Code, RefusalError
 from onrecord.proofs.merkle import leaf_hash
 from projections.conclusion import Conclusion
-from projections.extraction import Extraction
+from projections.extraction import Extraction, stage_of
 from projections.fact import Fact
 
 
@@ -151,7 +151,7 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
         locale=extraction.request.locale,
         engine=view_engine(record.engines[engine_id], contents) if engine_id else None,
         extractor=view_extractor(record.extractor_of(extraction), contents),
-        calls=tuple(_view_call(extraction, call, contents) for call in extraction.calls),
+        calls=tuple(_view_call(record, extraction, call) for call in extraction.calls),
         parses=tuple(
             ParseView(
                 position=parse.position,
@@ -165,8 +165,10 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
     )
 
 
-def _view_call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Contents) -> CallView:
-    call = fact.event
+def _view_call(
+    record: DocumentRecord, extraction: Extraction, fact: Fact[ModelAnswered]
+) -> CallView:
+    call, contents = fact.event, record.contents
     segments = [contents.get(ref, Segment) for ref in call.prompt]
     # A prompt with a turn missing is not the one that was sent, so it is shown whole or not at all.
     whole = [segment for segment in segments if segment] if all(segments) else None
@@ -177,7 +179,9 @@ def _view_call(extraction: Extraction, fact: Fact[ModelAnswered], contents: Cont
         position=fact.position,
         time=fact.time,
         superseded=extraction.status != "pending" and call.attempt != extraction.attempt,
+        stage=stage_of(call),
         engine_id=call.engine_id,
+        model=record.engines[call.engine_id].registered.event.model,
         guarantee=call.guarantee,
         prompt="".join(map(_format_turn, whole)) if whole else None,
         prompt_token_ids=tuple(id_ for each in whole or () for id_ in each.token_ids) or None,

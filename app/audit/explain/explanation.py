@@ -6,7 +6,7 @@ from app.state.catalog import EngineView, ExtractorView
 from app.state.changes import DecisionView, FieldChange
 from app.state.views import ConclusionView, DocumentFacts
 from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
-from ledger.format.fields import ClosestChoice, Findings, Reason
+from ledger.format.fields import ClosestChoice, Findings, Reason, Stage
 from ledger.format.value import Value
 from projections.conclusion import Cause, Status
 from projections.extraction import ExtractionStatus
@@ -75,7 +75,9 @@ class CallView(Value):
     time: str
     superseded: bool
     """True for a late answer, which the outcome did not use."""
+    stage: Stage
     engine_id: str
+    model: str
     guarantee: str
     prompt: str | None
     prompt_token_ids: tuple[int, ...] | None

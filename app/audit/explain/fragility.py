@@ -12,6 +12,7 @@ from ledger.format.contents import Contents
 from ledger.format.fields import ClosestChoice, Field
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
+from onrecord.errors import RefusalError
 from projections.conclusion import Conclusion
 from projections.document import Document
 
@@ -93,14 +94,18 @@ def fragility(
     if conclusion.current.findings is None:
         return None
     model_fields = fields_of(extraction.findings, contents)
-    stored = (contents.get(call.event.answer, Answer) for call in extraction.deciding_calls)
-    if not model_fields or not (answers := list(filter(None, stored))):
+    calls = [call.event for call in extraction.deciding_calls]
+    answers = {c.call: answer for c in calls if (answer := contents.get(c.answer, Answer))}
+    if not model_fields or not answers:
         return None
 
     rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_fields}
     unknown = set()
-    for index, answer in enumerate(answers):
-        output = ParsedOutput(index, answer)
+    for index, answer in answers.items():
+        try:
+            output = ParsedOutput(index, answer)
+        except RefusalError:
+            continue  # A later stage's answer that could not be read played no part.
         members = output.root.value if isinstance(output.root.value, dict) else {}
         for name in members.keys() & rivals.keys():
             rivals[name] += output.rivals(members[name])

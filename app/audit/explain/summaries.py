@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from app.audit.explain.explanation import Actor, Excerpt, FieldAccount, Happening
+from app.audit.explain.stages import describe_stages
 from app.reading.result import Reading
 from app.state.changes import display_field, fields_of, leaf_fields
 from app.state.record import DocumentRecord
@@ -52,7 +53,7 @@ def summarise_fields(
         yield FieldAccount(
             extractor=conclusion.extractor,
             field=path,
-            summary=" ".join(sentences),
+            summary=" ".join([*sentences, *describe_stages(field)]),
             value=None if field.value is None else display_field(field),
             excerpt=excerpt,
             closest=field.closest,

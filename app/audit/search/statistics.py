@@ -2,8 +2,9 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import and_, func, or_, select
+from sqlalchemy import and_, func, select
 
+from app.state.index_query import rests_on
 from ledger.database.connections import read_transaction
 from ledger.format.value import Value
 from ledger.signing.signer import CheckpointSigner
@@ -58,10 +59,10 @@ def count_active(ledger: Ledger, status: Status, at_most: int) -> int:
 def count_depending_on(ledger: Ledger, ids: Collection[str]) -> int:
     """Counts the current conclusions that came from any of these engines or extractor versions."""
     now, source = conclusions.c, extractions.c
-    rests_on = and_(
+    is_current = and_(
         source.document_id == now.document_id, source.extraction_id == now.extraction_id
     )
-    query = select(func.count()).select_from(conclusions.join(extractions, rests_on))
-    query = query.where(or_(source.engine_id.in_(ids), source.extractor_version.in_(ids)))
+    query = select(func.count()).select_from(conclusions.join(extractions, is_current))
+    query = query.where(rests_on(ids))
     with read_transaction(ledger.database) as connection:
         return int(connection.execute(query).scalar_one())

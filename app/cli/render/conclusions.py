@@ -176,6 +176,8 @@ def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, s
 def _call(call: CallView, full: bool) -> Iterator[tuple[str, str]]:
     late = ", superseded" if call.superseded else ""
     yield "call", f"event {call.position}, guarantee {call.guarantee}{late}"
+    if call.stage != "generation":
+        yield "stage", f"{call.stage.replace('_', ' ')}, on {call.model}"
     if full:
         turns = (each.text or f"(erased: {each.owner})\n" for each in call.segments)
         yield "prompt", call.prompt or "".join(turns)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from app.extraction.text.spans import TextSpan
+from ledger.format.fields import Stage
 from ledger.format.value import Value
 
 RETRIEVER = "passages/1"
@@ -40,6 +41,7 @@ class Context(Value):
     examples_left_out: int = 0
     """How many examples and precedents did not fit the model's context."""
     retriever: str = RETRIEVER
+    stage: Stage = "generation"
 
     @property
     def spans(self) -> list[TextSpan]:

@@ -1,9 +1,11 @@
 """Parses stored answers into findings. It needs no model, so old answers can be parsed again."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import groupby
 
 from app.extraction.choose.context import Context
 from app.extraction.conclude.answers import JsonNode, ParsedOutput
+from app.extraction.conclude.cascade import settle
 from app.extraction.conclude.checks import run_checks
 from app.extraction.conclude.lists import merge_list
 from app.extraction.conclude.quotes import AnsweredCall
@@ -13,37 +15,79 @@ from app.extraction.text.spans import merge
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from inference.engine import Answer
-from ledger.format.fields import Field, Findings
+from ledger.format.fields import Field, Findings, Stage
 from onrecord.errors import Code, RefusalError
 
 # Increment on any change that could make the same answer give different findings.
 PARSER_VERSION = 1
 
+Output = tuple[Context, Answer]
+
+# The reasons for review that another stage's answer could remove, or help a person with.
+DOUBTS = frozenset({"low_confidence", "unknown_confidence", "unmeasured", "missing", "invalid"})
+
 
 def parse(
-    extractor: Extractor,
-    reading: Reading,
-    *,
-    locale: str | None,
-    outputs: Sequence[tuple[Context, Answer]],
+    extractor: Extractor, reading: Reading, *, locale: str | None, outputs: Sequence[Output]
 ) -> Findings:
-    document = TypedText(reading.text, locale)
-    answered: dict[str, list[tuple[AnsweredCall, JsonNode]]] = {}
-    for index, (context, answer) in enumerate(outputs):
-        output = ParsedOutput(index, answer)
-        call = AnsweredCall(reading, document, merge(reading.text, context.spans), output)
-        for name, node in output.members(output.root, list(context.fields)).items():
-            answered.setdefault(name, []).append((call, node))
-    fields = {spec.name: _field(spec, answered.get(spec.name, [])) for spec in extractor.fields}
+    fields = _read_fields(extractor, reading, locale, outputs)
+    if unanswered := [name for name in extractor.field_names if name not in fields]:
+        raise RefusalError(
+            Code.OUTPUT_INVALID, f"no call answered {unanswered[0]}; extract it again"
+        )
     contexts = [context for context, _ in outputs]
     fields, reasons = flag_for_review(extractor, reading, fields, contexts)
     checks, failures = run_checks(extractor, fields)
     return Findings(fields=fields, checks=checks, reasons=(*reasons, *failures))
 
 
+def open_fields(
+    extractor: Extractor, reading: Reading, *, locale: str | None, outputs: Sequence[Output]
+) -> list[str]:
+    """The fields to ask the next stage for: those with no answer yet, and those in doubt."""
+    fields = _read_fields(extractor, reading, locale, outputs)
+    contexts = [context for context, _ in outputs]
+    _, reasons = flag_for_review(extractor.only(fields), reading, fields, contexts)
+    doubted = {reason.field for reason in reasons if reason.code in DOUBTS}
+    # A disagreement goes to a person, whatever a further stage might say.
+    doubted -= {reason.field for reason in reasons if reason.code == "answers_disagree"}
+    return [name for name in extractor.field_names if name not in fields or name in doubted]
+
+
+def _read_fields(
+    extractor: Extractor, reading: Reading, locale: str | None, outputs: Sequence[Output]
+) -> dict[str, Field]:
+    document = TypedText(reading.text, locale)
+    answers: dict[str, list[tuple[Stage, Field]]] = {}
+    for stage, group in groupby(enumerate(outputs), key=lambda call: call[1][0].stage):
+        calls = dict(group)
+        try:
+            found = _generated_fields(extractor, reading, document, calls)
+        except RefusalError:
+            # An unreadable second opinion leaves its fields as doubtful as they were.
+            if all(name in answers for context, _ in calls.values() for name in context.fields):
+                continue
+            raise
+        for name, field in found.items():
+            answers.setdefault(name, []).append((stage, field))
+    return {spec.name: settle(spec, answers[spec.name]) for spec in extractor.only(answers).fields}
+
+
+def _generated_fields(
+    extractor: Extractor, reading: Reading, document: TypedText, calls: Mapping[int, Output]
+) -> dict[str, Field]:
+    answered: dict[str, list[tuple[AnsweredCall, JsonNode]]] = {}
+    for index, (context, answer) in calls.items():
+        output = ParsedOutput(index, answer)
+        call = AnsweredCall(reading, document, merge(reading.text, context.spans), output)
+        for name, node in output.members(output.root, list(context.fields)).items():
+            answered.setdefault(name, []).append((call, node))
+    return {
+        spec.name: _field(spec, answered[spec.name]) for spec in extractor.only(answered).fields
+    }
+
+
 def _field(spec: FieldSpec, answered: Sequence[tuple[AnsweredCall, JsonNode]]) -> Field:
-    if not answered:
-        raise RefusalError(Code.OUTPUT_INVALID, f"no call answered {spec.name}; extract it again")
     if spec.type == "list":
         return merge_list(spec, answered)
     call, node = answered[0]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from app.extraction.choose.context import Context
+from app.extraction.conclude.cascade import disagreement
 from app.extraction.conclude.lists import missed_lines
 from app.extraction.evidence.fields import list_field, rows_of
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
@@ -25,6 +26,8 @@ def flag_for_review(
     for spec in extractor.fields:
         field = fields[spec.name]
         problems = list(_problems(spec, field, spec.name, extractor.review_below))
+        if detail := disagreement(spec.name, field):
+            problems.append(("answers_disagree", detail))
         if spec.type == "list":
             field, more = _flag_cells(spec, field, extractor.review_below)
             problems += more + list(_incomplete(spec, field, reading.text, others, contexts))

@@ -1,5 +1,6 @@
 """The extractor's schema: which fields to extract, and how to prompt for them."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
@@ -187,6 +188,8 @@ class Extractor(Definition):
     """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
     """A field with a lower confidence needs review."""
+    cascade: Phrase | None = None
+    """A second model for fields in doubt. It must be one of ONRECORD_CASCADE_MODELS."""
     template: Template = Template()
     parameters: Sampling = Sampling()
     retrieval: Retrieval = Retrieval()
@@ -203,6 +206,10 @@ class Extractor(Definition):
 
     def field(self, name: str) -> FieldSpec:
         return self.fields[self.field_names.index(name)]
+
+    def only(self, names: Collection[str]) -> Self:
+        """The same extractor with some of its fields, for a stage that is asked no others."""
+        return self.model_copy(update={"fields": tuple(f for f in self.fields if f.name in names)})
 
 
 def _refuse_repeats(names: list[str], noun: str) -> None:

@@ -1,8 +1,10 @@
 """Parses stored answers and appends the extraction's outcome. It never calls a model."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
-from app.extraction.conclude.parsing import PARSER_VERSION, parse
+from app.extraction.conclude.parsing import PARSER_VERSION, open_fields, parse
 from app.queue.backends import queue_of
 from app.queue.protocol import Job
 from app.records.append import SYSTEM, replace_surrogates, retrying
@@ -11,13 +13,20 @@ from app.state.calls import Failure, load_call
 from app.state.record import DocumentRecord, load_document, load_record, require_active
 from app.state.views import ConclusionView, view_outcome
 from ledger.format.contents import Note, pack
-from ledger.format.events import ExtractionConcluded, ExtractionFailed, ExtractionReparsed
+from ledger.format.events import (
+    ExtractionConcluded,
+    ExtractionFailed,
+    ExtractionReparsed,
+    SecondModelAnswered,
+)
 from ledger.format.fields import Findings
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.document import Document
 from projections.extraction import Extraction
+
+T = TypeVar("T")
 
 
 class Reparsed(ConclusionView):
@@ -106,15 +115,31 @@ def _append_outcome(
     )
 
 
+def fields_to_ask(record: DocumentRecord, extraction: Extraction, attempt: str) -> list[str]:
+    """The fields that an attempt's stored answers leave unanswered or in doubt."""
+    return _with_answers(open_fields, record, extraction, attempt)
+
+
 def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str | None) -> Findings:
+    return _with_answers(parse, record, extraction, attempt)
+
+
+def _with_answers(
+    read: Callable[..., T], record: DocumentRecord, extraction: Extraction, attempt: str | None
+) -> T:
     contents = record.contents
     outputs = []
     for call in extraction.calls_of(attempt):
-        if (stored := load_call(call.event, contents)) is None:
-            if failure := contents.get(call.event.error, Failure):
-                raise RefusalError(Code(failure.code), failure.text)
+        if stored := load_call(call.event, contents):
+            outputs.append((stored.inputs.context, stored.answer))
+        elif isinstance(call.event, SecondModelAnswered):
+            # A list may span several calls, so the second model counts whole or not at all.
+            outputs = [each for each in outputs if each[0].stage != "second_model"]
+            break
+        elif failure := contents.get(call.event.error, Failure):
+            raise RefusalError(Code(failure.code), failure.text)
+        else:
             raise RefusalError(Code.ENGINE_FAILED, "No answer.")
-        outputs.append((stored.inputs.context, stored.answer))
     extractor = record.definition_of(extraction)
     locale = extraction.request.locale or extractor.locale
-    return parse(extractor, record.load_reading(), locale=locale, outputs=outputs)
+    return read(extractor, record.load_reading(), locale=locale, outputs=outputs)

@@ -14,6 +14,7 @@ from app.records.append import new_id, retrying
 from app.records.catalog import extractors
 from app.records.documents.submission import Submission
 from app.records.idempotency import EarlierResult, Idempotency, require_same
+from app.state.catalog import definition_of
 from app.state.record import load_document, pick_conclusion, require_active
 from app.state.search import Filter
 from ledger.database.connections import read_transaction
@@ -89,7 +90,7 @@ def ingest(
 
     document_id = new_id("doc")
     version = extractors.resolve(ledger, options.extractor or "")
-    request = _request_event(document_id, version, options, options.locale)
+    request = _request_event(ledger, document_id, version, options, options.locale)
     file = Part.new(document_id, submission.file)
     label_part, text = pack(document_id, submission.label), pack(document_id, submission.reading)
     events = [
@@ -174,7 +175,7 @@ def reextract_page(
         require_active(document)
         version = resolve(options.extractor or pick_conclusion(document, None).extractor)
         event = _request_event(
-            document_id, version, options, options.locale or _last_locale(document)
+            ledger, document_id, version, options, options.locale or _last_locale(document)
         )
         requests.append(_Request(event, idempotency))
         jobs.append(Job(document_id, event.extraction_id))
@@ -208,7 +209,11 @@ def _require_room(ledger: Ledger, max_pending: int, *, bulk: bool) -> None:
 
 
 def _request_event(
-    document_id: str, version: ExtractorVersion, options: ExtractionOptions, locale: str | None
+    ledger: Ledger,
+    document_id: str,
+    version: ExtractorVersion,
+    options: ExtractionOptions,
+    locale: str | None,
 ) -> ExtractionRequested:
     return ExtractionRequested(
         document_id=document_id,
@@ -217,6 +222,7 @@ def _request_event(
         extractor_version=version.version,
         locale=check_locale(locale) if locale else None,
         model=options.model,
+        cascade_model=definition_of(version, Contents(ledger.parts)).cascade,
         candidate=options.candidate,
         bulk=options.bulk,
         priority=options.priority,

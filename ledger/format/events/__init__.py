@@ -10,6 +10,7 @@ it a row in docs/format.md. A new module also needs a line below.
 # ruff: noqa: F403
 from ledger.format.events.access import *
 from ledger.format.events.base import *
+from ledger.format.events.cascade import *
 from ledger.format.events.catalog import *
 from ledger.format.events.documents import *
 from ledger.format.events.extractions import *

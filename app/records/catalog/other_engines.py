@@ -1,0 +1,57 @@
+"""The engines that a process runs beside the generating one."""
+
+import threading
+from collections.abc import Callable, Mapping
+
+import structlog
+
+from app.records.catalog import engines
+from inference.engine import Engine
+from inference.errors import InferenceError
+from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
+
+log = structlog.get_logger()
+
+
+class OtherEngines:
+    """Opens each when it is first needed. An extractor can name only what the operator offers."""
+
+    def __init__(
+        self, ledger: Ledger, second_models: Mapping[str, Callable[[], Engine]] | None = None
+    ) -> None:
+        self.second_models = second_models or {}
+        self._ledger = ledger
+        self._lock = threading.Lock()
+        self._prepared: dict[Callable[[], Engine], Engine] = {}
+
+    def require_offered(self, name: str) -> None:
+        if name not in self.second_models:
+            raise RefusalError(
+                Code.MODEL_UNAVAILABLE,
+                f"The extractor names the second model {name!r}, which is not offered here. "
+                "Add it to ONRECORD_CASCADE_MODELS, or take `cascade` out of the extractor.",
+            )
+
+    def second(self, name: str) -> Engine | None:
+        """Returns None while its server is away: a doubtful field then goes to a person."""
+        try:
+            return self._prepare(self.second_models[name])
+        except InferenceError as error:
+            if error.code not in engines.SERVER_FAULTS:
+                raise
+            log.warning("the second model was not asked", model=name, detail=error.detail)
+            return None
+
+    def forget(self) -> None:
+        for engine in list(self._prepared.values()):
+            engine.forget()
+
+    def _prepare(self, open_engine: Callable[[], Engine]) -> Engine:
+        engine = self._prepared.get(open_engine)
+        if engine is None or not engine.is_alive:
+            # A probe resizes the engine, so only one may run.
+            with self._lock:
+                engines.prepare_engine(self._ledger, engine := open_engine())
+                self._prepared[open_engine] = engine
+        return engine
