@@ -55,7 +55,7 @@ class ModelFiles:
     @cached_property
     def named_tokens(self) -> dict[str, str]:
         """The special tokens that chat templates refer to, such as `eos_token`."""
-        names = (f"{role}_token" for role in ("bos", "eos", "pad", "unk"))
+        names = (f"{role}_token" for role in ("bos", "eos", "pad", "unk", "sep", "cls", "mask"))
         return {
             name: token["content"] if isinstance(token, dict) else token
             for name in names

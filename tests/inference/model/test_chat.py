@@ -1,8 +1,10 @@
+import asyncio
 import json
+from datetime import UTC, datetime
 
 import pytest
 
-from inference.engine import Message
+from inference.engine import Message, Parameters, Request
 from tests.inference.engine_calls import ask, literal, refused
 from tests.inference.tiny import CHATML, CONTROL_TOKENS, tiny_model, tiny_tokenizer
 
@@ -23,6 +25,27 @@ THINKING = (
     "{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant "
     "{{ '<think></think>' if enable_thinking is defined and enable_thinking is false }}{% endif %}"
 )
+TURNS = "{% for m in messages %}<|im_start|>{{ m.role }} {{ m.content }}<|im_end|> {% endfor %}"
+OPENING = "{% if add_generation_prompt %}<|im_start|>assistant {% endif %}"
+NO_SYSTEM = "{{ raise_exception('no system') if messages[0].role == 'system' }}" + TURNS + OPENING
+HABITS = {
+    "generation tag": (
+        "{% set end = '<|im_end|>' %}{% for m in messages %}<|im_start|>{{ m.role }}\n"
+        "  {% generation %}\n{% set end = '' %}{{ m.content }}{% endgeneration %}\n{{ end }}"
+        "{% endfor %}" + OPENING
+    ),
+    "no tools": "{{ tools | length if tools is not none }}{{ documents is none }}" + TURNS,
+    "tojson": "{{ {'b': '<é>', 'a': 1} | tojson(separators=(',', ':')) }}" + TURNS,
+    "date": "{{ strftime_now('%Y') | length }}" + TURNS,
+    "needs a user": "{{ raise_exception('no query') if messages[-1].role == 'system' }}" + TURNS,
+    "system without an end": (
+        "{{ messages[0].content }}{{ 'h' if messages[1] }}{% set messages = messages[1:] %}" + TURNS
+    ),
+    "system in the last turn": (
+        "{% for m in messages[1:] %}<|im_start|>{{ messages[0].content + ' ' if loop.last }}"
+        "{{ m.content }}<|im_end|>{% endfor %}"
+    ),
+}
 
 
 def conversation(*contents):
@@ -62,9 +85,58 @@ def test_half_a_character_becomes_a_replacement_character(engine):
     assert engine.count_tokens("a\ud83d") == 4
 
 
-def test_the_template_has_no_clock(opened, tmp_path):
-    segments = opened(tiny_model(tmp_path, template=DATED)).render(conversation(*"suav"))
-    assert segments[0].text == "<|endoftext|><|im_start|>system on the 26th: s<|im_end|>"
+@pytest.mark.parametrize("template", HABITS.values(), ids=HABITS)
+def test_a_prompt_is_the_one_that_transformers_makes(opened, tmp_path, template):
+    transformers = pytest.importorskip("transformers")
+    messages = conversation("Copy it", "in all", "an other", "to one")
+    segments = opened(tiny_model(tmp_path, template=template)).render(messages)
+    expected = transformers.AutoTokenizer.from_pretrained(tmp_path).apply_chat_template(
+        [message.model_dump() for message in messages],
+        add_generation_prompt=True,
+        return_dict=False,
+    )
+    assert Request(prompt=segments).token_ids == expected
+    for number, message in enumerate(messages[1:], start=1):
+        assert [n for n, one in enumerate(segments) if message.content in one.text] == [number]
+
+
+def test_the_date_is_part_of_the_prompt_so_a_replay_on_another_day_is_identical(
+    opened, tmp_path, monkeypatch
+):
+    def opened_on(day):
+        class Clock:
+            now = staticmethod(lambda _: datetime(2031, 3, day, tzinfo=UTC))
+
+        monkeypatch.setattr("inference.model.chat.datetime", Clock)
+        return opened(tmp_path)
+
+    tiny_model(tmp_path, template=DATED)
+    first, later, messages = opened_on(7), opened_on(8), conversation(*"suav")
+    asked = Request(prompt=first.render(messages), parameters=Parameters(max_tokens=4))
+    replayed = asyncio.run(later.replay(asked, asyncio.run(first.generate(asked))))
+
+    assert asked.prompt[0].text == "<|endoftext|><|im_start|>system on 07: s<|im_end|>"
+    assert "on 08" in later.render(messages)[0].text
+    assert replayed.numerics_match and first.info.fingerprint == later.info.fingerprint
+
+
+@pytest.mark.parametrize(
+    "template",
+    [NO_SYSTEM, TURNS.replace("in messages", "in messages if m.role != 'system'")],
+    ids=["refused", "dropped"],
+)
+def test_a_system_message_that_has_no_place_opens_the_first_turn(opened, tmp_path, template):
+    segments = opened(tiny_model(tmp_path, template=template)).render(conversation(*"SUAV"))
+    assert [one.text for one in segments[:2]] == ["<|im_start|>user S", "\n\nU<|im_end|> "]
+
+
+@pytest.mark.parametrize(
+    ("opening", "closed"),
+    [("<think>\n", "<think>\n\n</think>\n\n"), ("<think>", "<think></think>")],
+)
+def test_a_thought_that_the_template_opens_is_closed(opened, tmp_path, opening, closed):
+    engine = opened(tiny_model(tmp_path, template=f"{TURNS}{{{{ {opening!r} }}}}"))
+    assert engine.render(conversation(*"suav"))[-1].text.endswith(f"v<|im_end|> {closed}")
 
 
 def test_thinking_is_off_and_a_user_cannot_turn_it_on(opened, tmp_path):
@@ -102,7 +174,7 @@ def test_a_sentencepiece_tokenizer_spells_with_its_bytes(opened, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "template", ["{% for %}", "{{ raise_exception('no') }}", "no turns", "{{ strftime_now('%d') }}"]
+    "template", ["{% for %}", "{{ raise_exception('no') }}", "no turns", "{{ 1 / 0 }}", TURNS * 2]
 )
 def test_an_unusable_template_is_refused(opened, tmp_path, template):
     with refused("unsupported_model", "chat template"):
