@@ -30,6 +30,7 @@ _BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
 _EXPECTED = {
     "identifier": "text",
     "date": "a whole date, such as 2024-03-31",
+    "time": "a time of day, such as 14:30",
     "money": "an amount, such as -1234.50",
     "number": "a number, such as 1234.5",
     "integer": "a whole number, such as 12",
@@ -199,6 +200,8 @@ def _parse_value(
             return text.upper(), None
     plain = r"-?[0-9]{1,60}" + ("" if spec.type == "integer" else r"(\.[0-9]{1,60})?")
     if spec.type in ("money", "number", "integer") and re.fullmatch(plain, text):
+        return text, None
+    if spec.type == "time" and re.fullmatch(r"([01][0-9]|2[0-3])(:[0-5][0-9]){1,2}", text):
         return text, None
     typed = TypedText(text, locale)
     found = typed.candidates(spec.type, typed.whole)

@@ -5,7 +5,8 @@ instructions: Extract fields from the purchase order.
 # Settles 03/04/2021 and 1.234 where the document itself does not.
 # locale: en_GB
 
-# Types: text, identifier, date, money, currency, number, integer, duration, boolean, choice, list.
+# Types: text, identifier, date, time, money, currency, number, integer, duration, boolean, choice,
+# list.
 # The model reads each description. A required field that is not found needs review.
 fields:
   supplier: {type: text, description: the company that the order is sent to}

@@ -12,6 +12,7 @@ ScalarType = Literal[
     "text",
     "identifier",
     "date",
+    "time",
     "money",
     "currency",
     "number",

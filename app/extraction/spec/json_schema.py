@@ -13,7 +13,7 @@ _ROOT = {"$schema", "$id", "$defs", "definitions"}
 _VALUE = {"type", "format", "enum", "const", "items", "description", "examples"}
 _LIMITS = {"maxLength": "max_length", "maxItems": "max_items"}
 _TYPES = {"string": "text", "number": "number", "integer": "integer", "boolean": "boolean"}
-_FORMATS = {"date", "duration", "money", "currency", "identifier"}
+_FORMATS = {"date", "time", "duration", "money", "currency", "identifier"}
 
 
 def is_schema(data: dict[str, Any]) -> bool:

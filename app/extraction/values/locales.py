@@ -42,6 +42,21 @@ def date_order(locale: str) -> str:
 
 
 @cache
+def clock(locale: str) -> int:
+    """12 or 24: the hours on the locale's clock."""
+    from babel import Locale
+
+    return 24 if "H" in Locale.parse(locale).time_formats["short"].pattern else 12
+
+
+@cache
+def has_no_minor_unit(currency: str) -> bool:
+    from babel.numbers import get_currency_precision
+
+    return get_currency_precision(currency) == 0
+
+
+@cache
 def local_currencies(locale: str) -> tuple[str, ...]:
     """The currencies that are legal tender in the locale's country."""
     from babel import Locale

@@ -95,6 +95,13 @@ def split_in_two(text: str, number: Number, *, money: bool) -> list[Number]:
     return [_with_affixes(text, part, money) for part in parts]
 
 
+def in_whole_units(number: Number) -> Number:
+    """An amount of yen or rupiah has no thousandths, so `30,000` and `30.000` are the same."""
+    if number.scale or number.in_cells or not re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", number.digits):
+        return number
+    return number._replace(digits=re.sub("[.,]", "'", number.digits))
+
+
 def read_number(number: Number, decimal_mark: str | None, spaces: bool | None) -> tuple[str, ...]:
     """Every value that the number can have, as plain decimals with the printed digits."""
     readings = {".": number.digits} if number.exact else _readings(number.digits)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from app.extraction.spec.extractor import FieldType
 from app.extraction.text import tables
 from app.extraction.text.spans import UNSPACED, TextSpan
-from app.extraction.values import currencies, dates, durations, locales, numbers
+from app.extraction.values import currencies, dates, durations, locales, numbers, times
 
 # Formats are inferred from this many leading characters, which keeps a huge document quick.
 CONVENTION_CHARACTERS = 100_000
@@ -75,6 +75,8 @@ class TypedText:
         match kind:
             case "date":
                 return [self._date(one) for one in dates.find_dates(text, within, self.locale)]
+            case "time":
+                return [Candidate(*one) for one in times.find_times(text, within, self._clock)]
             case "duration":
                 return [Candidate(*one) for one in durations.find_durations(text, within)]
             case "currency":
@@ -112,6 +114,8 @@ class TypedText:
             ]
         candidates = []
         for number in sorted(found, key=lambda one: one.span):
+            if money and self._has_no_fractions(number.sign):
+                number = numbers.in_whole_units(number)
             values = numbers.read_number(number, self._decimal_mark, self._spaces)
             if kind == "integer" and len(values) == 1:
                 values = (re.sub(r"\.0+$", "", values[0]),)
@@ -122,6 +126,18 @@ class TypedText:
             weak = money and not number.looks_like_money
             candidates.append(Candidate(number.span, values, weak, number.sign))
         return candidates
+
+    def _has_no_fractions(self, sign: str | None) -> bool:
+        codes = self.currency(sign) if sign else None
+        if codes is None and self.locale:
+            # A document in a foreign currency shows a sign of it somewhere.
+            codes = self.currency(None) if self._signs else locales.local_currencies(self.locale)
+        return bool(codes) and all(map(locales.has_no_minor_unit, codes or ()))
+
+    @cached_property
+    def _clock(self) -> int | None:
+        shown = times.clock_used(self._sample)
+        return locales.clock(self.locale) if self.locale and not shown else shown
 
     @cached_property
     def _decimal_mark(self) -> str | None:

@@ -284,3 +284,16 @@ def test_an_identifier_does_not_take_in_its_label():
         ("A-77", "A-77"),
         ("NO-5", "NO-5"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "locale", "values"),
+    [
+        ("Total 30,000\nCash 50.000", "id_ID", ["30000", "50000"]),
+        ("Total Rp 30,000", None, ["30000"]),
+        ("Diesel 1,459 €", "id_ID", ["1.459"]),
+        ("Diesel 1,459", "de_DE", ["1.459"]),
+    ],
+)
+def test_a_currency_with_no_minor_unit_has_no_thousandths(text, locale, values):
+    assert [value for _, value in find_values("money", text, locale)] == values
