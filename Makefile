@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint ops/constraints.txt --editable
 SPECIFICATION := pyproject.toml ops/constraints.txt
 
-.PHONY: demo install test lint test-arm64 test-vllm
+.PHONY: demo install test lint test-faults test-arm64 test-vllm
 
 demo: install
 	$(BIN)/onrecord demo
@@ -19,6 +19,11 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+# kill -9, on SQLite, on PostgreSQL and through PgBouncer.
+KILLS ?= 200
+test-faults: $(VENV)/.installed-test
+	FAULT_KILLS=$(KILLS) $(BIN)/pytest --capture=no --verbose tests/faults/test_kills.py $(ARGS)
 
 test-arm64: install
 	PYTHON=$(BIN)/python ops/arm64.sh

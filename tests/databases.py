@@ -1,4 +1,7 @@
-"""A pytest plugin that gives each test a database of its own, on SQLite and on PostgreSQL."""
+"""A pytest plugin that gives each test a database of its own, on SQLite and on PostgreSQL.
+
+A test marked `pooled` also runs through PgBouncer in transaction mode.
+"""
 
 import itertools
 import os
@@ -19,6 +22,31 @@ from ledger.database.connections import connect
 from ledger.database.schema import migrate
 
 START_SECONDS = 60
+# Round robin, so that one client's transactions meet different sessions even without load.
+PGBOUNCER = """
+[databases]
+* = host=127.0.0.1 port={}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {}
+unix_socket_dir =
+auth_type = plain
+auth_file = users
+pool_mode = transaction
+default_pool_size = 8
+max_client_conn = 500
+server_round_robin = 1
+"""
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def give_up(why):
+    (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(why)
 
 
 class Cluster:
@@ -35,9 +63,7 @@ class Cluster:
             user = pwd.getpwnam("nobody")
             os.chown(folder, user.pw_uid, user.pw_gid)
             self.as_owner |= {"user": user.pw_uid, "group": user.pw_gid, "extra_groups": []}
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def url(self, database):
         return f"postgresql://onrecord:{self.password}@127.0.0.1:{self.port}/{database}"
@@ -118,7 +144,6 @@ def migrated(url):
 @pytest.fixture(scope="session")
 def postgres_cluster():
     if not (binaries := find_binaries()):
-        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("PostgreSQL is not installed: no initdb in /usr/lib/postgresql or on PATH")
     # Not under pytest's own folder, which the server's user may not enter.
     with tempfile.TemporaryDirectory(prefix="onrecord-postgres-") as folder:
@@ -127,6 +152,29 @@ def postgres_cluster():
         cluster.start()
         yield cluster
         cluster.stop()
+
+
+@pytest.fixture(scope="session")
+def pgbouncer(postgres_cluster):
+    """Gives the function that turns a URL of the cluster into one through PgBouncer."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        give_up("PgBouncer is not installed")
+    cluster, port = postgres_cluster, free_port()
+    (cluster.folder / "users").write_text(f'"onrecord" "{cluster.password}"\n')
+    (cluster.folder / "pgbouncer.ini").write_text(PGBOUNCER.format(cluster.port, port))
+
+    def is_listening():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([program, "--quiet", "pgbouncer.ini"], **cluster.as_owner) as pooler:
+        try:
+            while not is_listening():
+                assert pooler.poll() is None, "PgBouncer did not start"
+                time.sleep(0.02)
+            yield lambda url: url.replace(f":{cluster.port}/", f":{port}/")
+        finally:
+            pooler.kill()
 
 
 @pytest.fixture(scope="session")
@@ -150,7 +198,19 @@ def postgres_url(postgres_cluster):
         yield url
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
+def pytest_configure(config):
+    config.addinivalue_line("markers", "pooled: also runs through PgBouncer")
+
+
+def pytest_generate_tests(metafunc):
+    marks = metafunc.definition.iter_markers("parametrize")
+    is_chosen = any("database_url" in mark.args[0] for mark in marks)
+    if "database_url" in metafunc.fixturenames and not is_chosen:
+        pooled = ["pgbouncer"] if metafunc.definition.get_closest_marker("pooled") else []
+        metafunc.parametrize("database_url", ["sqlite", "postgresql", *pooled], indirect=True)
+
+
+@pytest.fixture
 def database_url(request, tmp_path_factory):
     """A fresh, migrated database of each kind."""
     if request.param == "sqlite":
@@ -159,4 +219,4 @@ def database_url(request, tmp_path_factory):
     else:
         cluster = request.getfixturevalue("postgres_cluster")
         with cluster.database(request.getfixturevalue("postgres_template")) as url:
-            yield url
+            yield request.getfixturevalue("pgbouncer")(url) if request.param == "pgbouncer" else url

@@ -1,19 +1,17 @@
 """Connections and transactions that behave alike on SQLite and PostgreSQL."""
 
-import select
 import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
-from sqlalchemy.exc import ArgumentError, DBAPIError, InvalidatePoolError
+from sqlalchemy import URL, Connection, Engine, create_engine, exc
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
+from ledger.database.postgresql import URL_FORMS, open_postgresql, start_transaction
 from onrecord.errors import Code, LedgerError
 
 # The page cache of each connection. It holds the pages that one batch of a rebuild changes.
@@ -22,22 +20,17 @@ SQLITE_CACHE_KIB = 16_384
 SQLITE_LOG_PAGES = 8192
 # Long enough to wait for another process's scrub of a large file.
 BUSY_SECONDS = 120
-CONNECT_SECONDS = 10
-# A host that freezes or loses power inside a transaction holds its locks no longer than this.
-IDLE_TRANSACTION_SECONDS = 30
+# The first with RETURNING.
+MIN_SQLITE_VERSION = (3, 35)
 
 SQLITE_PREFIX = "sqlite:///"
-_POSTGRESQL_SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
-# Keepalives stop a firewall from forgetting an idle connection, and find one whose server is gone.
-_LIBPQ_DEFAULTS = {
-    "connect_timeout": str(CONNECT_SECONDS),
-    "keepalives_idle": "15",
-    "keepalives_interval": "5",
-}
-_URL_FORMS = "Use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
 
 _BUSY = Code.DATABASE_BUSY, "another writer has held it for too long. Try again."
 _FULL = Code.DISK_FULL, "its disk is full. Free some space and try again."
+_PREPARED = (
+    Code.DATABASE_UNAVAILABLE,
+    "a pooler has mixed up its prepared statements. Put ?prepare_threshold=None in the URL.",
+)
 _DRIVER_ERRORS: dict[int | str, tuple[Code, str]] = {
     sqlite3.SQLITE_BUSY: _BUSY,
     sqlite3.SQLITE_FULL: _FULL,
@@ -46,11 +39,19 @@ _DRIVER_ERRORS: dict[int | str, tuple[Code, str]] = {
     sqlite3.SQLITE_READONLY: (Code.DATABASE_UNAVAILABLE, "it is read-only. Check its permissions."),
     sqlite3.SQLITE_IOERR: (Code.DATABASE_UNAVAILABLE, "reading or writing failed. Check its disk."),
     "53100": _FULL,
+    "25006": (Code.DATABASE_UNAVAILABLE, "it is read-only, as a standby is. Use the primary."),
+    "26000": _PREPARED,
+    "42P05": _PREPARED,
     "42501": (
         Code.DATABASE_UNAVAILABLE,
         "this role lacks a privilege. Even reads write projections.",
     ),
 }
+# A full disk, a quota or a failing disk on either database, and a PostgreSQL standby.
+_STORAGE_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, "53100", "58030", "25006")
+
+# The databases whose storage has refused a write, until `storage.require_writable` finds it well.
+unwritable: WeakSet[Engine] = WeakSet()
 
 # SQLite makes a waiting writer poll, up to 100 ms apart. Threads queue here and wake at once.
 _writer_locks: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
@@ -58,7 +59,7 @@ _writer_locks: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
 
 def connect(url: str) -> Engine:
     """Open a database and check that it answers. A missing SQLite file is created."""
-    engine = _sqlite(url) if url.startswith(SQLITE_PREFIX) else _postgresql(url)
+    engine = _sqlite(url) if url.startswith(SQLITE_PREFIX) else open_postgresql(url, BUSY_SECONDS)
     with connected(engine):
         return engine
 
@@ -71,6 +72,7 @@ def read_transaction(engine: Engine) -> Iterator[Connection]:
             connection.exec_driver_sql("BEGIN")
         else:
             connection.execution_options(isolation_level="REPEATABLE READ").begin()
+            start_transaction(connection)
         yield connection
         # Not a rollback, after which psycopg forgets its prepared statements.
         connection.commit()
@@ -82,6 +84,8 @@ def write_transaction(engine: Engine) -> Iterator[Connection]:
     with _writer_lock(engine), connected(engine) as connection, connection.begin():
         if is_sqlite(engine):
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            start_transaction(connection)
         yield connection
 
 
@@ -115,10 +119,19 @@ def describe(engine: Engine) -> str:
 
 
 def _sqlite(url: str) -> Engine:
+    if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
+        found, needed = (
+            ".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, MIN_SQLITE_VERSION)
+        )
+        raise LedgerError(
+            Code.DATABASE_UNAVAILABLE,
+            f"This Python has SQLite {found}, and onrecord needs {needed} or later. "
+            "Use a newer build of Python, or PostgreSQL.",
+        )
     # The path is taken as written: a folder's name may hold "?" or "%".
     name = url.removeprefix(SQLITE_PREFIX)
     if name in ("", ":memory:") or "\0" in name:
-        raise LedgerError(Code.BAD_DATABASE_URL, f"The database URL names no file. {_URL_FORMS}")
+        raise LedgerError(Code.BAD_DATABASE_URL, f"The database URL names no file. {URL_FORMS}")
     path = Path(name).absolute()
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -171,49 +184,6 @@ def _enter_wal_mode(connection: sqlite3.Connection) -> None:
     connection.execute("PRAGMA journal_mode = WAL").close()
 
 
-def _postgresql(url: str) -> Engine:
-    # No message repeats the URL: in a malformed one, any piece may be the password.
-    try:
-        parsed = make_url(url)
-    except (ArgumentError, ValueError):
-        parsed = None
-    if parsed is None or parsed.drivername not in _POSTGRESQL_SCHEMES:
-        raise LedgerError(
-            Code.BAD_DATABASE_URL, f"The database URL is not understood. {_URL_FORMS}"
-        )
-    if "@" in f"{parsed.host}{parsed.database}":
-        detail = "The database URL has a stray '@'. In a password, write it as %40."
-        raise LedgerError(Code.BAD_DATABASE_URL, detail)
-    options = {**_LIBPQ_DEFAULTS, **parsed.query, "client_encoding": "utf8"}
-    engine = create_engine(
-        parsed.set(drivername="postgresql+psycopg", query=options),
-        # An append reads after it has waited for the head lock, and must see what it waited for.
-        isolation_level="READ COMMITTED",
-        hide_parameters=True,
-        pool_use_lifo=True,
-        pool_size=8,
-        max_overflow=24,
-        pool_timeout=BUSY_SECONDS,
-    )
-    event.listen(engine, "connect", _limit_idle_transactions)
-    event.listen(engine, "checkout", _reject_if_closed)
-    return engine
-
-
-def _reject_if_closed(connection: Any, *_: object) -> None:
-    """Detects a closed connection without a ping: an idle one is readable only once closed."""
-    if not connection.closed:
-        (poller := select.poll()).register(connection.fileno(), select.POLLIN)
-        if not poller.poll(0):
-            return
-    raise InvalidatePoolError("The server has closed the connection.")
-
-
-def _limit_idle_transactions(connection: Any, _: object) -> None:
-    connection.execute(f"SET idle_in_transaction_session_timeout = '{IDLE_TRANSACTION_SECONDS}s'")
-    connection.commit()
-
-
 @contextmanager
 def _writer_lock(engine: Engine) -> Iterator[None]:
     if (lock := _writer_locks.get(engine)) is None:
@@ -234,7 +204,11 @@ def connected(engine: Engine) -> Iterator[Connection]:
     try:
         with engine.connect() as connection:
             yield connection
-    except DBAPIError as error:
+    except exc.TimeoutError:
+        raise _database_error(engine, Code.DATABASE_BUSY, "all connections are in use.") from None
+    except exc.DBAPIError as error:
+        if _error_code(error.orig) in _STORAGE_ERRORS:
+            unwritable.add(engine)
         if known := _DRIVER_ERRORS.get(_error_code(error.orig)):
             raise _database_error(engine, *known) from None
         if connection is None or error.connection_invalidated:

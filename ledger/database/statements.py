@@ -11,6 +11,10 @@ from sqlalchemy import ClauseElement, Connection, Dialect, Engine, SelectBase
 from sqlalchemy.exc import DBAPIError
 
 from ledger.database.connections import connected, is_sqlite
+from ledger.database.postgresql import execute_in_two_steps
+
+# The kernel takes a request of this size in one write, so a frozen sender cannot leave half of it.
+ONE_WRITE_BYTES = 1 << 16
 
 
 class _Compiled(NamedTuple):
@@ -43,14 +47,22 @@ class Statement:
         """Executes the statement, and returns its rows as tuples."""
         sql, names, constants = self._compile(connection.dialect)
         given = {**constants, **values} if constants else values
+        ordered = [given[name] for name in names]
         try:
-            cursor = _cursor(connection).execute(sql, [given[name] for name in names])
+            if not (self._has_rows or is_sqlite(connection)) and _size(ordered) > ONE_WRITE_BYTES:
+                numbered = sql % tuple(f"${n}" for n in range(1, len(ordered) + 1))
+                execute_in_two_steps(connection.connection.dbapi_connection, numbered, ordered)
+                return []
+            cursor = _cursor(connection).execute(sql, ordered)
             return cursor.fetchall() if self._has_rows else []
         except connection.dialect.loaded_dbapi.Error as error:
             raise _wrap_error(connection, sql, error) from None
 
     def run_many(self, connection: Connection, rows: Sequence[Sequence[object]]) -> None:
-        """Executes the statement for each row, whose values are in parameter order."""
+        """Executes the statement for each row, whose values are in parameter order.
+
+        For SQLite. PostgreSQL would take the rows in a pipeline, where no idle timeout applies.
+        """
         sql = self._compile(connection.dialect).sql
         try:
             _cursor(connection).executemany(sql, rows)
@@ -68,6 +80,12 @@ class Statement:
             constants = {name: each for name, each in compiled.params.items() if each is not None}
             self._compiled[dialect.name] = _Compiled(str(compiled), compiled.positiontup, constants)
         return self._compiled[dialect.name]
+
+
+def _size(value: object) -> int:
+    if isinstance(value, list):
+        return sum(map(_size, value))
+    return len(value) if isinstance(value, (str, bytes)) else 0
 
 
 def _cursor(connection: Connection) -> Any:

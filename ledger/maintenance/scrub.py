@@ -8,6 +8,7 @@ from sqlalchemy.exc import DBAPIError
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from ledger.database.connections import autocommit_connection, describe, is_sqlite
+from ledger.database.postgresql import is_pooled
 from onrecord.errors import Code, LedgerError
 
 TIMEOUT_SECONDS = 30.0
@@ -32,6 +33,7 @@ _NO_OLDER_SNAPSHOT = text("""
         WHERE datname = current_database() AND pid <> pg_backend_pid()
           AND age(backend_xmin) >= age(xid(CAST(:now AS xid8))))
 """)
+_FILE_OF = text("SELECT pg_relation_filenode(to_regclass(:name))")
 _RETYPE_SAMPLED_COLUMNS = text("""
     SELECT format('ALTER TABLE %s ALTER %I TYPE %s %s', c.oid::regclass, a.attname,
                   format_type(a.atttypid, a.atttypmod),
@@ -80,10 +82,13 @@ def _scrub_postgresql(connection: Connection, timeout: float) -> None:
     if not connection.scalar(_OWNS_DATABASE) or not all(owned for _, owned in tables):
         detail = f"Only the owner of {describe(connection.engine)} and its tables can scrub it."
         raise LedgerError(Code.SCRUB_REFUSED, f"{detail} Connect as that role.")
-    connection.exec_driver_sql(f"SET lock_timeout = {_LOCK_TIMEOUT_MS}")
 
     def run(statement: str) -> None:
-        _retry(connection, timeout, lambda: _try_execute(connection, statement))
+        limited = f"SET LOCAL lock_timeout = {_LOCK_TIMEOUT_MS}; {statement}"
+        _retry(connection, timeout, lambda: _try_execute(connection, limited))
+
+    def rewrite(table: str) -> None:
+        _retry(connection, timeout, lambda: _try_rewrite(connection, table))
 
     def wait_for_older_snapshots() -> None:
         # VACUUM FULL copies every deleted row that some open snapshot could still see.
@@ -92,12 +97,23 @@ def _scrub_postgresql(connection: Connection, timeout: float) -> None:
 
     wait_for_older_snapshots()
     for table, _ in tables:
-        run(f"VACUUM (FULL, ANALYZE) {table}")
+        rewrite(table)
+        run(f"ANALYZE {table}")
         # ANALYZE leaves the old samples of a table that is now empty. Retyping drops them.
         for statement in connection.scalars(_RETYPE_SAMPLED_COLUMNS, {"name": table}).all():
             run(statement)
     wait_for_older_snapshots()
-    run("VACUUM FULL pg_catalog.pg_statistic")
+    rewrite("pg_catalog.pg_statistic")
+
+
+def _try_rewrite(connection: Connection, table: str) -> bool:
+    if not is_pooled(connection):
+        connection.exec_driver_sql(f"SET lock_timeout = {_LOCK_TIMEOUT_MS}")
+        return _try_execute(connection, f"VACUUM FULL {table}")
+    # VACUUM cannot share a transaction with a setting, so behind a pooler it must not wait at all.
+    before = connection.scalar(_FILE_OF, {"name": table})
+    _try_execute(connection, f"VACUUM (FULL, SKIP_LOCKED) {table}")
+    return bool(connection.scalar(_FILE_OF, {"name": table}) != before)
 
 
 def _try_execute(connection: Connection, statement: str) -> bool:

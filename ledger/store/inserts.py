@@ -1,6 +1,6 @@
 """Inserts envelopes and their parts, and advances the head row."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from pydantic_core import to_json
@@ -14,7 +14,7 @@ from ledger.format.envelope import Envelope
 from ledger.store.head import Head
 from onrecord.errors import Code, LedgerError
 
-# Beyond this, copying the contents into one message costs more than the round trips that it saves.
+# The parts in one message, unless a single one is larger. The driver copies each message.
 MAX_COMBINED_BYTES = 1 << 20
 
 _EVENTS = Statement(events.insert())
@@ -58,20 +58,35 @@ def insert(
         for e in envelopes
     ]
     try:
-        if is_sqlite(connection) or sum(len(p.content) for p in new_parts) > MAX_COMBINED_BYTES:
+        if is_sqlite(connection):
             _EVENTS.run_many(connection, rows)
             _PARTS.run_many(connection, new_parts)
             _HEAD.run(connection, end._asdict())
-        else:
+            return
+        for batch in _batches(new_parts):
             columns = {
                 "events": to_json([row[:-1] for row in rows]).decode(),
-                "envelopes": [envelope.raw for envelope in envelopes],
-                "parts": to_json([part[:3] for part in new_parts]).decode(),
-                "salts": [part.salt for part in new_parts],
-                "contents": [part.content for part in new_parts],
+                "envelopes": [row[-1] for row in rows],
+                "parts": to_json([part[:3] for part in batch]).decode(),
+                "salts": [part.salt for part in batch],
+                "contents": [part.content for part in batch],
             }
             _COMBINED_INSERT.run(connection, columns | end._asdict())
+            rows = []
     except IntegrityError as error:
         cause = str(error.orig).partition("\n")[0]
         detail = f"The ledger disagrees with its head row ({cause}). Run `onrecord verify`."
         raise LedgerError(Code.DAMAGED, detail) from None
+
+
+def _batches(new_parts: Sequence[PartRow]) -> Iterator[list[PartRow]]:
+    """Yields at least one batch, since the events go with the first."""
+    batch: list[PartRow] = []
+    num_bytes = 0
+    for part in new_parts:
+        if batch and num_bytes + len(part.content) > MAX_COMBINED_BYTES:
+            yield batch
+            batch, num_bytes = [], 0
+        batch.append(part)
+        num_bytes += len(part.content)
+    yield batch

@@ -59,7 +59,8 @@ def num_cores() -> int:
 
 def _is_worthwhile(ledger: Ledger) -> bool:
     with suppress(LedgerError):
-        return num_cores() > 1 and ledger.size() >= MIN_EVENTS
+        # Only POSIX lets a child inherit a pipe by its number.
+        return os.name == "posix" and num_cores() > 1 and ledger.size() >= MIN_EVENTS
     return False
 
 

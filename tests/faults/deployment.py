@@ -19,6 +19,7 @@ from tests.faults import processes
 from tests.harness import TEXT, open_harness
 
 OUTCOMES = ("ExtractionConcluded", "ExtractionFailed")
+NO_DOCUMENTS_FAULT = {"internal_error", "engine_failed", "engine_closed", "unknown_document"}
 ADDRESS = r"http://127\.0\.0\.1:\d+"
 
 # Each process is forked from one that has done the imports, which are most of a start.
@@ -126,7 +127,7 @@ class Deployment:
         assert self.count("DocumentReceived") == self.count(*OUTCOMES) == Counter(acknowledged)
         assert len(set(acknowledged)) == len(acknowledged)
         failures = {envelope.event.code for envelope in self.events("ExtractionFailed")}
-        assert not failures & {"internal_error", "engine_failed", "engine_closed"}
+        assert not failures & NO_DOCUMENTS_FAULT
         assert not list(self.folder.glob("worker-*/keys"))
         with self.harness() as harness:
             ledger, signer = harness.ledger, harness.service.signer

@@ -15,7 +15,7 @@ from app.settings import load_settings
 from app.wiring import open_service
 from app.worker import loop, signals
 from inference.runtime.local import LocalEngine
-from ledger.database import connections
+from ledger.database import connections, postgresql
 from projections import rebuild, tables
 
 # A document with this word kills the process that asks a model about it.
@@ -35,7 +35,7 @@ def main(arguments, environment, log):
     protocol.LEASE_SECONDS, protocol.RENEW_SECONDS, loop.IDLE_SECONDS = 2.0, 0.25, 0.25
     loop.DRAIN_SECONDS = float(os.environ.get("DRAIN_SECONDS", loop.DRAIN_SECONDS))
     signals.DEADLINE_SECONDS = float(os.environ.get("DEADLINE_SECONDS", 600))
-    connections.IDLE_TRANSACTION_SECONDS = 5
+    postgresql.IDLE_TRANSACTION_SECONDS = 5
     LocalEngine.generate = with_injected_faults(LocalEngine.generate)
     sys.exit(keep_rebuilding() if arguments == ("keep-rebuilding",) else run(list(arguments)))
 
@@ -69,7 +69,8 @@ def keep_rebuilding():
             with connections.write_transaction(service.ledger.database) as connection:
                 remove_stray_rows(connection)
                 connection.execute(insert(tables.decisions).from_select(tables.decisions.c, rows))
-            rebuild.rebuild(service.ledger)
+            # It pauses between batches, so that it is always under way without taking a core.
+            rebuild.rebuild(service.ledger, on_progress=lambda *_: time.sleep(0.1))
             time.sleep(0.02)
 
 

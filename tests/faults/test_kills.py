@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 
 import httpx2
+import pytest
 
 from tests.e2e.conftest import eventually
 from tests.faults.deployment import open_deployment
@@ -18,8 +19,9 @@ from tests.faults.deployment import open_deployment
 NUM_KILLS = int(os.environ.get("FAULT_KILLS", 5))
 SEED = int(os.environ.get("FAULT_SEED", 0))
 VICTIMS = ("server", "worker", "other worker", "rebuild", "all")
-# The tiny model is slowed down, so that there is always work in flight.
-BUSY = {"ONRECORD_MAX_PENDING": 30, "MODEL_DELAY_SECONDS": 0.5}
+# The tiny model is slowed down, and each engine takes two jobs at a time. Every slot is then always
+# at work, with few documents.
+BUSY = {"ONRECORD_MAX_PENDING": 12, "ONRECORD_MAX_BATCH": 1, "MODEL_DELAY_SECONDS": 0.7}
 
 
 @contextmanager
@@ -31,7 +33,10 @@ def uploading(deployment):
         with suppress(httpx2.TransportError):
             response = deployment.upload(number)
             assert response.status_code in (202, 429, 503), response.text
-            return response.json().get("document_id")
+            if response.status_code == 202:
+                return response.json()["document_id"]
+        time.sleep(0.1)
+        return None
 
     def send():
         for number in itertools.count():
@@ -53,6 +58,7 @@ def wait_for_more(acknowledged):
     eventually(lambda: len(acknowledged) > before + 1)
 
 
+@pytest.mark.pooled
 def test_whatever_is_killed_every_acknowledged_document_has_one_outcome(deployment):
     starts = {
         "server": lambda: deployment.serve(**BUSY),

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from app.audit.verify.integrity import verify_ledger
 from app.records.catalog.principals import authenticate, create_key
-from ledger.database.connections import IDLE_TRANSACTION_SECONDS
+from ledger.database.postgresql import IDLE_TRANSACTION_SECONDS
 from projections.rebuild import rebuild
 from tests.e2e.conftest import COMMAND, PATIENCE_SECONDS, eventually, none_pending
 from tests.e2e.conftest import installed as installed

@@ -24,6 +24,8 @@ from migrations import queue_v1
 from onrecord.errors import LedgerError
 from tests.harness import refused
 
+pytestmark = pytest.mark.pooled
+
 
 def claim(harness, worker="a", limit=99, model="model", suspects=False, cascade_models=()):
     claimed, routes = [], routes_for(model, cascade_models)

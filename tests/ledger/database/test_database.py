@@ -86,6 +86,12 @@ def test_a_file_that_is_no_ledger_is_refused(tmp_path):
     )
 
 
+def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    error = refusal(connect, f"sqlite:///{tmp_path}/ledger.db")
+    assert "SQLite 3.34.1, and onrecord needs 3.35" in error.detail and not list(tmp_path.iterdir())
+
+
 def test_a_full_disk_loses_only_the_append_that_met_it(tmp_path):
     ledger = Ledger(connect(f"sqlite:///{tmp_path}/ledger.db"))
     require_current(ledger.database)
@@ -206,7 +212,7 @@ def test_a_read_that_fails_leaves_the_next_write_its_transaction(ledger):
 
 
 def test_a_frozen_host_does_not_keep_the_ledger_locked(postgres_url, monkeypatch):
-    monkeypatch.setattr("ledger.database.connections.IDLE_TRANSACTION_SECONDS", 1)
+    monkeypatch.setattr("ledger.database.postgresql.IDLE_TRANSACTION_SECONDS", 1)
     frozen = connect(postgres_url)
     monkeypatch.undo()
     other = connect(postgres_url)

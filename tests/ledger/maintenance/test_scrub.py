@@ -43,6 +43,7 @@ def traces(ledger):
     return subprocess.check_output([sys.executable, "-c", SEARCH, folder, MARKER]).split()
 
 
+@pytest.mark.pooled
 @pytest.mark.parametrize("others", [0, 5])
 def test_no_file_holds_an_erased_documents_bytes(ledger, others):
     run(ledger, "CREATE TABLE copies (value text PRIMARY KEY, again text)")

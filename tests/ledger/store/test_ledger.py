@@ -26,6 +26,8 @@ from tests.ledger.facts import (
     run,
 )
 
+pytestmark = pytest.mark.pooled
+
 
 def refusal(call, *arguments, **options):
     with pytest.raises(LedgerError) as caught:

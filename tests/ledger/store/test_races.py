@@ -15,6 +15,8 @@ from ledger.verify.verifier import verify
 from onrecord.errors import ConflictError
 from tests.ledger.facts import answer, erase, fail, owned_by, receive, rows, run
 
+pytestmark = pytest.mark.pooled
+
 TIMEOUT = 30
 
 WRITER = """
