@@ -108,6 +108,9 @@ class Batch(NamedTuple):
     num_wanted_rows: int
     num_runs: int
     num_wanted_runs: int
+    first_layer: int
+    end_layer: int
+    """The layers to run. From a later layer than 0, a pass goes on where the last one stopped."""
     runs: Annotated[Any, Run]
     tokens: Integers
     positions: Integers

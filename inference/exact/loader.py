@@ -10,6 +10,7 @@ from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
 from inference.exact import packing, target
+from inference.exact.engine import ExactEngine
 from inference.exact.known_answer import known_answer_test
 from inference.exact.layout import PAGE_TOKENS
 from inference.exact.native import load_forward
@@ -23,7 +24,6 @@ from inference.model.files import ModelFiles, find_model
 from inference.model.tensors import Safetensors, Tensors
 from inference.model.vocabulary import Vocabulary
 from inference.numerics.constants import NUMERICS_VERSION
-from inference.runtime.local import LocalEngine
 from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
@@ -32,7 +32,7 @@ PACKER_SOURCES = ("layout.py", "packing.py", "../numerics/rotary.py", "../model/
 LARGEST_PAGE_TOKENS = 32
 
 
-def open_exact(options: EngineOptions, capacity: Capacity) -> LocalEngine:
+def open_exact(options: EngineOptions, capacity: Capacity) -> ExactEngine:
     if options.device != "cpu":
         detail = f"the exact engine runs only on the CPU. For {options.device}, use torch."
         raise InferenceError(Code.BAD_OPTIONS, detail)
@@ -70,7 +70,7 @@ def open_exact(options: EngineOptions, capacity: Capacity) -> LocalEngine:
         guarantee="portable",
     )
     scheduler = Scheduler(transformer, known_answer_test(weight_type))
-    return LocalEngine(info, vocabulary, chat, scheduler, capacity, options.timeout)
+    return ExactEngine(info, vocabulary, chat, scheduler, capacity, options.timeout)
 
 
 def _architecture(files: ModelFiles) -> Architecture:

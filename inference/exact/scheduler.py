@@ -5,7 +5,7 @@ from collections.abc import Callable
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.exact.kv_cache import PagePool
-from inference.exact.sequence import Sequence
+from inference.exact.sequence import Sequence, StatesCall, StatesSequence
 from inference.exact.transformer import TokenBatch, Transformer
 from inference.runtime.call import Call
 from inference.runtime.fairness import FairQueue
@@ -23,14 +23,16 @@ class Scheduler:
 
     def __init__(self, transformer: Transformer, check_thread: Callable[[], None]) -> None:
         self.max_batch = 1
-        self.waiting = FairQueue[Call]()
+        self.waiting = FairQueue[Call | StatesCall]()
         self.pool = PagePool(transformer.cache)
         self._transformer, self._check_thread = transformer, check_thread
         self._running: list[Sequence] = []
+        self._encoding: list[StatesSequence] = []
+        self.num_layers = transformer.architecture.num_layers
 
     @property
     def is_idle(self) -> bool:
-        return not self._running and not self.waiting
+        return not (self._running or self._encoding or self.waiting)
 
     @property
     def capacity(self) -> Capacity:
@@ -48,11 +50,21 @@ class Scheduler:
         self._transformer.close()
 
     def step(self) -> None:
-        for sequence in [s for s in self._running if s.call.future.cancelled()]:
+        """A pass has one depth, so answers and hidden states take turns."""
+        for sequence in [s for s in self._admitted() if s.call.future.cancelled()]:
             self._finish(sequence, None)
         self._admit()
-        if not (scheduled := self._schedule()):
-            return
+        if self._running:
+            self._generate()
+        if self._encoding:
+            self._encode()
+
+    def fail_running(self, error: InferenceError) -> None:
+        for sequence in self._admitted():
+            self._finish(sequence, error)
+
+    def _generate(self) -> None:
+        scheduled = self._schedule()
         logits = self._transformer.forward([chunk for _, chunk in scheduled])
         for sequence, chunk in scheduled:
             own, logits = logits[: chunk.num_wanted], logits[chunk.num_wanted :]
@@ -66,23 +78,39 @@ class Scheduler:
                 conditions = sequence.conditions(self._transformer.threads)
                 self._finish(sequence, sequence.consumer.result(conditions))
 
-    def fail_running(self, error: InferenceError) -> None:
-        for sequence in list(self._running):
-            self._finish(sequence, error)
+    def _encode(self) -> None:
+        """Runs a pass for the oldest call for hidden states, and others that want its layers."""
+        layers, room, scheduled = self._encoding[0].call.layers, PASS_ROWS, []
+        for sequence in self._encoding:
+            if room and sequence.call.layers == layers:
+                scheduled.append((sequence, chunk := sequence.next_chunk(self.pool, room)))
+                room -= len(chunk.tokens)
+        states = self._transformer.hidden_states([chunk for _, chunk in scheduled], layers)
+        for sequence, chunk in scheduled:
+            own, states = states[:, : len(chunk.tokens)], states[:, len(chunk.tokens) :]
+            sequence.postprocess(own, len(scheduled))
+            if not sequence.num_pending:
+                self._finish(sequence, sequence.result(self._transformer.threads))
 
     def _admit(self) -> None:
         """Admits calls in turn, and only to a pass with room: shared prefixes are then cached."""
-        while self.waiting and len(self._running) < self.max_batch and self._pending() < PASS_ROWS:
+        while self.waiting and self._has_room():
             call = self.waiting[0]
             if call.future.cancelled():
                 self.waiting.popleft()
                 continue
-            length = len(call.prompt) + call.max_tokens - 1  # The answer's last token is never run.
-            if not (allocation := self.pool.allocate(call.prompt, length)):
+            if isinstance(call, StatesCall):  # The cache holds no states, so every token runs.
+                allocation = self.pool.allocate((), len(call.prompt))
+            else:  # The answer's last token is never run.
+                allocation = self.pool.allocate(call.prompt, len(call.prompt) + call.max_tokens - 1)
+            if not allocation:
                 return
             self.waiting.popleft()
             try:
-                self._running.append(Sequence(call, allocation))
+                if isinstance(call, StatesCall):
+                    self._encoding.append(StatesSequence(call, allocation))
+                else:
+                    self._running.append(Sequence(call, allocation))
             except BaseException as error:
                 self.pool.release(allocation)
                 call.resolve(error)
@@ -104,7 +132,17 @@ class Scheduler:
     def _pending(self) -> int:
         return sum(sequence.num_pending for sequence in self._running)
 
-    def _finish(self, sequence: Sequence, result: object) -> None:
-        self._running.remove(sequence)
+    def _admitted(self) -> list[Sequence | StatesSequence]:
+        return [*self._running, *self._encoding]
+
+    def _has_room(self) -> bool:
+        admitted = self._admitted()
+        return len(admitted) < self.max_batch and sum(s.num_pending for s in admitted) < PASS_ROWS
+
+    def _finish(self, sequence: Sequence | StatesSequence, result: object) -> None:
+        if isinstance(sequence, StatesSequence):
+            self._encoding.remove(sequence)
+        else:
+            self._running.remove(sequence)
         self.pool.release(sequence.allocation)
         sequence.call.resolve(result)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -90,16 +91,27 @@ class Transformer:
 
     def forward(self, chunks: Sequence[TokenBatch]) -> NDArray[np.float32]:
         """Returns the wanted rows of logits, in order. The next pass overwrites them."""
-        batch = self._build_batch(chunks)
-        batch_struct, scratches = as_struct(batch), self._scratches
-
-        # A late thread still reads the batch, so the job keeps it alive.
-        def job(thread: int, alive: Batch = batch) -> None:
-            self._forward(*self._shared_structs, batch_struct, as_struct(scratches[thread]))
-
-        self._pool.run(job)
+        batch = self._build_batch(chunks, 0, self.architecture.num_layers)
+        self._run(batch)
         logits: NDArray[np.float32] = self._memory.logits
         return logits[: batch.num_wanted_rows, : self.architecture.vocabulary_size]
+
+    def hidden_states(
+        self, chunks: Sequence[TokenBatch], layers: Sequence[int]
+    ) -> NDArray[np.float32]:
+        """Returns [layer][row][dimension]: the residual stream after so many layers.
+
+        `layers` rises, and stops short of the last layer. No chunk may want logits.
+        """
+        states = []
+        for first, end in pairwise([0, *layers]):
+            if not first < end < self.architecture.num_layers or any(c.num_wanted for c in chunks):
+                raise ValueError(f"cannot take hidden states after the layers {layers}")
+            self._run(batch := self._build_batch(chunks, first, end))
+            rows, width = batch.num_rows, self._memory.residual.shape[1]
+            panels = self._memory.residual[:rows].reshape(-1, rows, LANES)
+            states.append(panels.transpose(1, 0, 2).copy().reshape(rows, width))
+        return np.stack(states)[:, :, : self.architecture.hidden_size]
 
     def wipe(self) -> None:
         """Zeroes the activations that the last passes left."""
@@ -112,7 +124,16 @@ class Transformer:
     def close(self) -> None:
         self._pool.close()
 
-    def _build_batch(self, chunks: Sequence[TokenBatch]) -> Batch:
+    def _run(self, batch: Batch) -> None:
+        batch_struct, scratches = as_struct(batch), self._scratches
+
+        # A late thread still reads the batch, so the job keeps it alive.
+        def job(thread: int, alive: Batch = batch) -> None:
+            self._forward(*self._shared_structs, batch_struct, as_struct(scratches[thread]))
+
+        self._pool.run(job)
+
+    def _build_batch(self, chunks: Sequence[TokenBatch], first_layer: int, end_layer: int) -> Batch:
         pages: list[int] = []
         wanted, others = [], []
         for chunk in chunks:
@@ -141,6 +162,8 @@ class Transformer:
             num_wanted_rows=num_wanted_rows,
             num_runs=len(runs),
             num_wanted_runs=sum(run.row < num_wanted_rows for run in runs),
+            first_layer=first_layer,
+            end_layer=end_layer,
             runs=np.array(runs, np.int64),
             tokens=tokens,
             positions=positions,

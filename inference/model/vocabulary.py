@@ -2,6 +2,7 @@
 
 import re
 from functools import cached_property
+from itertools import accumulate
 
 from tokenizers import Tokenizer
 
@@ -59,6 +60,11 @@ class Vocabulary:
         # Unlike `encode`, the batch form releases the GIL.
         [encoding] = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
         return list(encoding.ids)
+
+    def encode_with_ends(self, text: str) -> tuple[list[int], list[int]]:
+        """Returns the tokens, and the offset in the text at which each one ends."""
+        [encoding] = self._tokenizer.encode_batch([text], add_special_tokens=False)
+        return list(encoding.ids), list(accumulate((end for _, end in encoding.offsets), max))
 
     def encode_continuation(self, text: str) -> list[int]:
         """Tokenises text in mid-answer, byte for byte. Stops at a byte that has no token."""

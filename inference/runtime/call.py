@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, InvalidStateError
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 from inference.decoding.decoder import LogitsConsumer
@@ -13,12 +13,12 @@ from inference.runtime.fairness import Flow, current_flow
 
 
 @dataclass(eq=False)
-class Call:
+class QueuedCall:
     """A queued request. It holds no grammar and no pages yet, so a long queue is cheap."""
 
     prompt: list[int]
     max_tokens: int
-    make_consumer: Callable[[], LogitsConsumer]
+    _: KW_ONLY
     future: Future[Any] = field(default_factory=Future)
     arrived: float = field(default_factory=time.monotonic)
     flow: Flow = field(default_factory=current_flow.get)
@@ -42,3 +42,10 @@ class Call:
                 self.future.set_exception(result)
             else:
                 self.future.set_result(result)
+
+
+@dataclass(eq=False)
+class Call(QueuedCall):
+    """A queued request for logits."""
+
+    make_consumer: Callable[[], LogitsConsumer]

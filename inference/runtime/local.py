@@ -29,7 +29,7 @@ from inference.errors import InferenceError, closed_error
 from inference.host.cores import ENGINE_THREAD
 from inference.model.chat import ChatTemplate
 from inference.model.vocabulary import Vocabulary
-from inference.runtime.call import Call
+from inference.runtime.call import Call, QueuedCall
 from inference.runtime.checks import check_fit, check_parameters, check_tokens
 from inference.runtime.fairness import FairQueue
 from inference.runtime.watchdog import Watchdog
@@ -41,7 +41,8 @@ MAX_THREADS = 1024
 class Runner(Protocol):
     """Computes the logits for queued calls. Only the engine's thread uses it."""
 
-    waiting: FairQueue[Call]
+    waiting: FairQueue[Any]
+    """The kinds of QueuedCall that its engine submits."""
 
     @property
     def is_idle(self) -> bool: ...
@@ -172,9 +173,11 @@ class LocalEngine:
     async def _run(
         self, prompt: list[int], max_tokens: int, consumer: Callable[[], LogitsConsumer]
     ) -> Any:
-        check_fit(len(prompt), max_tokens, self.info.context_length)
-        self._check_tokens(prompt, "the prompt")
-        call = Call(prompt, max_tokens, consumer)
+        return await self._submit(Call(prompt, max_tokens, consumer))
+
+    async def _submit(self, call: QueuedCall) -> Any:
+        check_fit(len(call.prompt), call.max_tokens, self.info.context_length)
+        self._check_tokens(call.prompt, "the prompt")
         self._send(lambda: self._runner.waiting.append(call))
         return await self._watchdog.wait_for(call.future)
 

@@ -27,9 +27,10 @@ NORM_ROWS = 8
 @kernel
 def forward(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> None:
     scratch.tasks_passed[0] = 0
-    _embed(model, memory, batch, scratch)
+    if batch.first_layer == 0:
+        _embed(model, memory, batch, scratch)
     rows, runs = batch.num_rows, batch.num_runs
-    for index in range(model.num_layers):
+    for index in range(batch.first_layer, batch.end_layer):
         layer = model.layers[index]
         _normalise(model, memory, batch, scratch, rows, layer.attention_gain)
         if index == model.num_layers - 1:
@@ -41,7 +42,7 @@ def forward(model: Model, memory: Memory, batch: Batch, scratch: Scratch) -> Non
         _normalise(model, memory, batch, scratch, rows, layer.mlp_gain)
         _gate(model, memory, batch, scratch, rows, layer)
         _add_projection(model, memory, batch, scratch, rows, memory.gated, layer.down)
-    if rows:
+    if batch.num_wanted_rows:
         _normalise(model, memory, batch, scratch, rows, model.final_gain)
         _unembed(model, memory, batch, scratch, rows)
 
