@@ -40,7 +40,7 @@ def retrieve(
     document: TypedText, passages: Sequence[TextSpan], spec: FieldSpec, characters: int
 ) -> dict[TextSpan, float]:
     """The best passages that fit in `characters`, with scores. At least one, if any exist."""
-    scores = _scores(document.text, passages, spec)
+    scores = score_passages(document.text, passages, spec)
     ranked = sorted(zip(passages, scores, strict=True), key=lambda pair: -pair[1])
     kind = spec.columns[0] if spec.of else spec
     chosen: dict[TextSpan, float] = {}
@@ -51,7 +51,7 @@ def retrieve(
         cutoff = MIN_RELATIVE_SCORE * (min(1, best) if spec.type == "list" else best)
         if chosen and (size > characters or score < cutoff):
             break
-        if not kind.typed or _has_candidate(document, kind, passage):
+        if not kind.typed or has_candidate(document, kind, passage):
             chosen[passage] = score
             characters -= size
     return chosen or dict(ranked[:1])
@@ -79,7 +79,7 @@ def _find_break(text: str, start: int, size: int, breaks: Sequence[str]) -> int:
     return start + size
 
 
-def _has_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> bool:
+def has_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> bool:
     if spec.type not in ("duration", "currency") and not re.search(
         r"\d", passage.of(document.text)
     ):
@@ -88,7 +88,7 @@ def _has_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> b
     return any(one.values for one in found)
 
 
-def _scores(text: str, passages: Sequence[TextSpan], spec: FieldSpec) -> list[float]:
+def score_passages(text: str, passages: Sequence[TextSpan], spec: FieldSpec) -> list[float]:
     """BM25, scaled so that the best is 1, plus a bonus for being near the start or the end."""
     folded = [passage.of(text).lower() for passage in passages]
     matches = [0.0] * len(passages)

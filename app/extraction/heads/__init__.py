@@ -1,0 +1,1 @@
+"""Heads: linear scorers on a frozen model's hidden states, fitted to reviewed documents."""

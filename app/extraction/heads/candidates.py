@@ -1,0 +1,87 @@
+"""A field's candidates in one document, with the tokens and the traits that score each one."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.extraction.heads.arithmetic import Bytes, Integers
+from app.extraction.heads.calls import EncodedDocument
+from app.extraction.heads.head import Outline
+from app.extraction.heads.traits import NUM_TRAITS, Spans, describe
+from app.extraction.heads.words import Keys, find_runs
+
+# The blocks of weights. UNLISTED stands for a value that the document has and no candidate spells.
+SPAN, ABSENT, UNLISTED, FIRST_CLASS = range(4)
+NUM_ROLES = 6
+AHEAD_TOKENS = 8
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Spans come first, then "absent", "unlisted" and any classes, each in a block of its own."""
+
+    spans: Spans
+    keys: Keys
+    """The key of each value that a span spells. `spans.values` indexes it."""
+    blocks: Integers
+    ranges: Integers
+    """[start, end][role][candidate]: the tokens whose mean state each role sees."""
+    traits: Bytes
+    """[candidate][trait]"""
+
+    @property
+    def num_spans(self) -> int:
+        return len(self.spans.starts)
+
+    def index_of(self, block: int) -> int:
+        return self.num_spans + block - ABSENT
+
+
+def list_candidates(outline: Outline, document: EncodedDocument) -> Candidates:
+    spans, keys = _find_spans(outline, document)
+    others = np.arange(ABSENT, FIRST_CLASS + len(outline.classes))
+    whole = np.repeat(_document_ranges(outline, document)[:, :, None], len(others), 2)
+    traits = [describe(outline, document, spans), np.zeros((len(others), NUM_TRAITS), np.int8)]
+    return Candidates(
+        spans=spans,
+        keys=keys,
+        blocks=np.concatenate([np.full(len(spans.starts), SPAN), others]),
+        ranges=np.concatenate([_span_ranges(document, spans), whole], 2),
+        traits=np.concatenate(traits),
+    )
+
+
+def _find_spans(outline: Outline, document: EncodedDocument) -> tuple[Spans, Keys]:
+    if outline.kind == "text":
+        starts, ends, lengths, keys = find_runs(
+            document.text, document.call.passages, outline.max_words
+        )
+        distinct, values = np.unique(keys, return_inverse=True)
+        return Spans(starts, ends, lengths, values), distinct
+    proposals = document.call.fields[outline.field].proposals
+    starts, ends = np.array([one[:2] for one in proposals], np.int64).reshape(-1, 2).T
+    numbers: dict[object, int] = {}
+    meanings = (one.values or document.text[one.start : one.end] for one in proposals)
+    values = np.array([numbers.setdefault(one, len(numbers)) for one in meanings], np.int64)
+    return Spans(starts, ends, ends - starts, values), np.zeros(0, np.uint64)
+
+
+def _span_ranges(document: EncodedDocument, spans: Spans) -> Integers:
+    """The token before, the first, all, the last, the one after, and a few after."""
+    ends = np.array(document.call.token_ends)
+    first = np.minimum(np.searchsorted(ends, spans.starts, "right"), len(ends) - 1)
+    after = np.clip(np.searchsorted(ends, spans.ends), first, len(ends) - 1) + 1
+    ahead = np.minimum(after + AHEAD_TOKENS, len(ends) + 1)
+    return np.array(
+        [
+            [first - 1, first, first, after - 1, after, after],
+            [first, first + 1, after, after, after + 1, ahead],
+        ]
+    )
+
+
+def _document_ranges(outline: Outline, document: EncodedDocument) -> Integers:
+    """The whole text, the token that closes it, the field's cue, and the cue's last token."""
+    length, (start, end) = len(document.call.token_ends), document.call.fields[outline.field].cue
+    ranges = [(1, length), (length, length + 1), (start, end), (end - 1, end)]
+    return np.array(ranges + [(0, 0)] * (NUM_ROLES - len(ranges))).T

@@ -1,0 +1,217 @@
+"""Fits a head to each field of reviewed documents, and cross-validates it."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from app.extraction.heads import kernels
+from app.extraction.heads.arithmetic import Floats, Integers, quantise
+from app.extraction.heads.calls import EncodedDocument, can_have_head
+from app.extraction.heads.candidates import (
+    ABSENT,
+    FIRST_CLASS,
+    NUM_ROLES,
+    UNLISTED,
+    Candidates,
+    list_candidates,
+)
+from app.extraction.heads.head import Head, Settings
+from app.extraction.heads.regression import Options, Questions, Regression
+from app.extraction.heads.scoring import FieldScores, score_candidates, summarise
+from app.extraction.heads.targets import Label, find_targets, judge, outline_of, reviewed_values
+from app.extraction.heads.traits import prior_terms
+from app.extraction.spec.extractor import Extractor, FieldSpec
+from ledger.format.fields import Field
+
+FOLDS = 5
+# From this many documents, a head fitted to two thirds of them is nearly as good as the whole one.
+MANY_DOCUMENTS, FEWER_FOLDS = 150, 3
+MAX_OCCURRENCES = 24
+
+
+class ReviewedDocument(NamedTuple):
+    id: str
+    encoded: EncodedDocument
+    fields: Mapping[str, Field]
+    """The values that a person approved or set. A field that is left out teaches nothing."""
+
+
+class HeldOutAnswer(NamedTuple):
+    """What a head that had not seen the document answered."""
+
+    document_id: str
+    scores: FieldScores
+    right: bool
+    held: bool
+    """Whether it would need review at any threshold, as a missing or ambiguous field does."""
+
+    @property
+    def confidence(self) -> float:
+        return self.scores.confidence
+
+
+@dataclass(frozen=True)
+class FittedHead:
+    head: Head
+    document_ids: tuple[str, ...]
+    answers: tuple[HeldOutAnswer, ...]
+    """One for each document; none without cross-validation, or if there was only one document."""
+
+    @property
+    def accuracy(self) -> float:
+        return sum(one.right for one in self.answers) / max(1, len(self.answers))
+
+
+def fit_heads(
+    extractor: Extractor,
+    documents: Sequence[ReviewedDocument],
+    *,
+    fields: Collection[str] | None = None,
+    cross_validate: bool = True,
+    settings: Settings | None = None,
+) -> dict[str, FittedHead]:
+    """A head for each field that can have one and that a document labels.
+
+    The same documents in the same order give the same bytes on any machine.
+    """
+    fitted = {}
+    for spec in extractor.fields:
+        own = [one for one in documents if _is_labelled(one.fields.get(spec.name))]
+        if own and can_have_head(spec) and (fields is None or spec.name in fields):
+            labels = [Label(one.encoded, reviewed_values(one.fields[spec.name])) for one in own]
+            fitter = _Fitter(spec, labels, settings or Settings())
+            head, ids = fitter.fit(), tuple(one.id for one in own)
+            answers = fitter.cross_validate(ids) if cross_validate else ()
+            fitted[spec.name] = FittedHead(head, ids, answers)
+    return fitted
+
+
+def _is_labelled(field: Field | None) -> bool:
+    return field is not None and field.status in ("found", "not_found", "ambiguous")
+
+
+class _Example:
+    """One document's right candidates, and the wrong ones that have been likely so far.
+
+    A text has thousands of candidates, and all but a few add nothing to the loss.
+    """
+
+    def __init__(self, candidates: Candidates, targets: list[Integers], sample: int) -> None:
+        self.targets = [one[:MAX_OCCURRENCES] for one in targets]
+        self.right = np.concatenate([np.zeros(0, np.int64), *targets])
+        count = candidates.num_spans
+        self.absent, self.unlisted = map(candidates.index_of, (ABSENT, UNLISTED))
+        spread = np.setdiff1d(np.arange(sample) * count // sample, self.right)[:count]
+        others = np.arange(count, len(candidates.blocks))[: 2 * sample]
+        self.chosen = np.unique(np.concatenate([spread, others, *self.targets]))
+
+    def add_rivals(self, scores: Floats, count: int) -> bool:
+        """Adds the best-scored wrong candidates. False if none was left."""
+        left = np.ones(len(scores), bool)
+        left[self.chosen] = left[self.right] = False
+        rivals = np.flatnonzero(left)
+        if len(rivals) > count:
+            rivals = rivals[scores[rivals] >= np.partition(scores[rivals], -count)[-count]][:count]
+        self.chosen = np.union1d(self.chosen, rivals)
+        return bool(len(rivals))
+
+    def questions(self, is_list: bool) -> list[tuple[Integers, Integers]]:
+        """Each question's candidates, and the right ones among them."""
+        found = [one for one in self.targets if len(one)]
+        nothing = np.array([self.absent if len(found) == len(self.targets) else self.unlisted])
+        if not is_list:
+            return [(self.chosen, found[0] if found else nothing)]
+        # Each item must beat the wrong candidates and "absent", and "absent" the wrong ones.
+        wrong = np.setdiff1d(self.chosen, self.right)
+        return [(np.union1d(wrong, one), one) for one in found] + [(wrong, nothing)]
+
+
+class _Fitter:
+    def __init__(self, spec: FieldSpec, labels: Sequence[Label], settings: Settings) -> None:
+        self._spec, self._labels, self._settings = spec, labels, settings
+        self._outline = outline = outline_of(spec, labels)
+        self._candidates = [list_candidates(outline, label.document) for label in labels]
+        self._examples = [
+            _Example(one, find_targets(spec, outline, label, one), settings.rivals)
+            for label, one in zip(labels, self._candidates, strict=True)
+        ]
+        self._gather()
+        gains = np.ones((FIRST_CLASS + len(outline.classes), NUM_ROLES))
+        gains[ABSENT:, 4:] = gains[UNLISTED] = 0
+        gains[ABSENT] *= 1 if outline.classes else settings.document_gain
+        self._regression = Regression(self._options, gains, prior_terms(), settings.trait_gain)
+
+    def fit(self) -> Head:
+        x = self._regression.start
+        for _ in range(self._settings.rounds):
+            if all(len(e.chosen) == len(c.blocks) for e, c in self._pairs()):
+                break
+            x = self._solve(self._questions, x, self._settings.steps // 3)
+            head = self._head(x)
+            for label, (example, candidates) in zip(self._labels, self._pairs(), strict=True):
+                scores = score_candidates(head, label.document, candidates)
+                example.add_rivals(scores, self._settings.rivals)
+            self._gather()
+        return self._head(self._solve(self._questions, x, self._settings.steps))
+
+    def cross_validate(self, ids: Sequence[str]) -> tuple[HeldOutAnswer, ...]:
+        """Call it after `fit`. Copies of a text share a fold, so none vouches for another."""
+        texts: dict[str, int] = {}
+        numbers = np.array(
+            [texts.setdefault(one.document.text, len(texts)) for one in self._labels]
+        )
+        if len(texts) < 2:
+            return ()
+        folds, answers = numbers % (FOLDS if len(texts) < MANY_DOCUMENTS else FEWER_FOLDS), {}
+        for fold in np.unique(folds):
+            others = self._questions.only(folds[self._owners[self._questions.options]] != fold)
+            head = self._head(self._solve(others, self._regression.start, self._settings.steps))
+            for index in np.flatnonzero(folds == fold):
+                label, candidates = self._labels[index], self._candidates[index]
+                scores = score_candidates(head, label.document, candidates)
+                summary = summarise(self._outline, label.document.text, candidates, scores)
+                verdict = judge(self._spec, self._outline, label, summary)
+                answers[index] = HeldOutAnswer(ids[index], summary, *verdict)
+        return tuple(answers[index] for index in sorted(answers))
+
+    def _pairs(self) -> list[tuple[_Example, Candidates]]:
+        return list(zip(self._examples, self._candidates, strict=True))
+
+    def _gather(self) -> None:
+        """Pools the states of each document's chosen candidates, and puts the questions."""
+        rows, entries, first = [], [], 0
+        for label, (example, candidates) in zip(self._labels, self._pairs(), strict=True):
+            starts, ends = (one.T.flatten() for one in candidates.ranges[:, :, example.chosen])
+            means = kernels.mean_states(label.document.states, starts, ends)
+            rows.append(means.reshape(len(example.chosen), NUM_ROLES, -1))
+            for asked, right in example.questions(self._outline.is_list):
+                options = first + np.searchsorted(example.chosen, asked)
+                entries.append((np.full(len(asked), len(entries)), options, np.isin(asked, right)))
+            first += len(example.chosen)
+        self._options = Options(
+            np.concatenate(rows),
+            np.concatenate([c.blocks[e.chosen] for e, c in self._pairs()]),
+            np.concatenate([c.traits[e.chosen] for e, c in self._pairs()]),
+        )
+        self._questions = Questions(*map(np.concatenate, zip(*entries, strict=True)))
+        self._owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+
+    def _solve(self, questions: Questions, x: Floats, steps: int) -> Floats:
+        penalty = self._settings.penalty
+        return self._regression.fit(self._options, questions, x, penalty=penalty, steps=steps)
+
+    def _head(self, x: Floats) -> Head:
+        linear = self._regression.linear(x)
+        weights, step = quantise(linear.weights)
+        return Head(
+            layers=self._labels[0].document.call.layers,
+            outline=self._outline,
+            settings=self._settings,
+            step=step,
+            biases=tuple(linear.biases.tolist()),
+            terms=tuple(map(tuple, linear.terms.tolist())),
+            width=weights.shape[2],
+            weights=weights.astype("<i2").tobytes(),
+        )

@@ -1,0 +1,56 @@
+"""Chooses what heads read of a long document: its opening, and each field's best passages."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, zip_longest
+
+from app.extraction.propose.passages import has_candidate, score_passages, split
+from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.text.spans import GAP, TextSpan, merge
+from app.extraction.values.typed_text import TypedText
+from inference.hidden_states import StatesEngine
+
+WHOLE_TOKENS = 1200
+OPENING_TOKENS = 400
+FIELD_TOKENS = 160
+# No text has more characters to a token, so a longer one need not be tokenised to be too long.
+TOKEN_CHARACTERS = 12
+
+
+def select_passages(
+    extractor: Extractor,
+    specs: Sequence[FieldSpec],
+    document: TypedText,
+    engine: StatesEngine,
+    room: int,
+) -> list[TextSpan]:
+    """Passages in the document's order, of at most `room` tokens. None if not even one fits."""
+    text = document.text
+
+    def length(span: TextSpan) -> int:
+        return len(engine.tokenize(span.of(text)).ids)
+
+    budget = min(room, max(WHOLE_TOKENS, OPENING_TOKENS + FIELD_TOKENS * len(specs)))
+    if len(text) <= TOKEN_CHARACTERS * budget and length(document.whole) <= budget:
+        return [document.whole]
+    pieces, gap = split(text), len(engine.tokenize(GAP).ids)
+    opening: list[TextSpan] = []
+    while sum(map(length, opening)) < min(OPENING_TOKENS, budget // 2) and pieces[len(opening) :]:
+        opening.append(pieces[len(opening)])
+    turns = zip_longest(*(_best_first(document, pieces, spec) for spec in specs))
+    chosen: set[TextSpan] = set()
+    for piece in chain(opening, chain.from_iterable(turns)):
+        if piece and piece not in chosen:
+            if (budget := budget - length(piece) - gap) < 0:
+                break
+            chosen.add(piece)
+    return merge(text, chosen)
+
+
+def _best_first(
+    document: TypedText, pieces: Sequence[TextSpan], spec: FieldSpec
+) -> Iterator[TextSpan]:
+    kind = spec.columns[0] if spec.of else spec
+    scores = score_passages(document.text, pieces, spec)
+    for _, piece in sorted(zip((-score for score in scores), pieces, strict=True)):
+        if not kind.typed or has_candidate(document, kind, piece):
+            yield piece
