@@ -1,37 +1,101 @@
 """Responses that a browser saves as a file: originals and exports."""
 
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from tempfile import SpooledTemporaryFile
+from typing import IO
 from urllib.parse import quote
 
-from fastapi import Response
 from fastapi.responses import StreamingResponse
+from starlette.concurrency import run_in_threadpool
+from starlette.types import Message, Receive, Scope, Send
 
 from app.audit.search.export import Format, export
+from app.audit.verify.bundle_writer import make_bundle
+from app.http import limits
 from app.state.as_of import resolve_position
-from app.state.record import require_content
+from app.state.record import load_document, require_content
 from app.state.search import Filter
+from app.wiring import Service
 from ledger.format.contents import Contents, DocumentLabel
 from ledger.store.ledger import Ledger
 from projections.document import Document
 
 MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv"}
+CHUNK_BYTES = 2**18
 
 
-class Download(Response):
-    """Never shown as a page, whatever the bytes are."""
+class Download(StreamingResponse):
+    """A file that is made in its turn for memory, and then sent from a temporary file.
+
+    It is not streamed from the database, since no byte may leave before the whole has been checked
+    against its commitment. It is never shown as a page, whatever the bytes are.
+    """
 
     media_type = "application/octet-stream"
 
+    # FastAPI reads a route's status from this signature.
+    def __init__(
+        self, name: str, size: int, make: Callable[[], bytes], status_code: int = 200
+    ) -> None:
+        """`size` need only be an estimate of what `make` returns."""
+        disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
+        super().__init__((), status_code, {"Content-Disposition": disposition})
+        self._size, self._make = size, make
+
     @classmethod
     def named(cls, name: str, data: bytes) -> "Download":
-        disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
-        return cls(data, headers={"Content-Disposition": disposition})
+        """For a small file that has been made already."""
+        return cls(name, len(data), lambda: data)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_in_time(message: Message) -> None:
+            async with asyncio.timeout(limits.GRACE_SECONDS):
+                await send(message)
+
+        budget: limits.UploadBudget = scope["app"].state.server.upload_budget
+        with budget.spooling() as reserve, SpooledTemporaryFile(CHUNK_BYTES) as file:
+            async with budget.loading(self._size):
+                size = await run_in_threadpool(lambda: file.write(self._make()))
+            reserve(size)
+            self.headers["Content-Length"] = str(size)
+            self.body_iterator = _chunks(file)
+            # A caller who has stopped reading is cut off, which frees the room.
+            with contextlib.suppress(TimeoutError):
+                await super().__call__(scope, receive, send_in_time)
+
+
+async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
+    file.seek(0)
+    while chunk := await run_in_threadpool(file.read, CHUNK_BYTES):
+        yield chunk
+
+
+def file_size(ledger: Ledger, document: Document) -> int:
+    label = Contents(ledger.parts).get(document.received.event.label, DocumentLabel)
+    return label.size if label else 0
 
 
 def file_download(ledger: Ledger, document: Document) -> Download:
     require_content(document)
-    contents, received = Contents(ledger.parts), document.received.event
-    name = contents.require(received.label, DocumentLabel).file_name or document.id
-    return Download.named(name, contents.require_part(received.file).content)
+    received = document.received.event
+    label = Contents(ledger.parts).require(received.label, DocumentLabel)
+
+    def load() -> bytes:
+        return Contents(ledger.parts).require_part(received.file).content
+
+    return Download(label.file_name or document.id, label.size, load)
+
+
+def bundle_download(service: Service, document_id: str, *, with_precedents: bool) -> Download:
+    ledger = service.ledger
+    size = file_size(ledger, load_document(ledger, document_id))
+    make = partial(
+        make_bundle, ledger, service.signer, document_id, with_precedents=with_precedents
+    )
+    return Download(f"{document_id}.zip", size, make)
 
 
 def export_download(

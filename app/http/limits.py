@@ -1,4 +1,4 @@
-"""Limits on request bodies: each one's size and rate, and the total of all uploads."""
+"""Limits on request bodies: each one's size and rate, and the total of all transfers."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ MAX_ANONYMOUS_BYTES = 2**16
 # How far a sender may fall behind the minimum rate, and so also the longest pause.
 GRACE_SECONDS = 30.0
 MIN_BYTES_PER_SECOND = 2**14
-# The total size of the temporary files in which uploads wait.
+# The total size of the temporary files in which uploads and downloads wait.
 MAX_SPOOLED_BYTES = 20 * MAX_FILE_BYTES
 # The total size of large files being read. Each takes about three times its size in memory.
 MAX_LOADED_BYTES = 128 * 2**20
@@ -69,7 +69,7 @@ def _too_slow() -> RefusalError:
 
 
 class UploadBudget:
-    """Shares a fixed amount of disk and memory among a server's uploads."""
+    """Shares a fixed amount of disk and memory among a server's uploads and downloads."""
 
     def __init__(self) -> None:
         self._spooled = 0
@@ -88,7 +88,7 @@ class UploadBudget:
             if self._spooled + size > MAX_SPOOLED_BYTES:
                 raise RefusalError(
                     Code.TOO_MANY_UPLOADS,
-                    "The server has no room for more uploads. Try again soon.",
+                    "The server has no room for more uploads or downloads. Try again soon.",
                 )
             taken += size
             self._spooled += size

@@ -4,24 +4,19 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from http import HTTPMethod
 
-from prometheus_client import (
-    CollectorRegistry,
-    Counter,
-    Histogram,
-    ProcessCollector,
-    disable_created_metrics,
-)
+from prometheus_client import Counter, Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
+from app.audit.explain.waiting import find_unserved
 from app.queue.backends import queue_of
 from app.queue.protocol import Priority
 from app.webhooks import cursors
 from app.wiring import Service
+from app.worker.metrics import STATUSES, outcome_of, process_registry
 from ledger.database.connections import read_transaction
 from ledger.format.envelope import Envelope
-from ledger.format.events import ExtractionConcluded, ExtractionFailed
 from onrecord.proofs.notes import read_checkpoint
 from projections.runner import projected_position
 from projections.tables import extractions
@@ -32,8 +27,7 @@ BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 class Metrics:
     def __init__(self, service: Service, destinations: Sequence[str]) -> None:
-        disable_created_metrics()  # type: ignore[no-untyped-call]
-        self.registry = registry = CollectorRegistry()
+        self.registry = registry = process_registry(service.ledger)
         self._requests = Counter(
             "onrecord_http_requests",
             "Requests that this server has answered.",
@@ -53,10 +47,9 @@ class Metrics:
             ["status"],
             registry=registry,
         )
-        for status in ("accepted", "needs_review", "failed"):
+        for status in STATUSES:
             self._outcomes.labels(status)
         registry.register(LedgerGauges(service, destinations))
-        ProcessCollector(registry=registry)
 
     def count_request(self, method: str, route: str | None, status: int, seconds: float) -> None:
         labels = method if method in HTTPMethod.__members__ else "other", route or "other"
@@ -64,11 +57,8 @@ class Metrics:
         self._durations.labels(*labels).observe(seconds)
 
     def count_event(self, envelope: Envelope) -> None:
-        match envelope.event:
-            case ExtractionConcluded(findings=findings):
-                self._outcomes.labels("needs_review" if findings.flags else "accepted").inc()
-            case ExtractionFailed():
-                self._outcomes.labels("failed").inc()
+        if status := outcome_of(envelope):
+            self._outcomes.labels(status).inc()
 
 
 class LedgerGauges(Collector):
@@ -91,6 +81,11 @@ class LedgerGauges(Collector):
             "The age of the oldest of them.",
             self._age(oldest) if depth and oldest is not None else 0,
         )
+        yield GaugeMetricFamily(
+            "onrecord_queue_unserved",
+            "Those of them that no worker in service can run.",
+            len(find_unserved(ledger)),
+        )
         if signed := self._signer.last():  # Only the host with the signing key has one.
             yield from self._lag(
                 "checkpoint", "signed", size, {(): read_checkpoint(signed)[1].size}
@@ -101,6 +96,16 @@ class LedgerGauges(Collector):
         }
         if webhooks:
             yield from self._lag("webhook", "delivered", size, webhooks, ["destination"])
+            yield self._disabled_webhooks()
+
+    def _disabled_webhooks(self) -> Metric:
+        gauge = GaugeMetricFamily(
+            "onrecord_webhook_disabled", "1 if it has answered 410.", labels=["destination"]
+        )
+        disabled = cursors.disabled(self._ledger)
+        for name in self._destinations:
+            gauge.add_metric([name], name in disabled)
+        return gauge
 
     def _queue(self) -> tuple[int, int | None]:
         oldest = select(func.min(extractions.c.position)).where(extractions.c.status == "pending")

@@ -11,6 +11,9 @@ from ledger.store.ledger import Ledger
 # Longer than one attempt at delivery. A killed server's destinations wait this long.
 LEASE_SECONDS = 30
 NOBODY = ""
+# A disabled destination's lease never ends. Its holder is this, and the digest of the URL.
+GONE = "gone:"
+NEVER_MS = 2**63 - 1
 
 _ENROL = text(
     "INSERT INTO cursors (name, position, holder, held_until_ms) "
@@ -57,6 +60,23 @@ def renew(ledger: Ledger, name: str, holder: str) -> bool:
 
 def release(ledger: Ledger, name: str, holder: str) -> None:
     _update(ledger, _held_by(name, holder), holder=NOBODY, held_until_ms=0)
+
+
+def disable(ledger: Ledger, name: str, holder: str, url_digest: str) -> None:
+    """Stops delivery on every server. The position is kept, so that nothing is skipped."""
+    _update(ledger, _held_by(name, holder), holder=GONE + url_digest, held_until_ms=NEVER_MS)
+
+
+def enable(ledger: Ledger, name: str, *, unless_at: str = "") -> bool:
+    """Returns whether it was disabled. One that was gone at the URL `unless_at` is left so."""
+    is_gone = cursors.c.holder.startswith(GONE) & (cursors.c.holder != GONE + unless_at)
+    return _update(ledger, (cursors.c.name == name) & is_gone, holder=NOBODY, held_until_ms=0)
+
+
+def disabled(ledger: Ledger) -> set[str]:
+    with read_transaction(ledger.database) as connection:
+        query = select(cursors.c.name).where(cursors.c.holder.startswith(GONE))
+        return set(connection.scalars(query))
 
 
 def _held_by(name: str, holder: str) -> ColumnElement[bool]:

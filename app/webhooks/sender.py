@@ -6,6 +6,7 @@ import json
 import random
 import time
 from collections.abc import AsyncIterator, Sequence
+from http import HTTPStatus
 
 import httpx2
 import structlog
@@ -13,7 +14,7 @@ import structlog
 from app.periodic import run_periodically
 from app.records.append import new_id
 from app.webhooks import cursors
-from app.webhooks.destinations import Destination
+from app.webhooks.destinations import Destination, warn_of_shared_secrets
 from app.webhooks.payloads import Payload, payloads
 from ledger.format.envelope import Envelope
 from ledger.store.ledger import Ledger
@@ -25,7 +26,7 @@ POLL_SECONDS = 0.25
 BATCH_EVENTS = 1000
 # From connecting to the last header, so that a slow response cannot outlast the lease.
 ATTEMPT_SECONDS = 15
-# Exponential backoff between these bounds. A payload is retried for ever.
+# Exponential backoff between these bounds. A payload is retried until it gets 2xx or 410.
 FIRST_PAUSE_SECONDS = 1.0
 LAST_PAUSE_SECONDS = 300.0
 MAX_RESPONSE_BYTES = 2**16
@@ -37,9 +38,10 @@ async def deliver_webhooks(
     ledger: Ledger, destinations: Sequence[Destination]
 ) -> AsyncIterator[None]:
     """Delivers while the block runs. Each destination has its own task and connections."""
+    warn_of_shared_secrets(destinations)
     async with contextlib.AsyncExitStack() as stack:
         for destination in destinations:
-            await asyncio.to_thread(cursors.enrol, ledger, destination.name)
+            await asyncio.to_thread(_enrol, ledger, destination)
             client = httpx2.AsyncClient(
                 follow_redirects=False, timeout=None, headers={"User-Agent": "onrecord"}
             )
@@ -47,6 +49,21 @@ async def deliver_webhooks(
             stack.push_async_callback(sender.release_lease)
             await stack.enter_async_context(run_periodically(sender.deliver, POLL_SECONDS))
         yield
+
+
+def _enrol(ledger: Ledger, destination: Destination) -> None:
+    """A destination that was gone is enabled by a new URL, and not by a restart."""
+    name = destination.name
+    cursors.enrol(ledger, name)
+    if name in cursors.disabled(ledger) and not cursors.enable(
+        ledger, name, unless_at=destination.url_digest
+    ):
+        _log_disabled(name)
+
+
+def _log_disabled(name: str) -> None:
+    advice = f"To resume, give it another URL, or run: onrecord webhooks enable {name}"
+    log.error("webhook destination is disabled after a 410", destination=name, advice=advice)
 
 
 class WebhookSender:
@@ -89,7 +106,7 @@ class WebhookSender:
         return await asyncio.to_thread(cursors.advance, *self._lease, position)
 
     async def _send_with_retries(self, payload: Payload) -> bool:
-        """Returns True once the payload is accepted, or False if another server took over.
+        """Returns True once the payload is accepted, or False if this server's lease has ended.
 
         Not tenacity: the wait, the sleep, the log and the stop on a lost lease would all be hooks.
         """
@@ -103,6 +120,12 @@ class WebhookSender:
             else:
                 if response.is_success:
                     return True
+                if response.status_code == HTTPStatus.GONE:
+                    await asyncio.to_thread(
+                        cursors.disable, *self._lease, self._destination.url_digest
+                    )
+                    _log_disabled(self._destination.name)
+                    return False
                 cause, retry_after = f"status {response.status_code}", _retry_after(response)
             seconds = max(pause * random.uniform(0.75, 1), min(retry_after, LAST_PAUSE_SECONDS))
             log.warning(

@@ -1,6 +1,7 @@
 """A disk cache for compiled kernels, packed weights and file hashes. It is safe to delete.
 
-An entry's key covers everything that it was made from, so no entry is ever stale.
+An entry's key covers everything that it was made from, so no entry is ever stale. The cache
+grows only when an entry is written, so that is when it is pruned.
 """
 
 import atexit
@@ -8,8 +9,10 @@ import fcntl
 import functools
 import hashlib
 import os
+import re
 import shutil
 import tempfile
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -23,6 +26,15 @@ Content = TypeVar("Content")
 REMEMBER_HASH_BYTES = 16 << 20
 """A smaller file is hashed each time: that is quick, and needs no trust in its timestamps."""
 
+KEEP_SECONDS = 30 * 86_400
+"""An entry that nothing has read for this long belongs to a past version, model or machine."""
+MAX_BYTES = 16 << 30
+"""Holds the packed weights of several models of a few billion parameters."""
+GRACE_SECONDS = 3600
+"""An entry used this recently is kept whatever its size: another process may be loading it."""
+
+_ENTRY_FILE = re.compile(r"[0-9a-f]{32}(\.\w+)?")
+
 
 def cached(
     kind: str, key: str, write: Callable[[BinaryIO], object], read: Callable[[Path], Content]
@@ -30,8 +42,12 @@ def cached(
     """Reads an entry, writing it first if it is missing or `read` raises ValueError."""
     name = hashlib.sha256(key.encode(errors="surrogateescape")).hexdigest()[:32]
     path = cache_folder() / kind / name
+    # A marker, since touching the entry would change the stamp under which its hash is kept.
+    with suppress(OSError):
+        path.with_suffix(".used").touch()
     with suppress(OSError, ValueError):
         return read(path)
+    prune()
     try:
         return _fill(_writable(path), write, read)
     except OSError as error:
@@ -40,6 +56,29 @@ def cached(
             f"cannot write {kind} to {path.parent}: {error}. "
             "Make room there, or set XDG_CACHE_HOME to another folder.",
         ) from error
+
+
+def prune() -> None:
+    """Deletes the entries that are old, and the least recently used of those over the limit.
+
+    A process that has one mapped keeps it. Files that are not entries are left alone.
+    """
+    entries: dict[Path, dict[Path, os.stat_result]] = {}
+    for path in cache_folder().glob("*/*"):
+        with suppress(OSError):
+            if _ENTRY_FILE.fullmatch(path.name):
+                entries.setdefault(path.with_suffix(""), {})[path] = path.stat()
+
+    def idle_seconds(files: dict[Path, os.stat_result]) -> float:
+        return time.time() - max(status.st_mtime for status in files.values())
+
+    total = 0
+    for files in sorted(entries.values(), key=idle_seconds):
+        total += sum(status.st_size for status in files.values())
+        if idle_seconds(files) > (GRACE_SECONDS if total > MAX_BYTES else KEEP_SECONDS):
+            for path in files:
+                with suppress(OSError):
+                    path.unlink()
 
 
 def cache_folder() -> Path:

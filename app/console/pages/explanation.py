@@ -15,7 +15,7 @@ from app.console.rendering import page, redirect, render
 from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.console.view_models.tokens import NEAR_TIE, tokens
 from app.http.access import Auditor, ServerDep, ServiceDep, VisibleDocument, Writer
-from app.http.downloads import Download, file_download
+from app.http.downloads import bundle_download, file_download, file_size
 from app.http.ingestion import resolve_model
 from app.reading.read import draw_page
 from app.reading.result import Reading
@@ -78,15 +78,20 @@ def get_file(document: VisibleDocument, service: ServiceDep) -> Response:
 def get_bundle(
     document_id: str, service: ServiceDep, _: Auditor, with_precedents: bool = False
 ) -> Response:
-    data = make_bundle(service.ledger, service.signer, document_id, with_precedents=with_precedents)
-    return Download.named(f"{document_id}.zip", data)
+    return bundle_download(service, document_id, with_precedents=with_precedents)
 
 
 @router.get("/pages/{number}")
-def get_page_image(document: VisibleDocument, number: int, service: ServiceDep) -> Response:
+async def get_page_image(document: VisibleDocument, number: int, server: ServerDep) -> Response:
     require_content(document)
-    file = Contents(service.ledger.parts).require_part(document.received.event.file)
-    picture, media_type = draw_page(file.content, number)
+    ledger = server.service.ledger
+
+    def draw() -> tuple[bytes, str]:
+        file = Contents(ledger.parts).require_part(document.received.event.file)
+        return draw_page(file.content, number)
+
+    async with server.upload_budget.loading(await run_in_threadpool(file_size, ledger, document)):
+        picture, media_type = await run_in_threadpool(draw)
     return Response(picture, media_type=media_type)
 
 

@@ -1,7 +1,7 @@
 import base64
 import json
 import threading
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import NamedTuple
 
@@ -223,9 +223,61 @@ def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_ha
         ("https://erp.example:hush/", SECRET, "Item 1"),
         ("https://[hush/", SECRET, "Item 1"),
         ("a=https://erp.example/hush a=https://crm.example", SECRET, "repeats"),
+        ("a=https://a.example b=https://b.example/hush", f"a={SECRET}", "Item 2"),
+        ("a=https://a.example", f"{SECRET} hush={SECRET}", "has a name"),
     ],
 )
 def test_a_bad_setting_is_named_but_not_repeated(urls, secret, named):
     with refused("invalid_setting") as caught:
         read_destinations(Settings(webhook_urls=urls, webhook_secret=secret))
     assert named in caught.value.detail and "hush" not in caught.value.detail
+
+
+def test_a_destination_with_its_own_secrets_is_signed_with_no_other(harness, receiver):
+    erp, crm = receiver(), receiver()
+    secrets = f"erp={NEXT_SECRET} {WRONG_SECRET} erp={SECRET}"
+    with capture_logs() as logs, serving(harness, f"erp={erp.url}", crm.url, secret=secrets):
+        harness.extract()
+        eventually(lambda: erp.heard and crm.heard)
+
+    def verifies(delivery, secret):
+        with suppress(WebhookVerificationError):
+            return bool(Webhook(secret).verify(delivery.body, delivery.headers))
+        return False
+
+    found = [
+        [verifies(each.heard[0], secret) for secret in (SECRET, NEXT_SECRET, WRONG_SECRET)]
+        for each in (erp, crm)
+    ]
+    assert found == [[True, True, False], [False, False, True]]
+    assert not any("destinations" in each for each in logs)
+
+
+def test_one_secret_still_serves_all_destinations_with_a_warning(harness, receiver):
+    erp, crm = receiver(), receiver()
+    with capture_logs() as logs, serving(harness, f"erp={erp.url}", f"crm={crm.url}"):
+        id_ = harness.extract()
+        erp.wait_for(id_), crm.wait_for(id_)
+    assert [each["destinations"] for each in logs if "destinations" in each] == [["erp", "crm"]]
+
+
+def test_the_padding_of_a_secret_is_not_taken_for_a_name():
+    secret = f"whsec_{base64.b64encode(bytes(25)).decode()}"
+    [found] = read_destinations(Settings(webhook_urls="https://a.example", webhook_secret=secret))
+    assert found.secrets == (bytes(25),)
+
+
+def test_a_410_disables_a_destination_until_it_is_enabled_or_moved(any_harness, receiver):
+    harness, erp, live, moved = any_harness, receiver(410, 204, 410), receiver(), receiver()
+    with serving(harness, f"erp={erp.url}", live.url) as client:
+        first = harness.extract()
+        eventually(lambda: scrape_metrics(client)["onrecord_webhook_disabled", "erp"] == 1)
+    with serving(harness, f"erp={erp.url}", live.url):
+        live.wait_for(second := harness.extract())
+        assert erp.documents() == [first] and cursors.disabled(harness.ledger) == {"erp"}
+        assert cursors.enable(harness.ledger, "erp")
+        eventually(lambda: len(erp.heard) == 3 and cursors.disabled(harness.ledger))
+    with serving(harness, f"erp={moved.url}") as client:
+        moved.wait_for(second)
+        assert scrape_metrics(client)["onrecord_webhook_disabled", "erp"] == 0
+    assert (erp.documents(), moved.documents()) == ([first, first, second], [second])

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from inference.exact import native, packing
+from inference.host import disk_cache
 from inference.host.disk_cache import cached
 from tests.inference.engine_calls import refused
 
@@ -100,3 +102,28 @@ def test_an_edit_to_anything_that_the_compiler_reads_makes_a_new_build(tmp_path,
         path.write_text(path.read_text() + "# edited\n")
         keys.add(native._build_key())
     assert len(keys) == len(ours) + 1 > 8
+
+
+def test_writing_an_entry_prunes_old_ones_and_those_over_the_limit(cache, monkeypatch):
+    def use(key):
+        return cached("things", key, lambda file: file.write(key.encode() * 100), Path.read_bytes)
+
+    def pass_days(days):
+        for path in cache.rglob("*"):
+            os.utime(path, (then := path.stat().st_mtime - days * 86_400, then))
+
+    def kept():
+        entries = (path for path in cache.glob("onrecord/things/*") if not path.suffix)
+        return "".join(sorted(path.read_text()[0] for path in entries))
+
+    use("a"), use("b")
+    (foreign := cache / "onrecord/things/notes.txt").write_text("mine")
+    (abandoned := cache / f"onrecord/things/{'0' * 32}.partial").write_text("half")
+    pass_days(20), use("b"), pass_days(20), use("c")
+    assert kept() == "bc" and foreign.exists() and not abandoned.exists()
+
+    monkeypatch.setattr(disk_cache, "MAX_BYTES", 150)
+    pass_days(1), use("d")
+    assert kept() == "cd"
+    use("c"), use("e")
+    assert kept() == "cde"
