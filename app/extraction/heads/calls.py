@@ -26,8 +26,7 @@ SCHEME = 1
 That must never change. To change it, add a scheme and keep the code of this one.
 """
 
-OPENING = "Document:\n"
-CUE_CHARACTERS = 120
+DESCRIPTION_CHARACTERS = 120
 # A typical value of a state is this many steps of a byte.
 STATE_STEPS = 36
 
@@ -94,11 +93,13 @@ def plan_call(
     """The same call serves whichever fields have heads, so its states can be kept and reused."""
     document = TypedText(text, locale)
     specs = [spec for spec in extractor.fields if can_have_head(spec)]
-    tokens = engine.tokenize(OPENING).ids
-    cues = [engine.tokenize(_cue(spec)).ids for spec in specs]
+    # A token's state then depends on what is sought, as well as on the text before it.
+    sought = "".join(f"- {_about(spec)}\n" for spec in specs)
+    tokens = engine.tokenize(f"Read the document and find:\n{sought}\nDocument:\n").ids
+    cues = [engine.tokenize(f"\n{_about(spec).capitalize()}:").ids for spec in specs]
     closing = engine.tokenize("\n\n").ids
     room = engine.info.context_length - len(tokens) - len(closing) - sum(map(len, cues))
-    if not (passages := select_passages(extractor, specs, document, engine, room)):
+    if not (passages := select_passages(specs, document, engine, room)):
         raise RefusalError(
             Code.CONTEXT_TOO_SMALL,
             f"the fields of {extractor.name} leave no room for a document in the model's "
@@ -137,8 +138,8 @@ async def encode(call: HeadCall, text: str, engine: StatesEngine) -> EncodedDocu
 
 
 def layers_of(num_layers: int) -> tuple[int, ...]:
-    """Halfway up, a state says most about its token's role and least about the next token."""
-    return (max(1, num_layers // 2),)
+    """Just past halfway, a state says most about its token's role. Later layers add only cost."""
+    return (max(1, num_layers * 3 // 5),)
 
 
 def to_bytes(states: NDArray[np.float32]) -> Bytes:
@@ -160,9 +161,9 @@ def canonical(spec: FieldSpec, value: str) -> str:
     return written.rstrip("0").removesuffix(".") if "." in written else written
 
 
-def _cue(spec: FieldSpec) -> str:
-    about = collapse_whitespace(spec.description)[:CUE_CHARACTERS] or spec.name.replace("_", " ")
-    return f"\n{about[:1].upper()}{about[1:]}:"
+def _about(spec: FieldSpec) -> str:
+    description = collapse_whitespace(spec.description)[:DESCRIPTION_CHARACTERS]
+    return description or spec.name.replace("_", " ")
 
 
 def _proposals(

@@ -83,5 +83,10 @@ def _span_ranges(document: EncodedDocument, spans: Spans) -> Integers:
 def _document_ranges(outline: Outline, document: EncodedDocument) -> Integers:
     """The whole text, the token that closes it, the field's cue, and the cue's last token."""
     length, (start, end) = len(document.call.token_ends), document.call.fields[outline.field].cue
-    ranges = [(1, length), (length, length + 1), (start, end), (end - 1, end)]
+    ranges = [
+        (document.call.token_ends.count(0), length),
+        (length, length + 1),
+        (start, end),
+        (end - 1, end),
+    ]
     return np.array(ranges + [(0, 0)] * (NUM_ROLES - len(ranges))).T

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
 from app.extraction.propose.passages import has_candidate, score_passages, split
-from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import GAP, TextSpan, merge
 from app.extraction.values.typed_text import TypedText
 from inference.hidden_states import StatesEngine
 
 WHOLE_TOKENS = 1200
-OPENING_TOKENS = 400
-FIELD_TOKENS = 160
+"""A text up to this long is read whole."""
+MIN_TOKENS, OPENING_TOKENS, FIELD_TOKENS = 900, 300, 120
+"""How much of a longer one is read: at least, of its opening, and for each field."""
 # No text has more characters to a token, so a longer one need not be tokenised to be too long.
 TOKEN_CHARACTERS = 12
 
 
 def select_passages(
-    extractor: Extractor,
     specs: Sequence[FieldSpec],
     document: TypedText,
     engine: StatesEngine,
@@ -29,8 +29,9 @@ def select_passages(
     def length(span: TextSpan) -> int:
         return len(engine.tokenize(span.of(text)).ids)
 
-    budget = min(room, max(WHOLE_TOKENS, OPENING_TOKENS + FIELD_TOKENS * len(specs)))
-    if len(text) <= TOKEN_CHARACTERS * budget and length(document.whole) <= budget:
+    budget = min(room, max(MIN_TOKENS, OPENING_TOKENS + FIELD_TOKENS * len(specs)))
+    whole = min(room, max(WHOLE_TOKENS, budget))
+    if len(text) <= TOKEN_CHARACTERS * whole and length(document.whole) <= whole:
         return [document.whole]
     pieces, gap = split(text), len(engine.tokenize(GAP).ids)
     opening: list[TextSpan] = []

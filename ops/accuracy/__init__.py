@@ -1,0 +1,1 @@
+"""Measures accuracy on public documents, with and without labels."""
