@@ -93,11 +93,7 @@ def plan_call(
     """The same call serves whichever fields have heads, so its states can be kept and reused."""
     document = TypedText(text, locale)
     specs = [spec for spec in extractor.fields if can_have_head(spec)]
-    # A token's state then depends on what is sought, as well as on the text before it.
-    sought = "".join(f"- {_about(spec)}\n" for spec in specs)
-    tokens = engine.tokenize(f"Read the document and find:\n{sought}\nDocument:\n").ids
-    cues = [engine.tokenize(f"\n{_about(spec).capitalize()}:").ids for spec in specs]
-    closing = engine.tokenize("\n\n").ids
+    tokens, closing, *cues = (engine.tokenize(part).ids for part in _frame(specs))
     room = engine.info.context_length - len(tokens) - len(closing) - sum(map(len, cues))
     if not (passages := select_passages(specs, document, engine, room)):
         raise RefusalError(
@@ -131,6 +127,12 @@ def plan_call(
     )
 
 
+def prompt_text(extractor: Extractor, text: str, call: HeadCall) -> str:
+    """What a call's tokens spell."""
+    opening, *rest = _frame([extractor.field(name) for name in call.fields])
+    return "".join([opening, GAP.join(passage.of(text) for passage in call.passages), *rest])
+
+
 async def encode(call: HeadCall, text: str, engine: StatesEngine) -> EncodedDocument:
     """Runs a planned or a stored call. Raises InferenceError."""
     states = await engine.hidden_states(call.token_ids, call.layers)
@@ -161,9 +163,19 @@ def canonical(spec: FieldSpec, value: str) -> str:
     return written.rstrip("0").removesuffix(".") if "." in written else written
 
 
-def _about(spec: FieldSpec) -> str:
-    description = collapse_whitespace(spec.description)[:DESCRIPTION_CHARACTERS]
-    return description or spec.name.replace("_", " ")
+def _frame(specs: Sequence[FieldSpec]) -> list[str]:
+    """What comes before the text, what closes it, and each field's cue.
+
+    The fields come first too, so that a token's state depends on what is sought.
+    """
+    sought = [
+        collapse_whitespace(spec.description)[:DESCRIPTION_CHARACTERS]
+        or spec.name.replace("_", " ")
+        for spec in specs
+    ]
+    listed = "".join(f"- {one}\n" for one in sought)
+    cues = [f"\n{one.capitalize()}:" for one in sought]
+    return [f"Read the document and find:\n{listed}\nDocument:\n", "\n\n", *cues]
 
 
 def _proposals(
