@@ -1,6 +1,6 @@
 """Folds of extractors, engines and principals. Their events are too few to need tables."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ledger.format import events as e
@@ -11,7 +11,9 @@ from projections.fact import Fact, to_fact, unknown_event
 @dataclass(slots=True)
 class ExtractorVersion:
     registered: Fact[e.ExtractorRegistered]
+    candidate: bool
     retired: Fact[e.ExtractorRetired] | None = None
+    calibrations: list[Fact[e.ThresholdsCalibrated]] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -25,6 +27,23 @@ class ExtractorVersion:
     def id(self) -> str:
         return version_id(self.name, self.version)
 
+    def calibration_for(
+        self, weights: set[str], head_id: str | None, before: int
+    ) -> Fact[e.ThresholdsCalibrated] | None:
+        """The last calibration before a position that covers these generating models and head."""
+        fitting = (
+            each
+            for each in reversed(self.calibrations)
+            if weights <= {each.event.weights} and each.event.head_id == head_id
+        )
+        return next((each for each in fitting if each.position < before), None)
+
+
+def live_version(versions: Iterable[ExtractorVersion]) -> ExtractorVersion | None:
+    """Of one name's versions, the one that the bare name means."""
+    usable = (each for each in versions if not (each.retired or each.candidate))
+    return max(usable, key=lambda each: each.version, default=None)
+
 
 def version_id(name: str, version: int) -> str:
     return f"{name}@{version}"
@@ -36,10 +55,17 @@ def fold_extractors(envelopes: Sequence[Envelope]) -> dict[str, ExtractorVersion
     for envelope in envelopes:
         match event := envelope.event:
             case e.ExtractorRegistered():
-                version = ExtractorVersion(to_fact(event, envelope))
+                version = ExtractorVersion(to_fact(event, envelope), event.candidate)
                 versions[version.id] = version
             case e.ExtractorRetired():
                 versions[version_id(event.name, event.version)].retired = to_fact(event, envelope)
+            case e.ExtractorPromoted():
+                for each in versions.values():
+                    if each.name == event.name and each.version >= event.version:
+                        each.candidate = each.version > event.version
+            case e.ThresholdsCalibrated():
+                calibrated = versions[version_id(event.name, event.version)]
+                calibrated.calibrations.append(to_fact(event, envelope))
             case _:
                 raise unknown_event(envelope)
     return versions

@@ -19,6 +19,7 @@ from app.api.routes import (
     retention,
     review,
     search,
+    upgrades,
 )
 from app.http import problems
 from app.http.access import ServerState
@@ -77,6 +78,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     api.state.server = ServerState(service, subscription, with_engine, metrics)
     for module in (ingestion, search, documents, review, retention, audit, proofs, catalog):
         api.include_router(module.router)
+    api.include_router(upgrades.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)

@@ -21,6 +21,7 @@ from app.cli.commands import (
     retention,
     review,
     serve,
+    upgrade,
 )
 from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
@@ -54,10 +55,10 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Extract", demo.demo, extract.extract, extract.text)
 _add("Extract", extract.reextract, extract.reparse)
-_add("Ask", explain.explain, explain.list_documents, explain.export, explain.diff, explain.impact)
-_add("Review", review.correct, review.approve, review.promote, review.decide)
+_add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
+_add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback, review.decide)
 _add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
-_add("Measure", evaluate.evaluate, probe.probe)
+_add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
 _add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)
 _add("Retain", retention.erase, retention.scrub)

@@ -73,7 +73,7 @@ def view_extractor(version: ExtractorVersion, contents: Contents) -> ExtractorVi
         version=version.version,
         registered_at=version.registered.time,
         retired=_retirement(version.retired, contents),
-        candidate=version.registered.event.candidate,
+        candidate=version.candidate,
         definition=definition_of(version, contents),
     )
 

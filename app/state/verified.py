@@ -1,18 +1,24 @@
 """The values that people have approved or corrected, against which answers are measured."""
 
 from collections.abc import Iterator
+from itertools import takewhile
+from typing import Literal
 
 from sqlalchemy import select
 
+from app.extraction.calibrate.acceptance import SPOT_CHECK, UNCALIBRATED
 from app.state.changes import fields_of
 from app.state.search import documents_among
 from ledger.format.contents import Contents
 from ledger.format.fields import Field
 from ledger.store.ledger import Ledger
-from projections.conclusion import Conclusion
+from projections.conclusion import Conclusion, Revision
 from projections.document import Document
 from projections.runner import catch_up
 from projections.tables import precedents
+
+Triage = Literal["accepted", "drawn", "flagged", "unsorted"]
+"""Where an answer was sent. `unsorted` documents go to a person whatever their values are."""
 
 
 def verified_fields(conclusion: Conclusion, contents: Contents) -> dict[str, Field]:
@@ -31,3 +37,19 @@ def reviewed_documents(ledger: Ledger, extractor: str) -> Iterator[Document]:
     ids = select(precedents.c.document_id).where(precedents.c.extractor == extractor)
     # The table can lag behind a withdrawal or an erasure.
     return (each for each in documents_among(ledger, ids) if each.state == "active")
+
+
+def answer_before_review(conclusion: Conclusion) -> Revision:
+    """The conclusion as its first reviewer found it, or as it stands if it has had none."""
+    reviews = ("corrected", "approved")
+    return [*takewhile(lambda revision: revision.cause not in reviews, conclusion.history)][-1]
+
+
+def triage_of(answer: Revision) -> Triage:
+    if answer.findings is None:
+        failure = answer.extraction.failure
+        return "unsorted" if failure and failure.event.code == "labelled" else "flagged"
+    codes = {flag.code for flag in answer.findings.flags}
+    if UNCALIBRATED in codes:
+        return "unsorted"
+    return "drawn" if SPOT_CHECK in codes else "flagged" if codes else "accepted"

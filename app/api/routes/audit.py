@@ -32,14 +32,16 @@ Noise = Annotated[
 def get_diff(
     service: ServiceDep,
     caller: AnyRole,
-    left: Annotated[str, Query(description="An extraction, NAME@VERSION, or alone a document.")],
+    left: Annotated[
+        str, Query(description="An extraction, NAME@VERSION, a model, or alone a document.")
+    ],
     right: str | None = None,
     by: Criterion = "values",
     extractor: str | None = None,
     cursor: IdCursor = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Diff]:
-    """Compares two extractions, two extractor versions, or a document's last two extractions."""
+    """Compares two extractions, extractor versions or models, or a document's last two answers."""
     found = diff(
         service.ledger,
         left,

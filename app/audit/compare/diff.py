@@ -1,14 +1,14 @@
 """Compares two extractions by tokens, text or values, and reports where and why they differ."""
 
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from sqlalchemy import select
-
+from app.audit.compare.outcomes import Outcome, OutcomeCounts, ReviewedField, count_outcomes, judge
 from app.state.calls import StoredCall, load_call
-from app.state.catalog import VERSION_ID, find_version, same_model
+from app.state.catalog import same_model
 from app.state.changes import FieldChange, diff_fields, fields_of
 from app.state.record import (
     document_id_of,
@@ -18,17 +18,19 @@ from app.state.record import (
     require_content,
 )
 from app.state.search import documents_among
+from app.state.sources import Source, find_source, is_source
+from app.state.verified import verified_fields
 from inference.engine import Choice, EngineInfo
 from ledger.format.contents import Contents
-from ledger.format.events import ENGINES, EXTRACTORS
+from ledger.format.events import ENGINES
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_engines, fold_extractors
+from projections.catalog import fold_engines
+from projections.conclusion import Conclusion
 from projections.document import Document
 from projections.extraction import Extraction
 from projections.runner import catch_up
-from projections.tables import extractions
 
 Criterion = Literal["tokens", "text", "values"]
 Cause = Literal["input", "model", "sampling", "numerics", "parser"]
@@ -52,6 +54,24 @@ class Diff(Value):
     causes: tuple[Cause, ...]
     """What differs between the runs. `numerics` only where input and model are the same."""
     changes: tuple[FieldChange, ...]
+    reviewed: tuple[ReviewedField, ...]
+    """How each answer compares with the values that a person approved or corrected."""
+
+
+class DiffSummary(Value):
+    pairs: int
+    same: int
+    reviewed: int
+    """The pairs that have reviewed values."""
+    overall: OutcomeCounts
+    fields: dict[str, OutcomeCounts]
+
+
+class _Pair(NamedTuple):
+    left: Extraction
+    right: Extraction
+    conclusion: Conclusion | None
+    """The conclusion that both belong to, if they share one."""
 
 
 @dataclass(frozen=True)
@@ -71,30 +91,50 @@ def diff(
     after: str = "",
     with_withdrawn: bool = True,
 ) -> Iterator[Diff]:
-    """Compares two extraction ids, two extractor versions, or one document's last two answers."""
+    """Compares two extractions, extractor versions or models, or a document's last two answers."""
     require = require_content if with_withdrawn else require_active
-    pairs: Iterator[tuple[Extraction, Extraction]]
+    pairs: Iterable[_Pair]
     if right is None:
         require(document := load_document(ledger, left))
-        pairs = iter([_last_two(document, extractor)])
-    elif VERSION_ID.fullmatch(left) or VERSION_ID.fullmatch(right):
-        versions = fold_extractors(ledger.about(EXTRACTORS))
-        ids = find_version(versions, left).id, find_version(versions, right).id
-        pairs = _version_pairs(ledger, *ids, after)
+        pairs = [_pair(document, *_last_two(document, extractor))]
+    elif is_source(ledger, left) or is_source(ledger, right):
+        sources = find_source(ledger, left), find_source(ledger, right)
+        pairs = _source_pairs(ledger, *sources, extractor, after)
     else:
-        pairs = iter(
-            [(_load_answered(ledger, left, require), _load_answered(ledger, right, require))]
-        )
-    return (_compare(ledger, a, b, criterion) for a, b in pairs)
+        (_, a), (document, b) = (_load_answered(ledger, id_, require) for id_ in (left, right))
+        pairs = [_pair(document, a, b)]
+    return (_compare(ledger, pair, criterion) for pair in pairs)
+
+
+def summarise(diffs: Iterable[Diff]) -> DiffSummary:
+    pairs = same = reviewed = 0
+    judged: dict[str, list[tuple[Outcome, bool]]] = defaultdict(list)
+    for found in diffs:
+        pairs, same, reviewed = pairs + 1, same + found.same, reviewed + bool(found.reviewed)
+        for each in found.reviewed:
+            judged[each.field].append((each.outcome, each.right))
+    return DiffSummary(
+        pairs=pairs,
+        same=same,
+        reviewed=reviewed,
+        overall=count_outcomes(each for own in judged.values() for each in own),
+        fields={name: count_outcomes(own) for name, own in judged.items()},
+    )
+
+
+def _pair(document: Document, left: Extraction, right: Extraction) -> _Pair:
+    name = right.request.extractor
+    shared = (left.request.document_id, left.request.extractor) == (document.id, name)
+    return _Pair(left, right, document.by_extractor[name] if shared else None)
 
 
 def _load_answered(
     ledger: Ledger, extraction_id: str, require: Callable[[Document], None]
-) -> Extraction:
+) -> tuple[Document, Extraction]:
     require(document := load_document(ledger, document_id_of(ledger, extraction_id)))
     if not (extraction := document.extractions[extraction_id]).is_parsable:
         raise RefusalError(Code.NO_ANSWER, f"{extraction_id} has no model answer to compare.")
-    return extraction
+    return document, extraction
 
 
 def _last_two(document: Document, extractor: str | None) -> tuple[Extraction, Extraction]:
@@ -107,23 +147,36 @@ def _last_two(document: Document, extractor: str | None) -> tuple[Extraction, Ex
     return answered[-2], answered[-1]
 
 
-def _version_pairs(
-    ledger: Ledger, left: str, right: str, after: str
-) -> Iterator[tuple[Extraction, Extraction]]:
+def _source_pairs(
+    ledger: Ledger, left: Source, right: Source, extractor: str | None, after: str
+) -> Iterator[_Pair]:
+    """Each document's latest answers from the two. Models are compared on one extractor version."""
+    if bool(left.version) != bool(right.version):
+        raise RefusalError(Code.INVALID_REQUEST, "Compare two extractor versions, or two models.")
     catch_up(ledger)
-    query = select(extractions.c.document_id).where(extractions.c.extractor_version == right)
-    for document in documents_among(ledger, query, after):
-        answered = (each for each in document.extractions.values() if each.is_parsable)
-        latest = {extraction.extractor_version: extraction for extraction in answered}
-        if document.state == "active" and left in latest and right in latest:
-            yield latest[left], latest[right]
+    for document in documents_among(ledger, right.document_ids, after):
+        answered = [each for each in document.extractions.values() if each.is_parsable]
+        pairs = (
+            (a, b)
+            for b in filter(right.made, reversed(answered))
+            for a in filter(left.made, reversed(answered))
+            if right.version
+            or (
+                a.extractor_version == b.extractor_version
+                and extractor in (None, b.request.extractor, b.extractor_version)
+            )
+        )
+        if document.state == "active" and (latest := next(pairs, None)):
+            yield _pair(document, *latest)
 
 
-def _compare(ledger: Ledger, left: Extraction, right: Extraction, criterion: Criterion) -> Diff:
+def _compare(ledger: Ledger, pair: _Pair, criterion: Criterion) -> Diff:
+    left, right, conclusion = pair
     contents = Contents(ledger.parts)
     a, b = _load_run(ledger, left, contents), _load_run(ledger, right, contents)
     first = _first_difference(a, b)
-    changed = diff_fields(fields_of(left.findings, contents), fields_of(right.findings, contents))
+    before, after = fields_of(left.findings, contents), fields_of(right.findings, contents)
+    changed = diff_fields(before, after)
     same = {
         "tokens": first is None,
         "text": [call.answer.text for call in a.calls] == [call.answer.text for call in b.calls],
@@ -132,6 +185,7 @@ def _compare(ledger: Ledger, left: Extraction, right: Extraction, criterion: Cri
     causes = list(_causes(a, b))
     if same["text"] and not same["values"]:
         causes.append("parser")
+    verified = verified_fields(conclusion, contents) if conclusion else {}
     return Diff(
         document_id=right.request.document_id,
         left=left.id,
@@ -141,6 +195,7 @@ def _compare(ledger: Ledger, left: Extraction, right: Extraction, criterion: Cri
         first_difference=first,
         causes=tuple(causes),
         changes=changed,
+        reviewed=tuple(judge(before, after, verified)),
     )
 
 

@@ -92,11 +92,16 @@ def list_extractors(as_json: o.AsJson = False) -> None:
     """List every version. With --json, its whole definition too."""
     with o.open_for_reading() as service:
         found = versions.list_available(service.ledger)
+    live = {x.name: x.version for x in found if not (x.retired or x.candidate)}
+
+    def use(x: catalog.ExtractorView) -> str:
+        return "live" if live.get(x.name) == x.version else "candidate" if x.candidate else ""
+
     rows = (
-        (f"{x.name}@{x.version}", ", ".join(x.definition.field_names), _retired(x.retired))
+        (f"{x.name}@{x.version}", use(x), ", ".join(x.definition.field_names), _retired(x.retired))
         for x in found
     )
-    emit_table(found, as_json, rows, "extractor", "fields", "retired")
+    emit_table(found, as_json, rows, "extractor", "use", "fields", "retired")
 
 
 @extractors.command("retire")

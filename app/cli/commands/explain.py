@@ -1,4 +1,4 @@
-"""Commands that explain, list, export and compare conclusions. None loads a model."""
+"""Commands that explain, list and export conclusions. None loads a model."""
 
 import sys
 from functools import partial
@@ -7,9 +7,8 @@ from typing import Annotated
 
 from rich.console import Group
 from rich.text import Text
-from typer import Argument, Option
+from typer import Option
 
-from app.audit.compare import diff as diffs
 from app.audit.compare import impact as impacts
 from app.audit.explain import explain as explanations
 from app.audit.search import export as exports
@@ -27,7 +26,6 @@ from app.cli.render.output import (
     text,
 )
 from app.state.as_of import resolve_position
-from app.state.changes import display_field
 from app.state.search import search, view_matches
 from app.state.views import DocumentView
 
@@ -117,42 +115,6 @@ def export(
         else:
             write_file(output, map(str.encode, lines))
     print_note(f"As of position {position}.")
-
-
-def diff(
-    left: Annotated[str, Argument(help="An extraction id, NAME@VERSION, or alone a document id.")],
-    right: Annotated[str | None, Argument(help="Another of the same kind.")] = None,
-    by: Annotated[
-        diffs.Criterion, Option(help="What must be equal to count as the same.")
-    ] = "values",
-    extractor: o.WhichExtractor = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Compare two extractions, or two extractor versions across all documents."""
-    same = []
-    with o.open_for_reading() as service:
-        for found in diffs.diff(service.ledger, left, right, by, extractor=extractor):
-            emit(found, as_json, _show_diff)
-            same.append(found.same)
-    print_note(f"{sum(same):,} of {count(len(same), 'pair')} with the same {by}.")
-
-
-def _show_diff(found: diffs.Diff) -> Group:
-    verdict = text("same", "green") if found.same else text("different", "yellow")
-    lines = [f"{found.left} → {found.right}"]
-    if first := found.first_difference:
-        left, right = (repr(side.text) if side else "the end" for side in (first.left, first.right))
-        lines.append(
-            f"first differing token: call {first.call}, step {first.step}: {left} → {right}"
-        )
-    if found.causes:
-        lines.append(f"differs in: {', '.join(found.causes)}")
-    lines += (
-        f"{each.field}: {display_field(each.before)} → {display_field(each.after)}"
-        for each in found.changes
-    )
-    heading = Text.assemble(f"{found.document_id}  ", verdict, f" {found.by}")
-    return Group(heading, indented(*map(text, lines)))
 
 
 def impact(

@@ -1,4 +1,4 @@
-"""Commands for corrections, approvals, promotions and decisions."""
+"""Commands for corrections, approvals and decisions."""
 
 from typing import Annotated
 
@@ -58,17 +58,6 @@ def approve(
         view = review.approve(
             service.ledger, document_id, reason, actor=actor, extractor=extractor, revision=revision
         )
-    emit(view, as_json, show_conclusion)
-
-
-def promote(
-    extraction_id: Annotated[str, Argument(metavar="EXTRACTION_ID")],
-    reason: o.Reason,
-    as_json: o.AsJson = False,
-) -> None:
-    """Make a candidate current, or an earlier extraction current again."""
-    with o.open_for_writing() as (service, actor):
-        view = review.promote(service.ledger, extraction_id, reason, actor=actor)
     emit(view, as_json, show_conclusion)
 
 

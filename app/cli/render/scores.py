@@ -25,7 +25,8 @@ def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
     yield table(
         rows, count(summary.documents, "document"), "labels", "right", "precision", "recall", "F1"
     )
-    yield text(f"\nAt {_acceptance(summary.accepted)}")
+    stated = f"max_error {summary.max_error:g}" if summary.max_error else None
+    yield text(f"\nAt {_acceptance(summary.accepted, stated)}")
     wanted = f"at most {summary.wanted_error_rate:.1%} wrong"
     if summary.recommended:
         yield text(f"For {wanted}, set {_acceptance(summary.recommended)}")
@@ -45,8 +46,9 @@ def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
         yield table(mistakes, "id", "field", "extracted", "label", "confidence")
 
 
-def _acceptance(point: scoring.Acceptance) -> str:
+def _acceptance(point: scoring.Acceptance, setting: str | None = None) -> str:
+    setting = setting or f"review_below {point.threshold:g}"
     return (
-        f"review_below {point.threshold:g}: {point.share_accepted:.1%} of fields are accepted, "
+        f"{setting}: {point.share_accepted:.1%} of fields are accepted, "
         f"and {point.error_rate:.1%} of those are wrong."
     )

@@ -25,11 +25,12 @@ def flag_for_review(
     others = [TextSpan(at.start, at.end) for field in fields.values() for at in field.evidence]
     for spec in extractor.fields:
         field = fields[spec.name]
-        problems = list(_problems(spec, field, spec.name, extractor.review_below))
+        threshold = extractor.threshold_of(spec)
+        problems = list(_problems(spec, field, spec.name, threshold))
         if detail := disagreement(spec.name, field):
             problems.append(("answers_disagree", detail))
         if spec.type == "list":
-            field, more = _flag_cells(spec, field, extractor.review_below)
+            field, more = _flag_cells(spec, field, threshold)
             problems += more + list(_incomplete(spec, field, reading.text, others, contexts))
         flagged[spec.name] = field.model_copy(update={"review": bool(problems)})
         reasons += [Reason(code=code, field=spec.name, detail=detail) for code, detail in problems]

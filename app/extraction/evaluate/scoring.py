@@ -62,6 +62,8 @@ class Summary(Value):
     fields: dict[str, Score]
     accepted: Acceptance
     """The fields that were not flagged for review."""
+    max_error: float | None
+    """The extractor's. It decided what was accepted, in place of that threshold."""
     curve: tuple[Acceptance, ...]
     wanted_error_rate: float
     recommended: Acceptance | None
@@ -105,6 +107,7 @@ def summarise(
             share_accepted=_share(len(accepted), len(outcomes)),
             error_rate=_share(sum(not one.right for one in accepted), len(accepted)),
         ),
+        max_error=extractor.max_error,
         curve=points,
         wanted_error_rate=wanted_error_rate,
         recommended=next((p for p in reversed(points) if p.error_rate <= wanted_error_rate), None),
@@ -132,7 +135,7 @@ def score_document(
                 got=to_json(field),
                 confidence=field.confidence if field else None,
                 review=field is None or field.review,
-                held=field is None or _always_reviewed(spec, field, extractor.review_below),
+                held=field is None or _always_reviewed(extractor, spec, field),
                 **counts._asdict(),
             )
             outcomes.append(outcome)
@@ -234,8 +237,10 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
     return _Counts(len(labels), len(rows), len(rows) - len(left))
 
 
-def _always_reviewed(spec: FieldSpec, field: Field, threshold: float) -> bool:
-    unsure = (field.confidence or 0) < threshold
+def _always_reviewed(extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
+    # Under a `max_error`, the threshold may be anything, or there may be none yet.
+    is_bounded = bool(spec.max_error or extractor.max_error)
+    unsure = is_bounded or (field.confidence or 0) < extractor.threshold_of(spec)
     fine = field.status == "found" or (field.status == "not_found" and not spec.required)
     return not fine or (field.review and not unsure)
 

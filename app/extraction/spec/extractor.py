@@ -75,6 +75,10 @@ class FieldSpec(Definition):
     exclude: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
     """Words that rule out a typed value whose label has one, or the rest of a line of text."""
     near: Literal["start", "end"] | None = None
+    review_below: float | None = pydantic.Field(default=None, ge=0, le=1)
+    """In place of the extractor's. Under a `max_error`, the least that the threshold may be."""
+    max_error: float | None = pydantic.Field(default=None, gt=0, lt=1)
+    """A bound for this field alone, in place of the extractor's."""
 
     @model_validator(mode="before")
     @classmethod
@@ -92,6 +96,8 @@ class FieldSpec(Definition):
             raise ValueError("`of`, `fields` and `max_items` belong to the type list")
         if any(column.type == "list" for column in self.fields):
             raise ValueError("a row cannot hold a list; make that list a field of its own")
+        if any(column.review_below is not None or column.max_error for column in self.fields):
+            raise ValueError("`review_below` and `max_error` belong to the list, not to a column")
         kind = self.of or self.type
         if (kind == "choice") != bool(self.choices):
             raise ValueError("the type choice needs `choices`, and no other type takes them")
@@ -189,6 +195,10 @@ class Extractor(Definition):
     """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
     """A field with a lower confidence needs review."""
+    max_error: float | None = pydantic.Field(default=None, gt=0, lt=1)
+    """The share of accepted values that may be wrong. Reviews then decide the threshold."""
+    spot_check: float = pydantic.Field(default=0, ge=0, le=1)
+    """The share of accepted documents that are drawn at random for review."""
     cascade: Phrase | None = None
     """A second model for fields in doubt. It must be one of ONRECORD_CASCADE_MODELS."""
     template: Template = Template()
@@ -207,6 +217,13 @@ class Extractor(Definition):
 
     def field(self, name: str) -> FieldSpec:
         return self.fields[self.field_names.index(name)]
+
+    @property
+    def states_max_error(self) -> bool:
+        return bool(self.max_error) or any(spec.max_error for spec in self.fields)
+
+    def threshold_of(self, spec: FieldSpec) -> float:
+        return self.review_below if spec.review_below is None else spec.review_below
 
     def only(self, names: Collection[str]) -> Self:
         """The same extractor with some of its fields, for a stage that is asked no others."""

@@ -7,10 +7,21 @@ from app.extraction.spec.extractor import Extractor
 from app.records.append import SYSTEM, note, retrying
 from app.state.catalog import ExtractorView, definition_of, find_version, list_extractors
 from ledger.format.contents import Contents, pack
-from ledger.format.events import EXTRACTORS, ExtractorRegistered, ExtractorRetired
+from ledger.format.events import (
+    EXTRACTORS,
+    ExtractorPromoted,
+    ExtractorRegistered,
+    ExtractorRetired,
+)
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import ExtractorVersion, expected_version, fold_extractors, version_id
+from projections.catalog import (
+    ExtractorVersion,
+    expected_version,
+    fold_extractors,
+    live_version,
+    version_id,
+)
 
 
 @retrying
@@ -26,8 +37,10 @@ def register(
     history = ledger.about(EXTRACTORS)
     versions = [each for each in fold_extractors(history).values() if each.name == extractor.name]
     if same := _with_definition(ledger, versions, extractor):
-        best = require_in_service(_preferred(same))
-        if candidate or best is _preferred(versions):
+        best = require_in_service(
+            max(same, key=lambda v: (not v.retired, not v.candidate, v.version))
+        )
+        if candidate or best is live_version(versions):
             return best
     number = len(versions) + 1
     definition = pack(version_id(extractor.name, number), extractor)
@@ -53,7 +66,7 @@ def _with_definition(
 
 
 def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
-    """Finds NAME@VERSION, or for a bare NAME its latest version that is not retired.
+    """Finds NAME@VERSION, or for a bare NAME its latest version in service that is no candidate.
 
     A built-in extractor is registered on first use, and again when an upgrade has changed it,
     unless the operator has registered an extractor of that name.
@@ -63,21 +76,24 @@ def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
     versions = [each for each in known.values() if each.name == name]
     if at and (versions or number != "1"):
         return require_in_service(find_version(known, reference))
-    added = (each.registered.event for each in versions)
-    if name in BUILT_IN and all(event.built_in or event.candidate for event in added):
+    shipped_before = [each for each in versions if each.registered.event.built_in]
+    if name in BUILT_IN and all(each in shipped_before or each.candidate for each in versions):
         shipped = built_in(name)
-        if not _with_definition(ledger, versions, shipped):
+        if not _with_definition(ledger, shipped_before, shipped):
             return register(ledger, shipped, actor=SYSTEM, is_built_in=True)
     if not versions:
         raise unknown_extractor_error(
             reference, [*BUILT_IN, *(each.name for each in known.values())]
         )
-    return require_in_service(_preferred(versions))
-
-
-def _preferred(versions: list[ExtractorVersion]) -> ExtractorVersion:
-    """Prefers versions that are not retired, then those that are no candidate, then the latest."""
-    return max(versions, key=lambda v: (not v.retired, not v.registered.event.candidate, v.version))
+    if live := live_version(versions):
+        return live
+    if not (waiting := [each.id for each in versions if not each.retired]):
+        return require_in_service(versions[-1])
+    raise RefusalError(
+        Code.EXTRACTOR_RETIRED if len(waiting) < len(versions) else Code.UNKNOWN_EXTRACTOR,
+        f"{name} has no live version, only candidates: {', '.join(waiting)}. "
+        f"Name one, or run: onrecord promote {waiting[-1]} --reason ...",
+    )
 
 
 def unknown_extractor_error(reference: str, names: Iterable[str]) -> RefusalError:
@@ -122,3 +138,35 @@ def retire(ledger: Ledger, reference: str, reason: str, *, actor: str) -> Extrac
     unchanged = expected_version(EXTRACTORS, history)
     added = ledger.append([event], actor=actor, parts=[reason_part], unchanged=unchanged)
     return fold_extractors([*history, *added])[version.id]
+
+
+@retrying
+def promote(ledger: Ledger, reference: str, reason: str, *, actor: str) -> ExtractorVersion:
+    """Makes NAME@VERSION what its name means, whether it is a candidate or an earlier version."""
+    history = ledger.about(EXTRACTORS)
+    known = fold_extractors(history)
+    version = require_in_service(find_version(known, reference))
+    if version is live_version(each for each in known.values() if each.name == version.name):
+        return version
+    reason_part = note(version.id, reason)
+    event = ExtractorPromoted(name=version.name, version=version.version, reason=reason_part.ref)
+    unchanged = expected_version(EXTRACTORS, history)
+    added = ledger.append([event], actor=actor, parts=[reason_part], unchanged=unchanged)
+    return fold_extractors([*history, *added])[version.id]
+
+
+def roll_back(
+    ledger: Ledger, reference: str, reason: str, *, actor: str
+) -> ExtractorVersion | None:
+    """If NAME@VERSION is live, promotes the version that was live before. Returns the live one."""
+    known = fold_extractors(ledger.about(EXTRACTORS))
+    version = find_version(known, reference)
+    versions = [each for each in known.values() if each.name == version.name]
+    if (live := live_version(versions)) is not version:
+        return live
+    if earlier := live_version(each for each in versions if each is not version):
+        return promote(ledger, earlier.id, reason, actor=actor)
+    raise RefusalError(
+        Code.INVALID_REQUEST,
+        f"{version.name} has no earlier version in service to go back to. Promote or register one.",
+    )

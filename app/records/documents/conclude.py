@@ -4,7 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
+from app.extraction.calibrate.acceptance import flag_spot_check, flag_uncalibrated, with_thresholds
+from app.extraction.calibrate.thresholds import Calibration
 from app.extraction.conclude.parsing import PARSER_VERSION, open_fields, parse
+from app.extraction.spec.extractor import Extractor
 from app.queue.backends import queue_of
 from app.queue.protocol import Job
 from app.records.append import SYSTEM, replace_surrogates, retrying
@@ -17,6 +20,7 @@ from ledger.format.events import (
     ExtractionConcluded,
     ExtractionFailed,
     ExtractionReparsed,
+    ModelAnswered,
     SecondModelAnswered,
 )
 from ledger.format.fields import Findings
@@ -116,16 +120,40 @@ def _append_outcome(
 
 
 def fields_to_ask(record: DocumentRecord, extraction: Extraction, attempt: str) -> list[str]:
-    """The fields that an attempt's stored answers leave unanswered or in doubt."""
-    return _with_answers(open_fields, record, extraction, attempt)
+    """The fields that an attempt's stored answers leave unanswered or in doubt.
+
+    Calibrated thresholds play no part, since they must not change the answers they are found from.
+    """
+    return _with_answers(open_fields, record.definition_of(extraction), record, extraction, attempt)
 
 
 def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str | None) -> Findings:
-    return _with_answers(parse, record, extraction, attempt)
+    extractor = record.definition_of(extraction)
+    calibration = _calibration_of(record, extraction, attempt)
+    calibrated = with_thresholds(extractor, calibration)
+    findings = _with_answers(parse, calibrated, record, extraction, attempt)
+    findings = flag_uncalibrated(extractor, findings, calibration)
+    return flag_spot_check(extractor, findings, record.document.id)
+
+
+def _calibration_of(
+    record: DocumentRecord, extraction: Extraction, attempt: str | None
+) -> Calibration | None:
+    """The thresholds that stood for the attempt's model when it gave its first answer."""
+    calls = extraction.calls_of(attempt)
+    generated = (call.event for call in calls if type(call.event) is ModelAnswered)
+    weights = {record.engines[each.engine_id].registered.event.weights for each in generated}
+    before = min((call.position for call in calls), default=0)
+    found = record.extractor_of(extraction).calibration_for(weights, None, before)
+    return record.contents.require(found.event.calibration, Calibration) if found else None
 
 
 def _with_answers(
-    read: Callable[..., T], record: DocumentRecord, extraction: Extraction, attempt: str | None
+    read: Callable[..., T],
+    extractor: Extractor,
+    record: DocumentRecord,
+    extraction: Extraction,
+    attempt: str | None,
 ) -> T:
     contents = record.contents
     outputs = []
@@ -140,6 +168,5 @@ def _with_answers(
             raise RefusalError(Code(failure.code), failure.text)
         else:
             raise RefusalError(Code.ENGINE_FAILED, "No answer.")
-    extractor = record.definition_of(extraction)
     locale = extraction.request.locale or extractor.locale
     return read(extractor, record.load_reading(), locale=locale, outputs=outputs)

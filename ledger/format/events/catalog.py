@@ -28,6 +28,22 @@ class ExtractorRetired(ExtractorEvent):
     reason: PartRef
 
 
+@event_type
+class ExtractorPromoted(ExtractorEvent):
+    """The bare name means this version from now on, and later versions become candidates."""
+
+    reason: PartRef
+
+
+@event_type
+class ThresholdsCalibrated(ExtractorEvent):
+    """The thresholds that keep the version's `max_error`, for answers by one model and head."""
+
+    weights: str
+    head_id: str | None
+    calibration: PartRef
+
+
 class EngineEvent(Event):
     subject: ClassVar[str] = ENGINES
 

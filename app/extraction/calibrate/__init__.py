@@ -1,0 +1,1 @@
+"""Bounds the error among accepted values: the statistics, the thresholds and the spot checks."""

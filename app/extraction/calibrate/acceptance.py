@@ -1,0 +1,76 @@
+"""Applies calibrated thresholds and spot checks to an extraction's findings."""
+
+import hashlib
+
+from app.extraction.calibrate.thresholds import HELD, Calibration, describe, find_thresholds
+from app.extraction.spec.extractor import Extractor
+from ledger.format.fields import Findings, Reason
+
+UNCALIBRATED = "uncalibrated"
+SPOT_CHECK = "spot_check"
+
+
+def with_thresholds(extractor: Extractor, calibration: Calibration | None) -> Extractor:
+    """The extractor with each calibrated threshold as its fields' `review_below`."""
+    thresholds = {
+        name: bound.threshold
+        for bound in (calibration.bounds if calibration else ())
+        for name in bound.fields
+        if bound.threshold is not None
+    }
+    fields = tuple(
+        spec.model_copy(update={"review_below": max(thresholds[spec.name], spec.review_below or 0)})
+        if spec.name in thresholds
+        else spec
+        for spec in extractor.fields
+    )
+    return extractor.model_copy(update={"fields": fields})
+
+
+def flag_uncalibrated(
+    extractor: Extractor, findings: Findings, calibration: Calibration | None
+) -> Findings:
+    """Sends to review each field whose `max_error` no threshold is known to keep."""
+    reasons = [
+        Reason(code=UNCALIBRATED, field=name, detail=f"{name} has no threshold: {describe(bound)}")
+        for bound in (calibration or find_thresholds(extractor, [])).bounds
+        if bound.threshold is None
+        for name in bound.fields
+    ]
+    flagged = {
+        reason.field: findings.fields[reason.field].model_copy(update={"review": True})
+        for reason in reasons
+        if reason.field
+    }
+    return findings.model_copy(
+        update={"fields": findings.fields | flagged, "reasons": (*findings.reasons, *reasons)}
+    )
+
+
+def flag_spot_check(extractor: Extractor, findings: Findings, document_id: str) -> Findings:
+    """Sends a drawn document to review, if nothing else does. Only an approval clears that."""
+    if findings.reasons or draw(document_id) >= extractor.spot_check:
+        return findings
+    detail = (
+        f"drawn at random, as {extractor.spot_check * 100:g}% of accepted documents are; "
+        "check every value, correct any that is wrong, then approve"
+    )
+    return findings.model_copy(update={"reasons": (Reason(code=SPOT_CHECK, detail=detail),)})
+
+
+def draw(document_id: str) -> float:
+    """A number from 0 to below 1 that anyone can recompute.
+
+    An id has 52 random bits that its sender does not choose, and is on record before any answer.
+    Extracting the document again does not draw again.
+    """
+    digest = hashlib.sha256(f"{SPOT_CHECK} {document_id}".encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+def confidence_for_threshold(findings: Findings, name: str) -> float:
+    """The highest threshold that would accept the field, or `HELD` if none would."""
+    codes = (reason.code for reason in findings.reasons if reason.field == name)
+    if all(code == UNCALIBRATED or code.endswith("_confidence") for code in codes):
+        return findings.fields[name].confidence or 0.0
+    return HELD

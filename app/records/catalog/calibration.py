@@ -1,0 +1,57 @@
+"""Finds an extractor version's thresholds from its reviewed documents, and records them."""
+
+from app.extraction.calibrate.thresholds import Calibration, find_thresholds
+from app.records.append import retrying
+from app.state.catalog import definition_of
+from app.state.held_out import CrossValidated, held_out_answers
+from inference.engine import EngineInfo
+from ledger.format.contents import Contents, pack
+from ledger.format.events import EXTRACTORS, ThresholdsCalibrated
+from ledger.store.ledger import Ledger
+from projections.catalog import ExtractorVersion, expected_version, fold_extractors
+
+
+def calibrate(
+    ledger: Ledger,
+    version: ExtractorVersion,
+    engine: EngineInfo,
+    cross_validated: CrossValidated,
+    *,
+    actor: str,
+    head_id: str | None = None,
+) -> Calibration | None:
+    """Returns None for an extractor that states no `max_error`. It runs no model."""
+    extractor = definition_of(version, Contents(ledger.parts))
+    if not extractor.states_max_error:
+        return None
+    weights = engine.model.weights
+    answers = held_out_answers(ledger, version, weights, cross_validated)
+    calibration = find_thresholds(extractor, answers.documents)
+    _record(ledger, version, weights, head_id, calibration, actor)
+    return calibration
+
+
+@retrying
+def _record(
+    ledger: Ledger,
+    version: ExtractorVersion,
+    weights: str,
+    head_id: str | None,
+    calibration: Calibration,
+    actor: str,
+) -> None:
+    history = ledger.about(EXTRACTORS)
+    last = fold_extractors(history)[version.id].calibration_for({weights}, head_id, ledger.size())
+    if last and Contents(ledger.parts).get(last.event.calibration, Calibration) == calibration:
+        return
+    part = pack(version.id, calibration)
+    event = ThresholdsCalibrated(
+        name=version.name,
+        version=version.version,
+        weights=weights,
+        head_id=head_id,
+        calibration=part.ref,
+    )
+    ledger.append(
+        [event], actor=actor, parts=[part], unchanged=expected_version(EXTRACTORS, history)
+    )
