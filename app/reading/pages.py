@@ -7,8 +7,10 @@ from itertools import accumulate
 from app.reading.decoding import normalise_text
 from app.reading.layout.boxes import pack, unpack
 from app.reading.layout.page import DocumentPage
+from app.reading.layout.table import Table
 from app.reading.limits import MAX_TEXT_LENGTH, require_within
 from app.reading.result import Reading
+from app.reading.tables.source import SourceTable, write_table
 
 _PAGE_BREAK = "\n\n"
 
@@ -17,6 +19,21 @@ def plain_page(text: str) -> DocumentPage:
     """A page without word boxes. Drops trailing spaces and repeated blank lines."""
     lines = "\n".join(line.rstrip() for line in normalise_text(text).split("\n"))
     return DocumentPage(re.sub(r"\n{3,}", "\n\n", lines).strip("\n"))
+
+
+def page_with_tables(blocks: Iterable[str | SourceTable]) -> DocumentPage:
+    """A page without word boxes, from its stretches of text and the tables between them."""
+    pieces: list[str] = []
+    tables: list[Table] = []
+    length = 0
+    for block in blocks:
+        text, found = (plain_page(block).text, []) if isinstance(block, str) else write_table(block)
+        if text:
+            pieces.append(text)
+            tables += (table.shifted(length) for table in found)
+            length += len(text) + 1
+            require_within(length - 1, MAX_TEXT_LENGTH, "characters")
+    return DocumentPage("\n".join(pieces), tables=tuple(tables))
 
 
 def join_pages(
@@ -33,16 +50,26 @@ def join_pages(
         unread_pages=tuple(number for number, page in enumerate(pages, 1) if page.is_unread),
         page_starts=tuple(starts) or (0,),
         layout=tuple(pack(page.word_boxes) for page in pages) if has_layout else (),
+        tables=tuple(
+            table.shifted(start)
+            for page, start in zip(pages, starts, strict=True)
+            for table in page.tables
+        ),
     )
 
 
 def split_pages(reading: Reading) -> list[DocumentPage]:
     ends = [start - len(_PAGE_BREAK) for start in reading.page_starts[1:]] + [len(reading.text)]
+    tables: list[list[Table]] = [[] for _ in ends]
+    for table in reading.tables:
+        index = reading.page_at(table.extent[0]) - 1
+        tables[index].append(table.shifted(-reading.page_starts[index]))
     return [
         DocumentPage(
             reading.text[start:end],
             tuple(unpack(reading.layout[index])) if reading.layout else (),
             index + 1 in reading.unread_pages,
+            tuple(tables[index]),
         )
         for index, (start, end) in enumerate(zip(reading.page_starts, ends, strict=True))
     ]

@@ -1,10 +1,12 @@
 """The result of reading a file. It is stored, so a file is never read twice."""
 
 from bisect import bisect_right
+from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
-from app.reading.layout.boxes import Box, line_boxes, words_within
+from app.reading.layout.boxes import Box, WordBox, line_boxes, unpack, words_within
+from app.reading.layout.table import Table
 
 
 class Reading(BaseModel):
@@ -21,6 +23,13 @@ class Reading(BaseModel):
     """The offset in the text at which each page starts."""
     layout: tuple[tuple[int, ...], ...] = ()
     """For each page, its word boxes, as `layout.boxes.pack` writes them."""
+    tables: tuple[Table, ...] = ()
+    """What the reader saw of tables, page by page. `tables.find.find_tables` gives them whole."""
+
+    @cached_property
+    def _word_boxes(self) -> dict[int, list[WordBox]]:
+        """The pages unpacked so far. A long table asks for the box of every cell."""
+        return {}
 
     @property
     def has_page_images(self) -> bool:
@@ -37,7 +46,9 @@ class Reading(BaseModel):
         index = self.page_at(start) - 1
         if index >= len(self.layout):
             return ()
-        return line_boxes(self.layout[index], self.text, self.page_starts[index], start, end)
+        if index not in self._word_boxes:
+            self._word_boxes[index] = list(unpack(self.layout[index], self.page_starts[index]))
+        return line_boxes(self._word_boxes[index], self.text, start, end)
 
     def text_in_box(self, page: int, box: Box) -> str:
         """The words that a box on a page touches, in reading order and on one line."""

@@ -6,7 +6,7 @@ import io
 from typing import TYPE_CHECKING
 
 from app.reading import ocr
-from app.reading.layout.order import layout_page
+from app.reading.layout.compose import layout_page
 from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_OCR_PAGES, MAX_PIXELS, require_within
 from app.reading.pages import join_pages
@@ -28,7 +28,7 @@ def read_image(data: bytes) -> Reading:
     pages = [_page(page_pixels(image, index)) for index in range(num_pages)]
     media_type = f"image/{image.format}".lower().replace("mpo", "jpeg")
     notes = ocr.notes(pages, range(1, num_pages + 1))
-    return ocr.require_text(join_pages(pages, media_type, f"image/1 {ocr.version()}", notes))
+    return ocr.require_text(join_pages(pages, media_type, f"image/2 {ocr.version()}", notes))
 
 
 def open_image(data: bytes) -> tuple[Image, int]:

@@ -1,6 +1,7 @@
 """Word bounding boxes, and their stored form, which is delta-encoded to compress well."""
 
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 Box = tuple[float, float, float, float]
@@ -44,19 +45,23 @@ def unpack(packed: tuple[int, ...], page_start: int = 0) -> Iterator[WordBox]:
         yield WordBox(start, end, (left / GRID, top / GRID, right / GRID, bottom / GRID))
 
 
-def line_boxes(
-    packed: tuple[int, ...], text: str, page_start: int, start: int, end: int
-) -> tuple[Box, ...]:
+def line_boxes(words: Sequence[WordBox], text: str, start: int, end: int) -> tuple[Box, ...]:
     """One box for each line of a span, around the words that the span touches."""
     lines: list[list[Box]] = []
     last_end = 0
-    for word in unpack(packed, page_start):
-        if max(word.start, start) < min(word.end, end):
-            if not lines or "\n" in text[last_end : word.start]:
+    first = bisect_right(words, start, key=lambda word: word.end)
+    for word in words[first : bisect_left(words, end, key=lambda word: word.start)]:
+        if start < end:
+            if not lines or "\n" in text[last_end : word.start] or _wraps(lines[-1][-1], word.box):
                 lines.append([])
             lines[-1].append(word.box)
             last_end = word.end
     return tuple(union(line) for line in lines)
+
+
+def _wraps(before: Box, box: Box) -> bool:
+    """Whether a word is back on a lower line, as in a wrapped cell, whose text is one line."""
+    return (box[1] + box[3]) / 2 > before[3] and (box[0] + box[2]) / 2 < before[0]
 
 
 def words_within(packed: tuple[int, ...], text: str, page_start: int, box: Box) -> str:

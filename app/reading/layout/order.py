@@ -6,13 +6,12 @@ separates independent blocks: columns of prose, or one address beside another.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from app.reading.layout.boxes import WordBox
-from app.reading.layout.page import DocumentPage
-from app.reading.layout.runs import CELL_GAP, RIGHT_TO_LEFT, Row, Run, group_rows
+from app.reading.layout.direction import is_right_to_left
+from app.reading.layout.runs import CELL_GAP, Row, Run, group_rows
 
 _PARAGRAPH_GAP = 1.2
 """Line heights of white space that end a block."""
@@ -24,43 +23,15 @@ class _Gutter(NamedTuple):
     x: float
 
 
-def layout_page(layers: Iterable[Sequence[Run]], *, is_unread: bool = False) -> DocumentPage:
-    """Builds a page from layers of runs. Each layer has one text direction.
-
-    Cells are separated by a tab, so that a quantity and a price never read as `1 399,00`.
-    """
-    text: list[str] = []
-    word_boxes: list[WordBox] = []
-    length = 0
-    for row in (row for layer in layers for row in _reading_order(layer)):
-        for separator, run in _cells(row):
-            for index, word in enumerate(run.words):
-                before = ("" if word.is_joined else " ") if index else separator
-                text.append(before + word.text if text else word.text)
-                length += len(text[-1])
-                word_boxes.append(WordBox(length - len(word.text), length, word.box))
-    return DocumentPage("".join(text), tuple(word_boxes), is_unread)
+_Strips = tuple[tuple[float, float], ...]
 
 
-def _cells(row: Row) -> Iterator[tuple[str, Run]]:
-    if _is_right_to_left(row):
-        row = row[::-1]
-    yield "\n", row[0]
-    for before, run in pairwise(row):
-        gap = max(run.left - before.right, before.left - run.right)
-        are_numbers = before.text[-1].isdigit() and run.text[0].isdigit()
-        # Justified prose stretches its spaces to twice the gap between a number and a word.
-        min_gap = CELL_GAP if _is_number(before) or _is_number(run) else 2 * CELL_GAP
-        is_wide = gap > min_gap * min(run.height, before.height)
-        yield "\t" if is_wide or are_numbers else " ", run
-
-
-def _reading_order(runs: Sequence[Run]) -> Iterator[Row]:
-    rows = group_rows(runs)
+def reading_order(rows: list[Row]) -> Iterator[Row]:
     tried: set[_Gutter] = set()
+    followed: set[tuple[int, _Strips, bool]] = set()
     start = 0
     while start < len(rows):
-        for gutter in _gutters(rows, start):
+        for gutter in _gutters(rows, start, followed):
             if gutter in tried:
                 continue
             tried.add(gutter)
@@ -69,8 +40,8 @@ def _reading_order(runs: Sequence[Run]) -> Iterator[Row]:
             right = [[run for run in row if run.left >= gutter.x] for row in block]
             if _are_separate_blocks(left, right):
                 sides = [[run for row in side for run in row] for side in (left, right)]
-                for side in sides[::-1] if _is_right_to_left(sides[0] + sides[1]) else sides:
-                    yield from _reading_order(side)
+                for side in sides[::-1] if is_right_to_left(sides[0] + sides[1]) else sides:
+                    yield from reading_order(group_rows(side))
                 start = gutter.end
                 break
         else:
@@ -78,15 +49,37 @@ def _reading_order(runs: Sequence[Run]) -> Iterator[Row]:
             start += 1
 
 
-def _gutters(rows: list[Row], start: int) -> list[_Gutter]:
+def separated_runs(row: Row) -> Iterator[tuple[str, Run]]:
+    """Each run after its separator: a tab between cells, so `1` and `399,00` stay two numbers."""
+    if is_right_to_left(row):
+        row = row[::-1]
+    yield "\n", row[0]
+    for before, run in pairwise(row):
+        gap = max(run.left - before.right, before.left - run.right)
+        are_numbers = before.text[-1].isdigit() and run.text[0].isdigit()
+        # Justified prose stretches its spaces to twice the gap between a number and a word.
+        min_gap = CELL_GAP if _is_number(before) or _is_number(run) else 2 * CELL_GAP
+        height = min(run.height, before.height)
+        is_apart = gap > min_gap * height or gap < -height
+        yield "\t" if is_apart or are_numbers else " ", run
+
+
+def _gutters(
+    rows: list[Row], start: int, followed: set[tuple[int, _Strips, bool]]
+) -> list[_Gutter]:
     """The gutters that start at a row, longest first.
 
     Each is also returned cut at the first blank line, since it may continue into a table by chance.
     """
     found: set[_Gutter] = set()
-    strips = [(-math.inf, math.inf)]
+    strips: _Strips = ((-math.inf, math.inf),)
     passed_blank = False
     for index in range(start, len(rows) + 1):
+        # A search from a higher row came by here, so what lies below has been tried. Without
+        # this, every row is followed to the foot of the page.
+        if (index, strips, passed_blank) in followed:
+            break
+        followed.add((index, strips, passed_blank))
         row = rows[index] if index < len(rows) else []
         narrowed = {strip: _subtract_row(strip, row) for strip in strips}
         at_first_blank = (
@@ -98,7 +91,7 @@ def _gutters(rows: list[Row], start: int) -> list[_Gutter]:
             for (left, right), rest in narrowed.items()
             if (at_first_blank or not rest) and math.isfinite(right - left) and index - start > 1
         )
-        if not (strips := [strip for rest in narrowed.values() for strip in rest]):
+        if not (strips := tuple(strip for rest in narrowed.values() for strip in rest)):
             break
     return sorted(found, key=lambda gutter: (-gutter.end, gutter.x))
 
@@ -181,8 +174,3 @@ def _is_label(run: Run) -> bool:
 def _is_number(run: Run) -> bool:
     num_digits = sum(map(str.isdigit, run.text))
     return num_digits > 0 and num_digits >= sum(map(str.isalpha, run.text))
-
-
-def _is_right_to_left(runs: Sequence[Run]) -> bool:
-    text = "".join(run.text for run in runs)
-    return 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))

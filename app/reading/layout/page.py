@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from app.reading.layout.boxes import WordBox
+from app.reading.layout.table import Table
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,4 @@ class DocumentPage:
     word_boxes: tuple[WordBox, ...] = ()
     is_unread: bool = False
     """Whether some or all of what the page shows is missing from its text."""
+    tables: tuple[Table, ...] = ()

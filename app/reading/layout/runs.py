@@ -1,9 +1,10 @@
 """Text runs, from a PDF or from OCR, and their grouping into rows."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from app.reading.layout.boxes import Box
@@ -46,6 +47,38 @@ class Run:
     def middle(self) -> float:
         return (self.top + self.bottom) / 2
 
+    def word_edges(self) -> list[tuple[float, float]]:
+        """Where each word starts and ends along the run, however the page is turned."""
+        first, last = self.words[0].box, self.words[-1].box
+        if first == last:
+            return [(self.left, self.right)] * len(self.words)
+        axis = max((0, 1), key=lambda i: abs(last[i] + last[i + 2] - first[i] - first[i + 2]))
+        near, far = (axis, axis + 2) if last[axis] >= first[axis] else (axis + 2, axis)
+        scale = (self.right - self.left) / (last[far] - first[near] or 1)
+        return [
+            (
+                self.left + (box[near] - first[near]) * scale,
+                self.left + (box[far] - first[near]) * scale,
+            )
+            for _, box, _ in self.words
+        ]
+
+    def split_between(self, left: float, right: float) -> "tuple[Run, Run] | None":
+        """Cuts it at the widest space that lies between two positions, if there is one."""
+        edges, slack = self.word_edges(), self.height / 8
+        spaces = {
+            index: after[0] - before[1]
+            for index, (before, after) in enumerate(pairwise(edges), 1)
+            if before[1] < after[0] and before[1] <= right + slack and after[0] >= left - slack
+        }
+        if not spaces:
+            return None
+        cut = max(spaces, key=lambda index: spaces[index])
+        return (
+            replace(self, words=self.words[:cut], right=edges[cut - 1][1]),
+            replace(self, words=self.words[cut:], left=edges[cut][0]),
+        )
+
 
 Row = list[Run]
 
@@ -59,6 +92,24 @@ def group_rows(runs: Iterable[Run]) -> list[Row]:
         else:
             rows.append([run])
     return [sorted(row, key=lambda run: run.left) for row in rows]
+
+
+def gap_between(above: Row, below: Row) -> float:
+    """The white space between two rows, in line heights. Negative if they overlap."""
+    space = min(run.top for run in below) - max(run.bottom for run in above)
+    return space / (min(above[0].height, below[0].height) or 1)
+
+
+def join_runs(runs: Sequence[Run]) -> Run:
+    """One run with the words of several, in the order given."""
+    words = [
+        word if index else word._replace(is_joined=False)
+        for run in runs
+        for index, word in enumerate(run.words)
+    ]
+    left, right = min(run.left for run in runs), max(run.right for run in runs)
+    widest = max(runs, key=lambda run: run.right - run.left)
+    return Run(tuple(words), left, widest.top, right, widest.bottom, runs[0].draw_order)
 
 
 def split_words(text: str, box: Box, turns: int = 0) -> tuple[Word, ...]:

@@ -31,10 +31,11 @@ class Package:
         with self._open(name) as stream:
             return etree.parse(stream, parser).getroot()
 
-    def stream(self, name: str, wanted: str) -> Iterator[Element]:
-        """Yields the elements with one tag, without holding a large part in memory."""
+    def stream(self, name: str, *wanted: str) -> Iterator[Element]:
+        """Yields the elements with some tags, without holding a large part in memory."""
+        tags = [f"{{*}}{one}" for one in wanted]
         with self._open(name) as stream:
-            for _, element in etree.iterparse(stream, tag=f"{{*}}{wanted}", resolve_entities=False):
+            for _, element in etree.iterparse(stream, tag=tags, resolve_entities=False):
                 yield element
                 element.clear()
 

@@ -8,19 +8,20 @@ for the first 2,000 of a million rows, where this reader takes 1 ms for the shee
 """
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 
 from app.reading.formats.office.package import Element, Package, attribute, child, tag
 from app.reading.formats.office.xlsx_numbers import BUILT_IN_FORMATS, format_number
 from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_PAGES, MAX_TEXT_LENGTH, require_within
-from app.reading.pages import join_pages, plain_page
+from app.reading.pages import join_pages, page_with_tables
+from app.reading.raised import write_raised
 from app.reading.result import Reading
+from app.reading.tables.source import MAX_SPAN, SourceCell, SourceRow
 
 _MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
-_MAX_EMPTY_CELLS = 16
-"""Empty cells keep a row's values under their headings. Past this many they only use up tokens."""
+_RANGE = re.compile(r"([A-Z]+)(\d+):([A-Z]+)(\d+)")
 
 
 @dataclass
@@ -28,16 +29,18 @@ class _Workbook:
     strings: list[str]
     formats: list[str]
     date1904: bool
+    notes: list[str]
     length: int = 0
-    notes: list[str] = field(default_factory=list)
 
 
 def read_xlsx(package: Package, main: str, root: Element) -> Reading:
     tables = package.related(main, "sharedStrings").values()
+    notes: list[str] = []
     workbook = _Workbook(
-        [_string(item) for name in tables for item in package.stream(name, "si")],
+        [_string(item, notes) for name in tables for item in package.stream(name, "si")],
         [f for name in package.related(main, "styles").values() for f in _formats(package, name)],
         attribute(child(root, "workbookPr"), "date1904") in ("1", "true"),
+        notes,
     )
     parts = package.related(main, "worksheet")
     require_within(len(parts), MAX_PAGES, "sheets")
@@ -48,13 +51,19 @@ def read_xlsx(package: Package, main: str, root: Element) -> Reading:
             workbook.notes.append(f"The hidden sheet {title!r} was left out.")
         elif part:
             pages.append(_sheet(package, part, title, workbook))
-    return join_pages(pages, _MEDIA_TYPE, "xlsx/1", workbook.notes)
+    return join_pages(pages, _MEDIA_TYPE, "xlsx/2", workbook.notes)
 
 
 def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> DocumentPage:
-    rows: list[dict[int, str]] = []
-    uncalculated = []
-    for row in package.stream(part, "row"):
+    rows: dict[int, dict[int, str]] = {}
+    merged: dict[tuple[int, int], tuple[int, int]] = {}
+    uncalculated, number = [], 0
+    for row in package.stream(part, "row", "mergeCell"):
+        if corners := _RANGE.fullmatch(row.get("ref", "")):
+            left, top, right, bottom = corners.groups()
+            width = min(_column(right) - _column(left) + 1, MAX_SPAN)
+            merged[int(top), _column(left)] = max(width, 1), int(bottom) - int(top) + 1
+        number = max(int(row.get("r", "0")), number + 1)
         cells, column = {}, 0
         for cell in row.iterfind("{*}c"):
             column = _column(cell.get("r", "")) or column + 1
@@ -65,7 +74,7 @@ def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> Docu
                 uncalculated.append(cell.get("r", "?"))
         require_within(workbook.length, MAX_TEXT_LENGTH, "characters")
         if cells:
-            rows.append(cells)
+            rows[number] = cells
     if uncalculated:
         workbook.notes.append(
             f"Formulas in the sheet {title!r} have no stored result, first in {uncalculated[0]}. "
@@ -73,25 +82,20 @@ def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> Docu
         )
     if any(len(package.xml(name)) for name in package.related(part, "drawing").values()):
         workbook.notes.append(f"Pictures and text boxes in the sheet {title!r} were not read.")
-    used = {column: index for index, column in enumerate(sorted(set().union(*rows)))}
-    lines = [_line({used[column]: text for column, text in row.items()}) for row in rows]
-    text = plain_page("\n".join([title, *lines])).text if lines else ""
-    return DocumentPage(text, is_unread=bool(uncalculated))
-
-
-def _line(cells: dict[int, str]) -> str:
-    columns = sorted(cells)
-    gaps = (column - before for before, column in zip([0, *columns], columns, strict=False))
-    return "".join(
-        "\t" * min(gap, _MAX_EMPTY_CELLS) + cells[column]
-        for gap, column in zip(gaps, columns, strict=True)
-    )
+    lines = []
+    for number, cells in rows.items():
+        if number - 1 not in rows:  # Blank rows part one table from the next.
+            lines.append(SourceRow(()))
+        line = (SourceCell(cells[c], c, *merged.get((number, c), (1, 1))) for c in sorted(cells))
+        lines.append(SourceRow(tuple(line)))
+    page = page_with_tables([title, tuple(lines)] if rows else [])
+    return replace(page, is_unread=bool(uncalculated))
 
 
 def _cell(cell: Element, workbook: _Workbook) -> str:
     kind, value = cell.get("t", "n"), cell.findtext("{*}v") or ""
     if (inline := child(cell, "is")) is not None:
-        return _string(inline)
+        return _string(inline, workbook.notes)
     if not value.strip():
         return ""
     match kind:
@@ -108,10 +112,17 @@ def _cell(cell: Element, workbook: _Workbook) -> str:
     return value
 
 
-def _string(item: Element) -> str:
+def _string(item: Element, notes: list[str]) -> str:
     """Shared or inline text, without the pronunciation guides (`rPh`) of Japanese."""
-    parts = (p.text if tag(p) == "t" else p.findtext("{*}t") for p in item if tag(p) != "rPh")
-    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), "".join(part or "" for part in parts))
+    text = ""
+    for part in item:
+        if tag(part) == "t":
+            text += part.text or ""
+        elif tag(part) == "r":
+            is_raised = attribute(child(part, "rPr", "vertAlign"), "val") == "superscript"
+            piece = part.findtext("{*}t") or ""
+            text += write_raised(text, piece, notes) if is_raised else piece
+    return _ESCAPE.sub(lambda code: chr(int(code[1], 16)), text)
 
 
 def _formats(package: Package, name: str) -> list[str]:

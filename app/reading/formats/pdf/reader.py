@@ -12,11 +12,12 @@ import pypdfium2.raw as pdfium
 
 from app.reading import ocr
 from app.reading.formats.detect import unsupported
+from app.reading.formats.pdf.geometry import page_rules
+from app.reading.formats.pdf.mending import has_broken_word, mend_words
 from app.reading.formats.pdf.scans import OcrNeed, ocr_need
 from app.reading.formats.pdf.text import PageText, page_text
-from app.reading.layout.order import layout_page
+from app.reading.layout.compose import layout_page
 from app.reading.layout.page import DocumentPage
-from app.reading.layout.runs import Run
 from app.reading.limits import MAX_OCR_PAGES, MAX_PAGES, MAX_TEXT_LENGTH, require_within
 from app.reading.pages import join_pages, page_ranges
 from app.reading.result import Reading
@@ -25,29 +26,33 @@ from onrecord.errors import Code, RefusalError
 _MAX_SCALE = 300 / 72
 """Pixels per point. OCR gains nothing past 300 dpi."""
 _MAX_PICTURE_PAGES = 10
-"""How many pages with a text layer also get OCR of their pictures. A brochure has many more."""
+"""How many pages with a text layer get OCR of their pictures, and how many of their broken words."""
 
 
 def read_pdf(data: bytes, password: str | None) -> Reading:
+    notes: list[str] = []
     with closing(open_pdf(data, password)) as document:
         require_within(len(document), MAX_PAGES, "pages")
         require_within(_count_characters(document), MAX_TEXT_LENGTH, "characters")
-        pages, needs = map(list, zip(*_text_layer_pages(document), strict=True))
+        pages, needs = map(list, zip(*_text_layer_pages(document, notes), strict=True))
         scans = [n for n, need in enumerate(needs, 1) if need is OcrNeed.SCAN]
         with_pictures = [n for n, need in enumerate(needs, 1) if need is OcrNeed.PICTURE]
+        broken = [n for n, page in enumerate(pages, 1) if has_broken_word(page.text)]
         recognised = []
         if ocr.is_installed():
             require_within(len(scans), MAX_OCR_PAGES, "scanned pages")
-            recognised = sorted(scans + with_pictures[:_MAX_PICTURE_PAGES])
+            recognised = sorted(
+                {*scans, *with_pictures[:_MAX_PICTURE_PAGES], *broken[:_MAX_PICTURE_PAGES]}
+            )
         for number in recognised:
             with closing(document[number - 1]) as page:
                 pages[number - 1] = _ocr_page(page, is_scan=number in scans)
-    notes = ocr.notes(pages, recognised)
+    notes += ocr.notes(pages, recognised)
     if skipped := [number for number in with_pictures if number not in recognised]:
         notes.append(f"Any text inside the pictures on {page_ranges(skipped)} was not read.")
     if garbled := [number for number, page in enumerate(pages, 1) if "\ufffd" in page.text]:
         notes.append(f"A font on {page_ranges(garbled)} has unnamed characters, read as \ufffd.")
-    reader = f"pdf/1 pdfium/{pypdfium2.PDFIUM_INFO.build}"
+    reader = f"pdf/2 pdfium/{pypdfium2.PDFIUM_INFO.build}"
     if recognised:
         reader += f" {ocr.version()}"
     return ocr.require_text(join_pages(pages, "application/pdf", reader, notes))
@@ -104,33 +109,39 @@ def _pages(document: pypdfium2.PdfDocument) -> Iterator[pypdfium2.PdfPage | None
                 yield page
 
 
-def _text_layer_pages(document: pypdfium2.PdfDocument) -> Iterator[tuple[DocumentPage, OcrNeed]]:
+def _text_layer_pages(
+    document: pypdfium2.PdfDocument, notes: list[str]
+) -> Iterator[tuple[DocumentPage, OcrNeed]]:
     for page in _pages(document):
         if page is None:
             yield DocumentPage(is_unread=True), OcrNeed.NONE
             continue
         text = page_text(page)
+        notes += text.notes
         need = ocr_need(page, text)
         if need is OcrNeed.SCAN and ocr.is_blank(
             _render_for_ocr(page, text, ocr.BLANK_CHECK_PIXELS)
         ):
             need = OcrNeed.NONE
-        yield layout_page(_layers(text), is_unread=need is OcrNeed.SCAN), need
+        yield _layout(page, text, is_unread=need is OcrNeed.SCAN), need
 
 
 def _ocr_page(page: pypdfium2.PdfPage, *, is_scan: bool) -> DocumentPage:
     text = page_text(page)
     found = ocr.recognise(_render_for_ocr(page, text, ocr.PAGE_PIXELS), page.get_width())
     text.layers[found.angle] += found.runs
+    mend_words(page, text)
     # A photo on a page of text has nothing to read. A scan with nothing legible is unread.
     is_unread = is_scan and (found.is_incomplete or not (found.runs or text.words))
     is_unread |= text.num_unmapped > 0 and not found.runs
-    return layout_page(_layers(text), is_unread=is_unread)
+    return _layout(page, text, is_unread=is_unread)
 
 
-def _layers(text: PageText) -> list[list[Run]]:
+def _layout(page: pypdfium2.PdfPage, text: PageText, *, is_unread: bool) -> DocumentPage:
     """The main text, then margin notes and watermarks."""
-    return sorted(text.layers.values(), key=lambda runs: -sum(len(run.text) for run in runs))
+    angles = sorted(text.layers, key=lambda a: -sum(len(run.text) for run in text.layers[a]))
+    rules = page_rules(page, angles[0]) if angles else None
+    return layout_page([text.layers[angle] for angle in angles], rules, is_unread=is_unread)
 
 
 def _render_for_ocr(page: pypdfium2.PdfPage, text: PageText, num_pixels: int) -> ocr.Pixels:

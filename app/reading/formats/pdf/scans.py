@@ -1,12 +1,12 @@
 """Decides whether a PDF page needs OCR."""
 
-from collections.abc import Iterator
 from enum import Enum, auto
 
 import pypdfium2
 import pypdfium2.raw as pdfium
 
-from app.reading.formats.pdf.text import PageText, Viewport
+from app.reading.formats.pdf.geometry import Viewport, page_objects
+from app.reading.formats.pdf.text import PageText
 from app.reading.layout.boxes import Box
 from app.reading.layout.runs import Word
 from app.reading.limits import MAX_PIXELS, require_within
@@ -33,7 +33,7 @@ def ocr_need(page: pypdfium2.PdfPage, text: PageText) -> OcrNeed:
     viewport, words = Viewport(page), text.words
     is_sparse = _length(words) < _STAMP_LENGTH
     pictures, num_segments, has_hidden_text = [], 0, False
-    for item, matrix in _objects(page, None, pypdfium2.PdfMatrix()):
+    for item, matrix in page_objects(page):
         if item.type == pdfium.FPDF_PAGEOBJ_IMAGE:
             width, height = item.get_px_size()
             require_within(width * height, MAX_PIXELS, "pixels in one picture")
@@ -56,17 +56,6 @@ def ocr_need(page: pypdfium2.PdfPage, text: PageText) -> OcrNeed:
     if share >= (_LOGO_SHARE if is_sparse else _SCAN_SHARE) or num_segments > _OUTLINE_SEGMENTS:
         return OcrNeed.SCAN
     return OcrNeed.PICTURE if share >= _LOGO_SHARE else OcrNeed.NONE
-
-
-def _objects(
-    page: pypdfium2.PdfPage, form: pypdfium2.PdfObject | None, matrix: pypdfium2.PdfMatrix
-) -> Iterator[tuple[pypdfium2.PdfObject, pypdfium2.PdfMatrix]]:
-    """Yields each page object, with the matrix that maps its bounds to page coordinates."""
-    for item in page.get_objects(max_depth=1, form=form):
-        if item.type == pdfium.FPDF_PAGEOBJ_FORM:
-            yield from _objects(page, item, item.get_matrix().multiply(matrix))
-        else:
-            yield item, matrix
 
 
 def _length(words: list[Word]) -> int:

@@ -1,23 +1,26 @@
 """Extracts a PDF page's text layer, form values and free-text annotations."""
 
 import ctypes
-import math
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 
 import pypdfium2
 import pypdfium2.raw as pdfium
 
+from app.reading import raised
 from app.reading.decoding import normalise_text
+from app.reading.formats.pdf.geometry import Viewport, upright
+from app.reading.formats.pdf.glyphs import UNKNOWN, Token, is_raised, is_smaller, page_tokens
 from app.reading.layout.boxes import Box, union
+from app.reading.layout.direction import read_from_right
 from app.reading.layout.runs import CELL_GAP, RIGHT_TO_LEFT, Run, Word, split_words
 
-_LINE_END_HYPHENS = (0x02, 0xFFFE)
 _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi", "ﬄ": "ffl", "\xad": "-"})
-_UNKNOWN = "\ufffd"
-_ANGLE_STEP = 15
-"""Degrees. The text layer of a crooked scan still counts as level."""
+_NAMED_LIGATURES = ("لا", "لأ", "لإ", "لآ", "الله")
+"""Unicode has a character for each, which PDFium spells out in the right order."""
 
 
 @dataclass
@@ -26,119 +29,84 @@ class PageText:
     """Runs by their direction on the displayed page, in degrees clockwise."""
     num_unmapped: int = 0
     """Glyphs left out because their font does not map them to Unicode."""
+    notes: list[str] = field(default_factory=list)
 
     @property
     def words(self) -> list[Word]:
         return [word for runs in self.layers.values() for run in runs for word in run.words]
 
 
-class Viewport:
-    """Turns PDF coordinates into those of the page as a viewer shows it."""
-
-    def __init__(self, page: pypdfium2.PdfPage) -> None:
-        self.width, self.height = page.get_size()
-        self.rotation: int = page.get_rotation()
-        self._left, self._bottom, self._right, self._top = page.get_bbox()
-
-    def points(self, left: float, bottom: float, right: float, top: float) -> Box:
-        box = (left - self._left, self._top - top, right - self._left, self._top - bottom)
-        x0, y0, x1, y1 = box
-        match self.rotation:
-            case 90:
-                return self.width - y1, x0, self.width - y0, x1
-            case 180:
-                return self.width - x1, self.height - y1, self.width - x0, self.height - y0
-            case 270:
-                return y0, self.height - x1, y1, self.height - x0
-        return box
-
-    def fractions(self, box: Box) -> Box:
-        return box[0] / self.width, box[1] / self.height, box[2] / self.width, box[3] / self.height
-
-
-@dataclass
-class _Token:
-    """Glyphs drawn together with no space between them."""
-
-    chars: list[str]
-    boxes: list[Box]
-    angle: int
-    is_joined: bool
-
-
 def page_text(page: pypdfium2.PdfPage) -> PageText:
     viewport, found = Viewport(page), PageText()
-    tokens = list(_tokens(page.get_textpage(), viewport))
-    chars = "".join(char for token in tokens for char in token.chars)
+    tokens = page_tokens(page, viewport)
+    chars = "".join(token.text for token in tokens)
     # Private-use characters are bullets and icons, unless the page is written in them.
     is_private = 2 * sum("\ue000" <= char <= "\uf8ff" for char in chars) > len(chars)
-    is_unmapped = is_private or 2 * chars.count(_UNKNOWN) > len(chars)
-    for order, token in enumerate(tokens):
-        if is_unmapped or token.chars.count(_UNKNOWN) > 1:
-            found.num_unmapped += len(token.chars)
+    is_unmapped = is_private or 2 * chars.count(UNKNOWN) > len(chars)
+    for order, (token, text) in enumerate(zip(tokens, _texts(tokens, found.notes), strict=True)):
+        if is_unmapped or text.count(UNKNOWN) > 1:
+            found.num_unmapped += len(token.glyphs)
         else:
-            _add_to_runs(found.layers[token.angle], token, order, viewport)
+            _add_to_runs(found.layers[token.glyphs[0].source.angle], token, text, order, viewport)
     main_angle = max(found.layers, key=lambda angle: len(found.layers[angle]), default=0)
     for text, box in _annotations(page, viewport):
         found.layers[main_angle] += _annotation_runs(text, box, main_angle, viewport)
     return found
 
 
-def _tokens(text_page: pypdfium2.PdfTextPage, viewport: Viewport) -> Iterator[_Token]:
-    handle, rect = text_page.raw, pdfium.FS_RECTF()
-    token: _Token | None = None
-    for index in range(text_page.count_chars()):
-        char = _character(handle, index)
-        if char.isspace():
-            if token:
-                yield token
-            token = None
-            continue
-        pdfium.FPDFText_GetLooseCharBox(handle, index, rect)
-        box = viewport.points(rect.left, rect.bottom, rect.right, rect.top)
-        if box[2] < 0 or box[3] < 0 or box[0] > viewport.width or box[1] > viewport.height:
-            continue
-        is_joined = token is not None and _are_adjacent(token.boxes[-1], box)
-        if token and is_joined and not "\u2e80" <= max(char, token.chars[-1]) <= "\u9fff":
-            token.chars.append(char)
-            token.boxes.append(box)
-            continue
-        if token:
-            yield token
-        token = _Token([char], [box], _direction(handle, index, viewport), is_joined)
-    if token:
-        yield token
+def _texts(tokens: Sequence[Token], notes: list[str]) -> list[str]:
+    """Each token's text, with raised digits as cents or as marks. Sets whether these are joined."""
+    texts = [_token_text(token) for token in tokens]
+    marks = [index for index, text in enumerate(texts) if raised.is_mark(text)]
+    # A footnote opens with its mark, so such digits are not cents.
+    footnotes = {texts[index] for index in marks if _opens_note(tokens, index)}
+    for index in marks:
+        token, mark = tokens[index], texts[index]
+        if index and _follows(tokens[index - 1], token):
+            last = tokens[index - 1].glyphs[-1]
+            is_up = is_raised(token.glyphs[0], last)
+            is_set_off = is_up or (token.is_joined and is_smaller(token.glyphs[0], last))
+            has_sign = index > 1 and _follows(tokens[index - 2], tokens[index - 1])
+            before = " ".join(texts[index - 1 - has_sign : index])
+            if is_set_off and mark not in footnotes and (cents := raised.as_cents(before, mark)):
+                texts[index], token.is_joined = cents, True
+                notes.append(raised.CENTS_NOTE)
+            elif is_up:
+                written = raised.as_mark(before, mark)
+                texts[index], token.is_joined = written.lstrip(), not written.startswith(" ")
+        elif _precedes_raised(tokens, index):
+            texts[index], tokens[index + 1].is_joined = raised.superscript(mark), False
+    return texts
 
 
-def _character(handle: object, index: int) -> str:
-    code = pdfium.FPDFText_GetUnicode(handle, index)
-    if pdfium.FPDFText_HasUnicodeMapError(handle, index) == 1:
-        return _UNKNOWN
-    if code in _LINE_END_HYPHENS:
-        return "-"
-    return chr(code) if 32 <= code <= 0x10FFFF or 9 <= code <= 13 else _UNKNOWN
+def _follows(before: Token, token: Token, max_gap: float = 0.35) -> bool:
+    last, first = before.glyphs[-1], token.glyphs[0]
+    height = max(last.height, first.height)
+    is_level = abs(last.source.baseline - first.source.baseline) < height
+    return is_level and abs(first.edges[0] - last.edges[2]) < max_gap * height
 
 
-def _direction(handle: object, index: int, viewport: Viewport) -> int:
-    # PDFium's own angle is that of the glyph's stem, which leans in slanted text.
-    matrix = pdfium.FS_MATRIX()
-    pdfium.FPDFText_GetMatrix(handle, index, matrix)
-    sign = -1 if pdfium.FPDFText_GetFontSize(handle, index) < 0 else 1
-    degrees = viewport.rotation - math.degrees(math.atan2(sign * matrix.b, sign * matrix.a))
-    return round(degrees / _ANGLE_STEP) * _ANGLE_STEP % 360
+def _precedes_raised(tokens: Sequence[Token], index: int) -> bool:
+    return (
+        index + 1 < len(tokens)
+        and _follows(tokens[index], tokens[index + 1], CELL_GAP)
+        and is_raised(tokens[index].glyphs[-1], tokens[index + 1].glyphs[0])
+        and is_smaller(tokens[index].glyphs[-1], tokens[index + 1].glyphs[0])
+    )
 
 
-def _are_adjacent(a: Box, b: Box) -> bool:
-    across, down = max(a[0] - b[2], b[0] - a[2]), max(a[1] - b[3], b[1] - a[3])
-    size = max(a[2] - a[0], a[3] - a[1])
-    return max(across, down) < CELL_GAP * size and min(across, down) < 0
+def _opens_note(tokens: Sequence[Token], index: int) -> bool:
+    """Whether a number starts a line of text, and is raised or in small print."""
+    if not 0 < index < len(tokens) - 1 or _follows(tokens[index - 1], tokens[index], 100):
+        return False
+    is_small = is_smaller(tokens[index + 1].glyphs[0], tokens[len(tokens) // 2].glyphs[0])
+    return _precedes_raised(tokens, index) or (is_small and tokens[index + 1].text[0].isalpha())
 
 
-def _add_to_runs(runs: list[Run], token: _Token, order: int, viewport: Viewport) -> None:
+def _add_to_runs(runs: list[Run], token: Token, text: str, order: int, viewport: Viewport) -> None:
     """Appends a token to the last run if it is adjacent, or else starts a new run."""
-    box = union(token.boxes)
-    left, top, right, bottom = _upright(box, token.angle)
-    word = Word(_word_text(token), viewport.fractions(box), token.is_joined)
+    left, top, right, bottom = token.edges
+    word = Word(text, viewport.fractions(union(g.box for g in token.glyphs)), token.is_joined)
     if runs and not RIGHT_TO_LEFT.search(word.text + runs[-1].words[-1].text):
         last = runs[-1]
         height = min(last.height, bottom - top)
@@ -151,20 +119,28 @@ def _add_to_runs(runs: list[Run], token: _Token, order: int, viewport: Viewport)
     runs.append(Run((word,), left, top, right, bottom, order))
 
 
-def _word_text(token: _Token) -> str:
-    chars = token.chars
-    # Some files draw Hebrew and Arabic from the left, and PDFium does not always undo it.
-    if token.angle == 0 and all(map(RIGHT_TO_LEFT.match, chars)):
-        chars = chars[::-1] if token.boxes[0][0] < token.boxes[-1][0] else chars
-    return normalise_text("".join(chars)).translate(_LIGATURES) or _UNKNOWN
+def _token_text(token: Token) -> str:
+    text = read_from_right(_from_left(token)) if token.is_right_to_left else token.text
+    return normalise_text(text).translate(_LIGATURES) or UNKNOWN
 
 
-def _upright(box: Box, angle: int) -> Box:
-    if angle == 0:
-        return box
-    cos, sin = math.cos(math.radians(angle)), math.sin(math.radians(angle))
-    corners = [(x * cos + y * sin, y * cos - x * sin) for x in box[::2] for y in box[1::2]]
-    return union((x, y, x, y) for x, y in corners)
+def _from_left(token: Token) -> list[str]:
+    """The glyphs by position, since files draw Hebrew and Arabic from either side."""
+    letters: list[tuple[float, str]] = []
+    vowels: list[tuple[float, str]] = []
+    for (left, _, right, _), group in groupby(token.glyphs, key=lambda glyph: glyph.edges):
+        text = "".join(glyph.char for glyph in group)
+        # PDFium reverses the letters that one glyph stands for along with the rest.
+        is_in_order = text in _NAMED_LIGATURES or all(map(unicodedata.combining, text[1:]))
+        text = text if is_in_order or not RIGHT_TO_LEFT.search(text) else text[::-1]
+        (vowels if all(map(unicodedata.combining, text)) else letters).append(
+            ((left + right) / 2, text)
+        )
+    letters.sort()
+    for x, vowel in vowels if letters else ():
+        nearest = min((abs(middle - x), index) for index, (middle, _) in enumerate(letters))[1]
+        letters[nearest] = letters[nearest][0], letters[nearest][1] + vowel
+    return [text for _, text in letters or vowels]
 
 
 def _annotations(page: pypdfium2.PdfPage, viewport: Viewport) -> Iterator[tuple[str, Box]]:
@@ -211,10 +187,10 @@ def _get_string(getter: Callable[..., int], *arguments: object) -> str:
 
 def _annotation_runs(text: str, box: Box, angle: int, viewport: Viewport) -> Iterator[Run]:
     lines = [line for line in text.split("\n") if line.strip()]
-    left, top, right, bottom = _upright(box, angle)
+    left, top, right, bottom = upright(box, angle)
     step = (bottom - top) / len(lines)
     for index, line in enumerate(lines):
         edges = (left, top + index * step, right, top + (index + 1) * step)
-        shown = viewport.fractions(_upright(edges, -angle))
+        shown = viewport.fractions(upright(edges, -angle))
         # Word positions inside a field are unknown, so each word gets the box of its line.
         yield Run(tuple(word._replace(box=shown) for word in split_words(line, shown)), *edges)

@@ -1,0 +1,1 @@
+"""Finds tables from the positions of words, and from the lines ruled between them."""
