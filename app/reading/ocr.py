@@ -16,6 +16,7 @@ from app.reading import watchdog
 from app.reading.layout.boxes import union
 from app.reading.layout.page import DocumentPage
 from app.reading.layout.runs import Run, split_words
+from app.reading.layout.skew import refine_skew
 from app.reading.pages import page_ranges
 from app.reading.result import Reading
 from onrecord.errors import Code, RefusalError
@@ -66,6 +67,10 @@ class _Line:
         return math.dist(self.corners[0], self.corners[1])
 
     @property
+    def centre(self) -> tuple[float, float]:
+        return sum(x for x, _ in self.corners) / 4, sum(y for _, y in self.corners) / 4
+
+    @property
     def height(self) -> float:
         return math.dist(self.corners[0], self.corners[3])
 
@@ -105,6 +110,9 @@ def recognise(pixels: Pixels, width: float) -> OcrResult:
     legible = [line for line in lines if line.score >= _MIN_LINE_SCORE]
     slopes = [_slope(line) for line in legible if line.width > 4 * line.height]
     skew = median(slopes) if slopes else 0.0
+    if legible:
+        centres = [line.centre for line in legible]
+        skew = refine_skew(skew, centres, median(line.height for line in legible))
     size = (pixels.shape[1], pixels.shape[0])
     runs = [_to_run(line, skew, turns, size, width / size[0]) for line in legible]
     is_incomplete = sum(line.width for line in legible) < 0.8 * sum(line.width for line in lines)

@@ -93,9 +93,8 @@ def _aligned(text: str, section: Section) -> Table:
     heads = [row for row in section.headings if _width(row) == width]
     used = sorted({cell.column for row in (*heads, *full) for cell in row.cells})
     numeric = {
-        column
+        column: _are_mostly_figures(text, list(cells))
         for column, cells in groupby(sorted(c for row in full for c in row.cells), lambda c: c[0])
-        if _are_mostly_figures(text, list(cells))
     }
     keeps_blanks = any(len(row.cells) < len(used) for row in full)
 
@@ -103,10 +102,11 @@ def _aligned(text: str, section: Section) -> Table:
         if _width(row) == width or (len(row.cells) == 1 and not is_figure(row.cells[0].of(text))):
             return row
         fits = all(
-            cell.column in used and is_figure(cell.of(text)) == (cell.column in numeric)
+            cell.column in used and numeric.get(cell.column) in (None, is_figure(cell.of(text)))
             for cell in row.cells
         )
-        return row if keeps_blanks and fits else _guess(text, row, used)
+        is_total = _width(row) == 2 and not is_figure(row.cells[0].of(text))
+        return row if keeps_blanks and fits and not is_total else _guess(text, row, used)
 
     # Headings that ran together leave the last ones, over the figures, in place.
     headings = [row if row in heads else _guess(text, row, used, 1) for row in section.headings]

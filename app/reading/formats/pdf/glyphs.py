@@ -75,7 +75,8 @@ def page_tokens(page: pypdfium2.PdfPage, viewport: Viewport) -> list[Token]:
     drawing_order = cache(partial(_drawing_order, page))
     tokens: list[Token] = []
     for line in _lines(page.get_textpage(), viewport):
-        tokens += _tokens(_untangled(line, drawing_order()) if _is_tangled(line) else line)
+        found = list(_tokens(_untangled(line, drawing_order()) if _is_tangled(line) else line))
+        tokens += _rejoined(found) if any(token.is_right_to_left for token in found) else found
     return list(_without_overprints(tokens))
 
 
@@ -204,6 +205,24 @@ def _tokens(line: Iterable[Glyph | None]) -> Iterator[Token]:
         token = Token([glyph], is_joined, is_right_to_left) if glyph else None
     if token:
         yield token
+
+
+def _rejoined(line: list[Token]) -> list[Token]:
+    """Gives right-to-left words back the digits and punctuation that PDFium has moved away."""
+    tokens: list[Token] = []
+    for token in sorted(line, key=lambda token: token.edges[0]):
+        last = tokens[-1] if tokens else None
+        is_mixed = last is not None and last.is_right_to_left != token.is_right_to_left
+        if last and is_mixed and _touch(last.edges, token.edges):
+            tokens[-1] = Token(last.glyphs + token.glyphs, False, True)
+        else:
+            tokens.append(token)
+    return tokens
+
+
+def _touch(left: Box, right: Box) -> bool:
+    slack = 0.05 * (left[3] - left[1])
+    return abs(right[0] - left[2]) < slack and abs(right[3] - left[3]) < 4 * slack
 
 
 def _starts_over(last: Glyph, glyph: Glyph) -> bool:

@@ -26,7 +26,7 @@ from onrecord.errors import Code, RefusalError
 _MAX_SCALE = 300 / 72
 """Pixels per point. OCR gains nothing past 300 dpi."""
 _MAX_PICTURE_PAGES = 10
-"""How many pages with a text layer get OCR of their pictures, and how many of their broken words."""
+"""How many pages with a text layer get OCR of their pictures, and of their broken words."""
 
 
 def read_pdf(data: bytes, password: str | None) -> Reading:

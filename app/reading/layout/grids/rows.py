@@ -16,6 +16,8 @@ from app.reading.layout.table import Edges
 
 NOTE_GAP = 0.9
 """Line heights of white space, past which a line is no part of the row above or below it."""
+_OVERLAP = -0.2
+"""Line heights. Lines that overlap by more are in one row."""
 _FULL_LINE = 0.75
 """The share of the way to the next column at which text is taken to wrap, where no rule says."""
 
@@ -98,7 +100,7 @@ class RowBuilder:
             return False
         below = self._placed[index + 1].cells
         return (
-            gap < -0.2
+            gap < _OVERLAP
             or len(line.cells) > 1
             or any(
                 column not in self._placed[anchor].cells
@@ -116,7 +118,9 @@ class RowBuilder:
             return not row.notes and not is_labelled(run.text)
         above = row.cells[column][-1]
         is_next = run.top - above.bottom < NOTE_GAP * run.height
-        return is_next and self._wraps(above, run, column)
+        # Figures that stand between two lines are centred on a cell that holds both.
+        is_centred = self._gap_above(index) < _OVERLAP and above not in self._lines[index - 1]
+        return is_next and (is_centred or self._wraps(above, run, column))
 
     def _wraps(self, above: Run, below: Run, column: int) -> bool:
         """Whether a line is in the same type as the one above, and had no room there."""

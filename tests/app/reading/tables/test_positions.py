@@ -35,7 +35,7 @@ def test_blank_cells_keep_their_columns_in_the_table_and_the_text(rotation):
 
 
 def test_a_wrapped_cell_is_one_span_with_a_box_for_each_line():
-    long = "Hire of the Great Hall and the kitchen for Mr and Mrs"
+    long = "Hire of the Great Hall and the kitchen for Mrs"
     data = pdf(
         lines(HEAD, f"2 Mar|{long}|400.00||600.00", "|Alder", "3 Mar|Fee|5.00||595.00", "|Card 12")
     )

@@ -44,8 +44,9 @@ def letter_by_letter(x, y, text):
 @pytest.mark.parametrize("draw", [letter_by_letter, lambda *item: [item]])
 @pytest.mark.parametrize("x", [120, 170])
 def test_cells_that_overlap_stay_whole(draw, x):
-    items = [*draw(50, 100, "Walnut board with waxed edges"), *draw(x, 100, "Wyeford")]
-    assert read_any(pdf(items)).text.split() == ["Walnut", "board", "with", "waxed", "edges", "Wyeford"]
+    article = "Walnut board with waxed edges"
+    items = [*draw(50, 100, article), *draw(x, 100, "Wyeford")]
+    assert read_any(pdf(items)).text.split() == [*article.split(), "Wyeford"]
 
 
 @pytest.mark.parametrize("shift", [(0, 0), (0.4, 0), (1, 1)])
