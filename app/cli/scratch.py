@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from app.cli import options as o
-from app.cli.commands.extract import Item, run_all
+from app.cli.batch import Item, run_all
 from app.cli.labels import Sample
 from app.cli.render.output import print_error, print_json, print_note, progress
 from app.extraction.evaluate.gold import assign_folds

@@ -11,7 +11,8 @@ from app.audit.compare import replay
 from app.audit.explain.explain import explain
 from app.audit.verify.integrity import verify_ledger
 from app.cli import options as o
-from app.cli.commands.extract import Item, print_outcomes
+from app.cli.batch import Item
+from app.cli.commands.extract import print_outcomes
 from app.cli.commands.proofs import show_replay
 from app.cli.render.conclusions import show_answer
 from app.cli.render.output import count, out, print_line, status, text

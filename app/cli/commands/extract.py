@@ -1,23 +1,20 @@
 """Commands that read, extract, re-extract and re-parse documents."""
 
-import asyncio
-import contextlib
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import JsonValue
 from typer import Argument, BadParameter, Exit, Option
 
 from app.audit.explain.explanation import ReadingView
 from app.audit.explain.report import escape_controls
 from app.cli import options as o
+from app.cli.batch import Item, run_all
 from app.cli.files import expand_folders, read_file
 from app.cli.render.conclusions import show_conclusion
-from app.cli.render.output import emit, out, print_error, print_json, print_note, progress
+from app.cli.render.output import emit, out, print_error, print_json, print_note
 from app.extraction.values.locales import check_locale
 from app.queue.protocol import Job
 from app.records.append import replace_surrogates
@@ -35,14 +32,6 @@ from onrecord.errors import RefusalError
 Password = Annotated[str | None, Option(help="Opens encrypted PDFs. It is not stored.")]
 Encoding = Annotated[str | None, Option(help="Of text files, where the guess is wrong: cp1250.")]
 DocumentIds = Annotated[list[str] | None, Argument(metavar="[DOCUMENT_ID]...", show_default=False)]
-
-
-@dataclass(frozen=True)
-class Item:
-    """One thing to extract: how to name it in the output, and how to request it."""
-
-    about: dict[str, JsonValue]
-    request: Callable[[], Job]
 
 
 def extract(
@@ -137,27 +126,6 @@ def reextract(
         )
         items = [Item({"document_id": t.document_id}, partial(request, t)) for t in targets]
         print_outcomes(service, items, as_json)
-
-
-def run_all(
-    service: Service, items: Sequence[Item], on_outcome: Callable[[Item, Job | RefusalError], None]
-) -> None:
-    async def run() -> None:
-        remaining = iter(items)
-        outcomes = service.worker.process(item.request for item in items)
-        async with contextlib.aclosing(outcomes):
-            async for outcome in outcomes:
-                on_outcome(next(remaining), outcome)
-                tick()
-
-    with progress("Extracting", len(items)) as tick:
-        try:
-            asyncio.run(run())
-        except KeyboardInterrupt:
-            print_note(
-                "Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending."
-            )
-            raise
 
 
 def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> None:

@@ -1,0 +1,42 @@
+"""Runs a command's extractions in its own process, under a progress bar."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pydantic import JsonValue
+
+from app.cli.render.output import print_note, progress
+from app.queue.protocol import Job
+from app.wiring import Service
+from onrecord.errors import RefusalError
+
+
+@dataclass(frozen=True)
+class Item:
+    """One thing to extract: how to name it in the output, and how to request it."""
+
+    about: dict[str, JsonValue]
+    request: Callable[[], Job]
+
+
+def run_all(
+    service: Service, items: Sequence[Item], on_outcome: Callable[[Item, Job | RefusalError], None]
+) -> None:
+    async def run() -> None:
+        remaining = iter(items)
+        outcomes = service.worker.process(item.request for item in items)
+        async with contextlib.aclosing(outcomes):
+            async for outcome in outcomes:
+                on_outcome(next(remaining), outcome)
+                tick()
+
+    with progress("Extracting", len(items)) as tick:
+        try:
+            asyncio.run(run())
+        except KeyboardInterrupt:
+            print_note(
+                "Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending."
+            )
+            raise
