@@ -38,6 +38,7 @@ class Settings(BaseSettings):
     cache_mb: int = Field(default=DEFAULT_CACHE_MB, ge=1)
     engine_url: str | None = Field(default=None, repr=False)
     engine_key: SecretStr | None = None
+    engine_context: int | None = Field(default=None, ge=64)
     engine_timeout: float = Field(default=DEFAULT_TIMEOUT, gt=0, le=86_400)
     allow_unguaranteed: bool = False
     max_attempts: int = Field(default=10, ge=1, le=1000)
@@ -74,6 +75,7 @@ class Settings(BaseSettings):
             cache_mb=self.cache_mb,
             timeout=self.engine_timeout,
             url=self.engine_url,
+            context=self.engine_context,
             key=self.engine_key.get_secret_value() if self.engine_key else None,
             allow_unguaranteed=self.allow_unguaranteed,
         )

@@ -57,6 +57,8 @@ class EngineOptions:
     url: str | None = field(default=None, repr=False)
     """The base URL of the openai engine's server, without /chat/completions."""
     key: str | None = field(default=None, repr=False)
+    context: int | None = None
+    """The context length of the server, where it tells none or too long a one."""
     allow_unguaranteed: bool = False
     """Lets vLLM run where it has no batch-invariant mode."""
     precision: str | None = None

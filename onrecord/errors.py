@@ -119,6 +119,7 @@ class Code(StrEnum):
     UNKNOWN_ENGINE = "unknown_engine", 500
     UNSUPPORTED_MACHINE = "unsupported_machine", 500
     UNSUPPORTED_MODEL = "unsupported_model", 500
+    CONTENT_REFUSED = "content_refused", 502
     MODEL_CHANGED = "model_changed", 502
     SERVER_REFUSED = "server_refused", 502
 

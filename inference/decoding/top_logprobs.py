@@ -24,6 +24,8 @@ TOP_TOKENS = 20
 """The most that OpenAI gives, and that vLLM gives by default."""
 MASKED = -9999.0
 """JSON has no infinity, so servers write this for a token that could not be chosen."""
+LOST = "\ufffd".encode()
+"""What some servers report for the bytes of a token that holds part of a character."""
 
 
 class TokenLogprob(NamedTuple):
@@ -69,10 +71,14 @@ def build_steps(reports: Sequence[StepLogprobs], grammar: LLMatcher | None) -> I
     matcher, end = grammar.deep_copy() if grammar else None, 0
     for report in reports:
         chosen = report.chosen
+        # Beside part of a character, a token whose bytes were lost may well have been allowed.
+        is_partial = not chosen.spelling.isascii()
         alternatives = [
             token
             for token in report.top
-            if token != chosen and token.logprob > MASKED and _allows(matcher, token.spelling)
+            if token != chosen
+            and token.logprob > MASKED
+            and (_allows(matcher, token.spelling) or (is_partial and LOST in token.spelling))
         ]
         best = max(alternatives, key=lambda token: token.logprob, default=None)
         least = None if best else _least_margin(report, matcher)

@@ -12,6 +12,11 @@ from inference.openai.text import redact_prompt
 from onrecord.errors import Code
 
 TOO_LONG = re.compile(r"context.(size|length|window)|maximum context|max_model_len", re.IGNORECASE)
+FILTERED_ANSWER = re.compile(r"content.filter|refusal|safety|sensitive", re.IGNORECASE)
+"""The finish reasons with which services withhold an answer."""
+FILTERED_PROMPT = re.compile(
+    r'"code":\s*"(content_filter|content_policy_violation|invalid_prompt)"'
+)
 MAX_ERROR_CHARACTERS = 100_000
 """Searching a longer one for the prompt would hold up every other call."""
 
@@ -26,6 +31,9 @@ async def ask(
     completion = None if last.problem else Completion.read(last.response)
     if completion is None and not last.problem:
         exchanges[-1] = last.model_copy(update={"problem": "its response is no chat completion"})
+    refusal = _refusal(completion, request) if completion else None
+    if refusal:
+        exchanges[-1] = last.model_copy(update={"problem": "it withheld its answer"})
     remote = Remote(
         options=options,
         exchanges=tuple(_redacted(exchange, request) for exchange in exchanges),
@@ -35,6 +43,8 @@ async def ask(
     if completion is None:
         error = failure(client, remote.exchanges[-1], len(exchanges))
         raise InferenceError(error.code, error.detail, remote)
+    if refusal:
+        raise InferenceError(Code.CONTENT_REFUSED, _describe_refusal(client, refusal), remote)
     if (reason := completion.choices[0].finish_reason) not in ("stop", "length", "eos"):
         detail = f"the server at {client.host} ended its answer with the reason {reason!r:.40}."
         raise InferenceError(Code.SERVER_REFUSED, detail, remote)
@@ -66,6 +76,8 @@ async def ask(
 
 def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
     message = error_message(last.response) if last.status != 200 else ""
+    if last.status in (400, 403, 422) and FILTERED_PROMPT.search(last.response):
+        return InferenceError(Code.CONTENT_REFUSED, _describe_refusal(client, message))
     detail = f"the server at {client.host} gave no answer: {last.problem}"
     detail += f" ({message})." if message else "."
     if is_retryable(last):
@@ -74,7 +86,7 @@ def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
     if last.status in (401, 403):
         return InferenceError(Code.SERVER_REFUSED, f"{detail} Check ONRECORD_ENGINE_KEY.")
     if last.status == 400 and TOO_LONG.search(last.response):
-        advice = "Give it a longer context, or lower the extractor's retrieval.whole_tokens."
+        advice = "Give it a longer context, or set ONRECORD_ENGINE_CONTEXT so that prompts fit."
         return InferenceError(Code.PROMPT_TOO_LONG, f"{detail} {advice}")
     if last.status in (400, 422):
         return InferenceError(Code.SERVER_REFUSED, detail)
@@ -82,6 +94,22 @@ def failure(client: Client, last: Exchange, tries: int) -> InferenceError:
     if last.status and 300 <= last.status < 400:
         advice = "Redirects are not followed: give the final address in ONRECORD_ENGINE_URL."
     return InferenceError(Code.SERVER_REFUSED, f"{detail} {advice}")
+
+
+def _refusal(completion: Completion, request: Request) -> str | None:
+    """Why the model or its provider's filter withheld the answer, if one of them did."""
+    [choice, *_] = completion.choices
+    if said := choice.message.refusal:
+        return error_message(redact_prompt(said[:MAX_ERROR_CHARACTERS], request.prompt))
+    reason = choice.finish_reason or ""
+    return f"{reason:.40}" if FILTERED_ANSWER.search(reason) else None
+
+
+def _describe_refusal(client: Client, reason: str) -> str:
+    return (
+        f"the model at {client.host}, or its content filter, declined this document ({reason}). "
+        "Asking again would not help. Change the provider's filter, or use another model."
+    )
 
 
 def _outage_advice(last: Exchange) -> str:

@@ -144,6 +144,11 @@ def _parse_url(url: str) -> httpx2.URL:
         raise _bad_url("is not a URL of the form http://HOST:PORT/v1")
     if not 0 < (address.port or 80) < 65536:
         raise _bad_url("has a port that is not between 1 and 65535")
+    if "api-version" in address.params:
+        raise _bad_url(
+            "has Azure's api-version. Use its v1 address, https://RESOURCE.openai.azure.com"
+            "/openai/v1, and give the deployment's name in ONRECORD_MODEL"
+        )
     if address.query or address.fragment:
         raise _bad_url("has a query or a fragment. Give a key in ONRECORD_ENGINE_KEY")
     return address

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, ValidationError
 from inference.decoding.top_logprobs import MASKED, StepLogprobs, TokenLogprob
 from inference.engine import Value
 from inference.model.vocabulary import REPLACEMENT, SURROGATES
+from inference.openai.alignment import align
 
 Text = Annotated[str, AfterValidator(lambda text: SURROGATES.sub(REPLACEMENT, text))]
 
@@ -35,10 +36,12 @@ class _Logprobs(Value):
 
 class _Message(Value):
     content: Text | None = None
+    refusal: Text | None = None
 
 
 class _Choice(Value):
-    message: _Message
+    message: _Message = _Message()
+    """Azure leaves it out of a filtered answer."""
     finish_reason: Text | None = None
     logprobs: _Logprobs | None = None
 
@@ -47,15 +50,21 @@ class _Details(Value):
     cached_tokens: int | None = None
 
 
-class _Usage(Value):
+class Usage(Value):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
     prompt_tokens_details: _Details | None = None
+
+    @property
+    def cached_tokens(self) -> int | None:
+        return self.prompt_tokens_details.cached_tokens if self.prompt_tokens_details else None
 
 
 class Completion(Value):
     choices: list[_Choice] = Field(min_length=1)
     model: Text | None = None
     system_fingerprint: Text | None = None
-    usage: _Usage | None = None
+    usage: Usage | None = None
 
     @classmethod
     def read(cls, response: str) -> "Completion | None":
@@ -70,8 +79,7 @@ class Completion(Value):
 
     @property
     def cached_tokens(self) -> int | None:
-        details = self.usage and self.usage.prompt_tokens_details
-        return details.cached_tokens if details else None
+        return self.usage.cached_tokens if self.usage else None
 
     @property
     def reports(self) -> list[StepLogprobs]:
@@ -80,9 +88,12 @@ class Completion(Value):
             StepLogprobs(step.read(), [token.read() for token in step.top_logprobs or ()])
             for step in (logprobs and logprobs.content) or ()
         ]
+        text = self.text.encode()
+        if (aligned := align(reports, text)) is not None:
+            return aligned
         # vLLM spells its end token out, though the text does not hold it.
-        if reports and _joined_bytes(reports[:-1]) == self.text.encode():
-            end = reports[-1].chosen.spelling
+        if reports and (aligned := align(reports[:-1], text)) is not None:
+            reports, end = [*aligned, reports[-1]], reports[-1].chosen.spelling
 
             def blank(token: TokenLogprob) -> TokenLogprob:
                 return token._replace(spelling=b"") if token.spelling == end else token
@@ -92,7 +103,7 @@ class Completion(Value):
 
     def is_covered_by(self, reports: list[StepLogprobs]) -> bool:
         """Whether the tokens add up to the text. A server may trim it or omit reasoning."""
-        return _joined_bytes(reports) == self.text.encode()
+        return b"".join(report.chosen.spelling for report in reports) == self.text.encode()
 
 
 def error_message(response: str) -> str:
@@ -103,7 +114,3 @@ def error_message(response: str) -> str:
         for key in ("error", "message"):
             message = message.get(key, message) if isinstance(message, dict) else message
     return SURROGATES.sub(REPLACEMENT, " ".join(str(message).split())[:300])
-
-
-def _joined_bytes(reports: list[StepLogprobs]) -> bytes:
-    return b"".join(report.chosen.spelling for report in reports)

@@ -1,9 +1,10 @@
 """Builds the request body for each kind of server."""
 
 import json
+import re
 import secrets
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.decoding.top_logprobs import TOP_TOKENS
@@ -21,6 +22,11 @@ SAMPLING: dict[str, dict[str, float]] = {
 }
 """Neutral sampling parameters, keyed by the `owned_by` of a server's models."""
 
+REASONING = re.compile(r"reasoning.effort|think", re.IGNORECASE)
+WHOLE_NUMBER = re.compile(r"(?<![\w.-])\d{1,2}(?![\w-]|\.\d)")
+USUAL_LOGPROB_CAP = 5
+"""That of Azure and of OpenAI's newer models."""
+
 
 @dataclass(frozen=True)
 class Dialect:
@@ -28,13 +34,16 @@ class Dialect:
     kind: str | None
     """A key of SAMPLING. None for any other server, which is sent only what OpenAI defines."""
     grammars: bool = False
-    logprobs: bool = True
+    top_logprobs: int = TOP_TOKENS
+    """0 if the server gives no logprobs."""
+    reasoning_switch: bool = True
+    """Whether it accepts `reasoning_effort`. Many models refuse a temperature while they reason."""
     seed: bool = True
     limit: str = "max_tokens"
 
     def __str__(self) -> str:
         asked = "grammar enforced" if self.grammars else "JSON schema, quotes checked afterwards"
-        told = f"top {TOP_TOKENS} logprobs" if self.logprobs else "no logprobs"
+        told = f"top {self.top_logprobs} logprobs" if self.top_logprobs else "no logprobs"
         return f"{self.kind or 'chat API'}, {asked}, {told}"
 
     def options(self, request: Request, *, cold: bool = False) -> str:
@@ -55,9 +64,27 @@ class Dialect:
             options["cache_salt"] = secrets.token_hex(16)
         if self.seed:
             options["seed"] = parameters.seed
-        if self.logprobs:
-            options |= {"logprobs": True, "top_logprobs": TOP_TOKENS}
+        if self.reasoning_switch:
+            options["reasoning_effort"] = "none"
+        if self.top_logprobs:
+            options |= {"logprobs": True, "top_logprobs": self.top_logprobs}
         return json.dumps(options | self._constraint(request))
+
+    def without_refused_option(self, message: str) -> "Dialect":
+        """Gives up the option that an error names, or else the next that might be its cause."""
+        if "max_completion_tokens" in message and self.limit == "max_tokens":
+            return replace(self, limit="max_completion_tokens")
+        if REASONING.search(message) and self.reasoning_switch:
+            return replace(self, reasoning_switch=False)
+        if "logprobs" in message.lower() and self.top_logprobs:
+            caps = [int(number) for number in WHOLE_NUMBER.findall(message)]
+            caps = [cap for cap in caps if 1 < cap < self.top_logprobs] or [USUAL_LOGPROB_CAP]
+            return replace(self, top_logprobs=max(caps) if max(caps) < self.top_logprobs else 0)
+        if "seed" in message and self.seed:
+            return replace(self, seed=False)
+        if self.reasoning_switch:
+            return replace(self, reasoning_switch=False)
+        return replace(self, grammars=False)
 
     def _constraint(self, request: Request) -> dict[str, Any]:
         reason = "the server follows none"

@@ -11,6 +11,7 @@ from inference.errors import InferenceError
 from inference.model.control_tokens import escape_control_tokens
 from inference.openai.call import ask
 from inference.openai.client import Client
+from inference.openai.context_window import ContextWindow
 from inference.openai.dialect import Dialect
 from inference.openai.text import estimate_tokens
 from inference.runtime.checks import check_fit, check_parameters
@@ -24,10 +25,16 @@ PING_WAIT_SECONDS = 1.0
 
 class OpenAIEngine:
     def __init__(
-        self, info: EngineInfo, client: Client, dialect: Dialect, background: BackgroundLoop
+        self,
+        info: EngineInfo,
+        client: Client,
+        dialect: Dialect,
+        window: ContextWindow,
+        background: BackgroundLoop,
     ) -> None:
         self.info = info
         self._client, self._dialect, self._background = client, dialect, background
+        self._window = window
         self._cold = self._model_changed = False
         self._ping: Future[None] | None = None
         self._next_ping_at, self._is_reachable = 0.0, True
@@ -55,7 +62,7 @@ class OpenAIEngine:
             )
         # The model may go by another alias here.
         options = json.loads(answer.remote.options) | {"model": self._dialect.model}
-        return compare(answer, await self._ask(request, json.dumps(options)))
+        return compare(answer, await self._ask(request, json.dumps(options), replaying=True))
 
     def forget(self) -> None:
         """Makes the next calls bypass the server's cache, which cannot be cleared.
@@ -90,15 +97,21 @@ class OpenAIEngine:
     def close(self) -> None:
         self._background.close(self._client.close)
 
-    async def _ask(self, request: Request, options: str) -> Answer:
+    async def _ask(self, request: Request, options: str, *, replaying: bool = False) -> Answer:
         if not request.prompt or not all(turn.role for turn in request.prompt):
             raise InferenceError(Code.BAD_REQUEST, "the prompt was not rendered for a server.")
         check_parameters(request.parameters)
         # A turn is a token at least. On the prompt's real length the server has the last word.
         check_fit(len(request.prompt), request.parameters.max_tokens, self.info.context_length)
-        answer = await self._background.call(
-            lambda queued_ms: ask(self._client, request, options, queued_ms=queued_ms)
-        )
+
+        async def call(queued_ms: int) -> Answer:
+            answer = await ask(self._client, request, options, queued_ms=queued_ms)
+            # The first release stored answers to prompts that were cut. They must still replay.
+            if answer.remote and not replaying:
+                await self._window.require_whole_prompt(request.prompt, answer.remote)
+            return answer
+
+        answer = await self._background.call(call)
         # It would go on record as another model's answer, and escape its own model's retirement.
         if answer.remote and answer.remote.model not in (None, self.info.model.name):
             self._model_changed = True

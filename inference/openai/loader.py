@@ -22,14 +22,13 @@ from inference.loading import DEFAULT_MODEL, EngineOptions
 from inference.openai.call import ask, failure
 from inference.openai.client import Client, is_retryable
 from inference.openai.completion import error_message
+from inference.openai.context_window import ContextWindow, find_context_window
 from inference.openai.dialect import SAMPLING, Dialect
 from inference.openai.engine import OpenAIEngine
 from inference.runtime.event_loop import BackgroundLoop
 from onrecord.errors import Code
 
 ENGINE_VERSION = "1.0"
-ASSUMED_CONTEXT = 8192
-"""The context length of a server that does not report one."""
 TRIES = 3
 """Fewer attempts than a call gets, so that a wrong address is reported in seconds."""
 
@@ -45,15 +44,19 @@ def open_openai(options: EngineOptions, capacity: Capacity) -> OpenAIEngine:
         raise InferenceError(Code.BAD_OPTIONS, detail)
     client, background = Client(options.url, options.key, options.timeout), BackgroundLoop(capacity)
     try:
-        info, dialect = background.submit(lambda: _describe_server(client, options.model)).result()
+        info, dialect, window = background.submit(
+            lambda: _describe_server(client, options)
+        ).result()
     except BaseException:
         background.close(client.close)
         raise
-    return OpenAIEngine(info, client, dialect, background)
+    return OpenAIEngine(info, client, dialect, window, background)
 
 
-async def _describe_server(client: Client, model: str) -> tuple[EngineInfo, Dialect]:
-    models = await _list_models(client)
+async def _describe_server(
+    client: Client, options: EngineOptions
+) -> tuple[EngineInfo, Dialect, ContextWindow]:
+    model, models = options.model, await _list_models(client)
     # The default model gives way to a server's only one.
     chosen = model != DEFAULT_MODEL or model in models
     listed = _select_model(client, models, model if chosen else None)
@@ -62,6 +65,7 @@ async def _describe_server(client: Client, model: str) -> tuple[EngineInfo, Dial
     dialect, answer = await _negotiate(client, dialect)
     assert answer.remote
     fingerprint = answer.remote.system_fingerprint
+    window = await find_context_window(client, listed, answer.remote, options.context)
     info = EngineInfo(
         engine="openai",
         engine_version=ENGINE_VERSION,
@@ -75,16 +79,16 @@ async def _describe_server(client: Client, model: str) -> tuple[EngineInfo, Dial
             tokenizer_sha256=None,
             chat_template_sha256=None,
         ),
-        context_length=_context_length(listed),
+        context_length=window.length,
         backend=str(dialect),
         cache_mode=await _cache_mode(client, dialect),
         libraries={"llguidance": version("llguidance")}
         | ({"system_fingerprint": fingerprint} if fingerprint else {}),
         hardware=f"the server at {client.host}",
         # Text mostly survives a change of the logits, so comparing it alone vouches for nothing.
-        guarantee="observed" if dialect.logprobs else "none",
+        guarantee="observed" if dialect.top_logprobs else "none",
     )
-    return info, dialect
+    return info, dialect, window
 
 
 async def _list_models(client: Client) -> dict[str, dict[str, Any]]:
@@ -133,13 +137,14 @@ async def _negotiate(client: Client, dialect: Dialect) -> tuple[Dialect, Answer]
             last = error.remote.exchanges[-1] if error.remote else None
             if not last or last.status not in (400, 403, 422):
                 raise
-            reduced = _without_refused_option(error_message(last.response), dialect)
+            reduced = dialect.without_refused_option(error_message(last.response))
             if reduced == dialect:
                 raise
             dialect = reduced
             continue
         grammars = dialect.grammars and answer.followed_grammar
-        return replace(dialect, grammars=grammars, logprobs=bool(answer.logits_digest)), answer
+        top_logprobs = dialect.top_logprobs if answer.logits_digest else 0
+        return replace(dialect, grammars=grammars, top_logprobs=top_logprobs), answer
 
 
 async def _cache_mode(client: Client, dialect: Dialect) -> str:
@@ -151,20 +156,3 @@ async def _cache_mode(client: Client, dialect: Dialect) -> str:
     _, again = await _negotiate(client, dialect)
     shared = "shared prefixes" if again.conditions.cached_tokens else "nothing shared"
     return f"the server's own, slots: {slots[1] if slots else 'unknown'}, {shared}"
-
-
-def _without_refused_option(message: str, dialect: Dialect) -> Dialect:
-    if "max_completion_tokens" in message and dialect.limit == "max_tokens":
-        return replace(dialect, limit="max_completion_tokens")
-    if "logprobs" in message.lower() and dialect.logprobs:
-        return replace(dialect, logprobs=False)
-    if "seed" in message and dialect.seed:
-        return replace(dialect, seed=False)
-    return replace(dialect, grammars=False)
-
-
-def _context_length(listed: dict[str, Any]) -> int:
-    meta = listed.get("meta")
-    reported = [listed.get(key) for key in ("max_model_len", "context_length", "context_window")]
-    reported.append(meta.get("n_ctx") if isinstance(meta, dict) else None)
-    return next((size for size in reported if isinstance(size, int) and size > 0), ASSUMED_CONTEXT)

@@ -1,7 +1,9 @@
-"""Servers for the openai engine: a real llama-server, and a scripted one for its faults."""
+"""Servers for the openai engine: a real llama-server and Ollama, and a scripted one for faults."""
 
 import json
+import os
 import shutil
+import signal
 import socket
 import subprocess
 import threading
@@ -32,28 +34,65 @@ def llama_server(folder, *arguments):
     """Gives the URL of a server that runs a tiny model and wants KEY."""
     if not (program := shutil.which("llama-server")):
         pytest.skip("llama-server is not on PATH; conda-forge's llama.cpp has it")
-    # The server fails on an answer that is not UTF-8, so this model prefers ASCII.
+    gguf, port = tiny_gguf(folder), free_port()
+    command = [program, "--model", gguf, "--host", "127.0.0.1", "--port", str(port), *arguments]
+    command += ["--api-key", KEY, "--threads", "1", "--ctx-size", "8192"]
+    with running(command, folder, f"http://127.0.0.1:{port}/health"):
+        yield f"http://127.0.0.1:{port}/v1"
+
+
+@contextmanager
+def ollama(folder, context_length):
+    """Gives the URL of an Ollama whose only model is a tiny one."""
+    if not (program := shutil.which("ollama")):
+        pytest.skip("ollama is not on PATH; conda-forge has it")
+    host = f"127.0.0.1:{free_port()}"
+    (folder / "Modelfile").write_text(f"FROM {tiny_gguf(folder)}\nPARAMETER num_thread 1\n")
+    env = os.environ | {
+        "HOME": str(folder),
+        "OLLAMA_MODELS": str(folder / "models"),
+        "OLLAMA_HOST": host,
+        "OLLAMA_NO_CLOUD": "1",
+        "OLLAMA_CONTEXT_LENGTH": str(context_length),
+    }
+    with running([program, "serve"], folder, f"http://{host}", env):
+        create = [program, "create", "tiny"]
+        subprocess.run(create, cwd=folder, env=env, check=True, capture_output=True)
+        yield f"http://{host}/v1"
+
+
+def tiny_gguf(folder):
+    # llama-server fails on an answer that is not UTF-8, so this model prefers ASCII.
     tensors = tiny_tensors(tiny_config())
     for text, token in tiny_tokenizer()["model"]["vocab"].items():
         if not text.replace("Ġ", " ").isascii():
             tensors["lm_head.weight"][token] = 0
     write_weights(tiny_model(folder), tensors, "BF16")
-    gguf = write_gguf(find_model(str(folder), None, lambda _: None), "F16", folder / "tiny.gguf")
+    return write_gguf(find_model(str(folder), None, lambda _: None), "F16", folder / "tiny.gguf")
+
+
+def free_port():
     with socket.create_server(("127.0.0.1", 0)) as unused:
-        port = unused.getsockname()[1]
-    command = [program, "--model", gguf, "--host", "127.0.0.1", "--port", str(port), *arguments]
-    command += ["--api-key", KEY, "--threads", "1", "--ctx-size", "8192"]
+        return unused.getsockname()[1]
+
+
+@contextmanager
+def running(command, folder, health_url, env=None):
     log = folder / "server.log"
-    with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as process:
+    with (
+        log.open("w") as out,
+        subprocess.Popen(command, stdout=out, stderr=out, env=env, process_group=0) as process,
+    ):
         try:
             deadline = time.monotonic() + 120
-            while not is_ready(f"http://127.0.0.1:{port}/health"):
+            while not is_ready(health_url):
                 assert process.poll() is None, log.read_text()
                 assert time.monotonic() < deadline
                 time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}/v1"
+            yield
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # Ollama runs a model in a child.
 
 
 def is_ready(url):

@@ -117,7 +117,7 @@ def test_passing_faults_are_tried_again_ever_later_and_each_is_kept(pauses):
         ((200, b"<html>"), "server_refused", 1, "no chat completion"),
         ({"choices": []}, "server_refused", 1, "no chat completion"),
         (completion([{"a": math.nan}]), "server_refused", 1, "no chat completion"),
-        (completion("", finish_reason="content_filter"), "server_refused", 1, "content_filter"),
+        (completion("", finish_reason="tool_calls"), "server_refused", 1, "tool_calls"),
         (completion("Hello", model="m-2027"), "model_changed", 1, "m-2027"),
     ],
 )
