@@ -8,11 +8,11 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 
 from app.periodic import run_periodically
 from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
-from app.records.signer import SharedDatabaseSigner
 from app.settings import Settings
 from app.state.catalog import same_model
 from app.state.subscription import POLL_SECONDS, EventSubscription
@@ -25,7 +25,8 @@ from ledger.database import schema
 from ledger.database.connections import connect, is_sqlite
 from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased
-from ledger.signing.signer import CheckpointSigner
+from ledger.maintenance import read_only
+from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, LedgerError, LedgerTooNewError, RefusalError
 from projections.tables import install
@@ -116,8 +117,8 @@ class Service:
     def __init__(self, settings: Settings, ledger: Ledger) -> None:
         self.settings = settings
         self.ledger = ledger
-        signer = CheckpointSigner if is_sqlite(ledger.database) else SharedDatabaseSigner
-        self.signer = signer(ledger, settings.home / "keys")
+        is_copy = isinstance(ledger, read_only.ReadOnlyLedger)
+        self.signer = RegisteredSigner(ledger, settings.home / "keys", may_make_key=not is_copy)
         self.engines = Engines(settings)
         second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
         self.other_engines = OtherEngines(ledger, second)
@@ -148,7 +149,9 @@ class Service:
         try:
             self.signer.checkpoint()
         except LedgerError as error:
-            if error.code != Code.KEY_ELSEWHERE or self.signer.existing_key():
+            # Homes that share an SQLite file may each have a key, from before signers registered.
+            is_misplaced = self.signer.existing_key() and not is_sqlite(self.ledger.database)
+            if error.code != Code.KEY_ELSEWHERE or is_misplaced:
                 raise
             return False
         return True
@@ -186,23 +189,37 @@ class Service:
 
 @contextlib.contextmanager
 def open_service(
-    settings: Settings, *, migrate: bool = False, create: bool = True
+    settings: Settings, *, migrate: bool = False, create: bool = True, may_copy: bool = False
 ) -> Iterator[Service]:
-    """Opens the ledger. Checks pass `create=False`, because an empty ledger passes them all."""
+    """Opens the ledger. Checks pass `create=False`, because an empty ledger passes them all.
+
+    Commands that only read pass `may_copy`, and get a private copy of a ledger that is read-only.
+    """
     scheme, _, file = settings.url.partition(":///")
     if not create and scheme == "sqlite" and not os.path.lexists(file):
         setting = "ONRECORD_DATABASE_URL" if settings.database_url else "ONRECORD_HOME"
         raise RefusalError(Code.NO_LEDGER, f"There is no ledger at {file}. Check {setting}.")
-    try:
-        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        detail = f"ONRECORD_HOME ({settings.home}) cannot be used as a folder: {error.strerror}."
-        raise RefusalError(Code.INVALID_SETTING, detail) from None
     with contextlib.ExitStack() as stack:
+        open_ledger = Ledger
+        if scheme == "sqlite" and read_only.is_read_only(Path(file)):
+            if not may_copy:
+                raise read_only.read_only_error(file)
+            home = stack.enter_context(read_only.private_copy(Path(file), settings.home / "keys"))
+            settings = settings.model_copy(update={"home": home, "database_url": None})
+            open_ledger = read_only.ReadOnlyLedger
+        _make_home(settings.home)
         database = connect(settings.url)
         stack.callback(database.dispose)
         (schema.migrate if migrate else schema.require_current)(database)
         install(database)
-        service = Service(settings, Ledger(database))
+        service = Service(settings, open_ledger(database))
         stack.callback(service.engines.close)
         yield service
+
+
+def _make_home(home: Path) -> None:
+    try:
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        detail = f"ONRECORD_HOME ({home}) cannot be used as a folder: {error.strerror}."
+        raise RefusalError(Code.INVALID_SETTING, detail) from None

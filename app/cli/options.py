@@ -1,11 +1,12 @@
 """The arguments that several commands share, and how a command opens the ledger."""
 
 import contextlib
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, Option, confirm
 
 from app.cli.files import read_file
 from app.cli.render.output import print_note
@@ -16,6 +17,7 @@ from app.records.catalog.principals import shell_actor
 from app.settings import Settings, load_settings
 from app.state.search import Filter, StateFilter, parse_pairs
 from app.wiring import Service, open_service
+from ledger.store.clock import LONG_GAP
 from onrecord.errors import Code, RefusalError
 from projections.conclusion import Status
 
@@ -76,7 +78,7 @@ def make_filter(
 
 
 def open_for_reading() -> contextlib.AbstractContextManager[Service]:
-    return open_service(load_settings())
+    return open_service(load_settings(), may_copy=True)
 
 
 @contextlib.contextmanager
@@ -95,7 +97,18 @@ def open_for_signing(settings: Settings | None = None) -> Iterator[Service]:
 def open_for_writing(settings: Settings | None = None) -> Iterator[tuple[Service, str]]:
     """Yields the service, and the actor that the command's events are recorded under."""
     with open_for_signing(settings) as service:
+        if absence := service.signer.describe_absence():
+            print_note(f"{absence} What you add stays unsigned until that home signs it.")
+        _confirm_long_gap(service)
         yield service, shell_actor(service.ledger)
+
+
+def _confirm_long_gap(service: Service) -> None:
+    """Only a person can tell a wrong clock from an idle ledger. A script gets a warning."""
+    if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
+        return
+    if (clocks := service.ledger.clocks()).gap > LONG_GAP:
+        confirm(f"{clocks.describe_gap()} Is the clock right?", abort=True, err=True)
 
 
 def is_file_name(name_or_file: str) -> bool:

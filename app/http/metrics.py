@@ -75,6 +75,17 @@ class LedgerGauges(Collector):
         depth, oldest = self._queue()
         delivered = cursors.positions(ledger)
         yield GaugeMetricFamily("onrecord_ledger_events", "Events in the ledger.", size)
+        clocks = ledger.clocks()
+        yield GaugeMetricFamily(
+            "onrecord_clock_behind_seconds",
+            "How far the clock is behind the last event's time.",
+            max(0, -clocks.gap.total_seconds()),
+        )
+        yield GaugeMetricFamily(
+            "onrecord_clock_skew_seconds",
+            "How far this host's clock is ahead of the database's.",
+            clocks.skew.total_seconds(),
+        )
         yield GaugeMetricFamily("onrecord_queue_depth", "Extractions with no outcome yet.", depth)
         yield GaugeMetricFamily(
             "onrecord_queue_age_seconds",
@@ -136,5 +147,6 @@ class LedgerGauges(Collector):
         yield from (events, seconds)
 
     def _age(self, position: int) -> float:
-        then = datetime.fromisoformat(self._ledger.read(position - 1, 1)[0].time)
+        [envelope] = self._ledger.read(position - 1, 1)
+        then = datetime.fromisoformat(envelope.clock or envelope.time)
         return max(0, (datetime.now(UTC) - then).total_seconds())

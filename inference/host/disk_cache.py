@@ -5,7 +5,6 @@ grows only when an entry is written, so that is when it is pruned.
 """
 
 import atexit
-import fcntl
 import functools
 import hashlib
 import os
@@ -17,6 +16,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO, TypeVar
+
+from filelock import FileLock
+from platformdirs import user_cache_dir
 
 from inference.errors import InferenceError
 from onrecord.errors import Code
@@ -82,7 +84,7 @@ def prune() -> None:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "onrecord"
+    return Path(os.environ.get("XDG_CACHE_HOME") or user_cache_dir()) / "onrecord"
 
 
 def file_sha256(path: Path, *, skip_last: int = 0) -> str:
@@ -116,8 +118,7 @@ def _fill(
     path: Path, write: Callable[[BinaryIO], object], read: Callable[[Path], Content]
 ) -> Content:
     # The lock dies with its holder, and the next writer reuses a killed writer's partial file.
-    with path.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with FileLock(path.with_suffix(".lock")):
         with suppress(OSError, ValueError):
             return read(path)
         partial = path.with_suffix(".partial")

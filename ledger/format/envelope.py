@@ -6,7 +6,7 @@ An envelope is the canonical JSON of `_Fields`. docs/format.md gives the meaning
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
-from typing import Annotated, Any, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, Generic, NamedTuple, NotRequired, TypeVar
 
 from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, ValidationError, with_config
 from pydantic_core import from_json
@@ -47,6 +47,7 @@ class _Fields(TypedDict, Generic[D]):
     type: str
     type_version: PositiveInt
     time: Annotated[str, Field(pattern=_TIME)]
+    clock: NotRequired[Annotated[str, Field(pattern=_TIME)]]
     actor: str
     previous: str
     data: D
@@ -67,6 +68,8 @@ class Envelope(NamedTuple):
     """The Merkle leaf hash of the envelope before, in hex."""
     event: Event
     raw: bytes
+    clock: str | None = None
+    """What the clock read, if it was behind `time`."""
 
     @property
     def parts(self) -> tuple[PartRef, ...]:
@@ -104,7 +107,15 @@ class Draft(NamedTuple):
             raise LedgerError(Code.BAD_EVENT, detail) from None
         return cls(event, part_refs(event))
 
-    def seal(self, position: int, version: int, time: str, actor: str, previous: str) -> Envelope:
+    def seal(
+        self,
+        position: int,
+        version: int,
+        time: str,
+        actor: str,
+        previous: str,
+        clock: str | None = None,
+    ) -> Envelope:
         header: dict[str, Any] = {
             "position": position,
             "subject": self.event.subject,
@@ -116,6 +127,8 @@ class Draft(NamedTuple):
             "actor": actor,
             "previous": previous,
         }
+        if clock:
+            header["clock"] = clock
         raw = canonical_json({"format": FORMAT, **header, "data": self.event.model_dump()})
         return Envelope(**header, event=self.event, raw=raw)
 

@@ -106,6 +106,8 @@ def restore(
             database = stack.enter_context(_connected(url))
             migrate(database)
             with read_transaction(copy.database) as source, write_transaction(database) as target:
+                if is_sqlite(target):  # An empty file has no other host to displace.
+                    target.execute(text("DELETE FROM signer"))
                 _require_no_registered_signer(target, signer)
                 transfer(source, target)
                 # Before the commit. An empty ledger under this checkpoint takes no events, and can
@@ -161,7 +163,7 @@ def _require_no_other_signer(copy: Ledger, own: Keystore, signer: Mapping[str, s
 
 def _require_no_registered_signer(target: Connection, signer: Mapping[str, str]) -> None:
     """Refuses an empty PostgreSQL ledger in which a server has already registered another key."""
-    name = None if is_sqlite(target) else target.scalar(text("SELECT name FROM signer"))
+    name = target.scalar(text("SELECT name FROM signer"))
     if name and not (signer and name == _origin(signer)):
         raise LedgerError(
             Code.ALREADY_EXISTS,

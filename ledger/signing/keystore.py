@@ -1,10 +1,11 @@
 """The folder of the signing key and last checkpoint. Writes are atomic, under one file lock."""
 
-import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+from filelock import FileLock
 
 from onrecord.errors import Code, LedgerError
 from onrecord.proofs.notes import NoteError, SigningKey
@@ -22,15 +23,12 @@ class Keystore:
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Excludes other threads and processes. The kernel releases it when its holder dies."""
-        with self._os_errors():
-            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            lock = open_private(self.folder / _LOCK, os.O_RDWR | os.O_CREAT)
-        try:
+        with ExitStack() as stack:
             with self._os_errors():
-                fcntl.flock(lock, fcntl.LOCK_EX)
+                self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                lock = FileLock(self.folder / _LOCK, mode=0o600)
+                stack.enter_context(lock.acquire(poll_interval=0.002))
             yield
-        finally:
-            os.close(lock)
 
     def read(self, name: str) -> str | None:
         with self._os_errors():
@@ -80,7 +78,9 @@ def open_private(path: str | Path, flags: int) -> int:
 
 
 def sync_folder(folder: Path) -> None:
-    """A file's new name is durable only once its folder is."""
+    """A file's new name is durable only once its folder is. Windows cannot open a folder."""
+    if os.name != "posix":
+        return
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -170,7 +170,8 @@ class CheckpointSigner:
             raise LedgerError(
                 Code.KEY_MISSING,
                 f"{self._files.folder} has a checkpoint but no {KEY}. Restore the key, or move the "
-                f"file `{CHECKPOINT}` away to go on as a new signer whom nobody has pinned.",
+                f"file `{CHECKPOINT}` away and run `onrecord signing-key start`, to go on as a new "
+                "signer whom nobody has pinned.",
             )
         key = SigningKey.new(f"onrecord/{secrets.token_hex(8)}")
         self._files.write(KEY, f"{key.to_text()}\n")
@@ -182,8 +183,8 @@ class CheckpointSigner:
             f"The ledger was signed at {last.size} events, but now {how}. Nothing is signed. Run "
             "`onrecord verify`. If this is another database, give it its own ONRECORD_HOME. If you "
             "restored an older one on purpose, "
-            f"move `{KEY}` and `{CHECKPOINT}` out of {self._files.folder} and keep them: the "
-            "ledger then goes on under a new signer.",
+            f"move `{KEY}` and `{CHECKPOINT}` out of {self._files.folder} and keep them. Then "
+            "`onrecord signing-key start` goes on under a new signer.",
         )
 
 

@@ -13,8 +13,9 @@ from ledger.database.id_lists import each_pair, is_among, is_id, pack_ids, pack_
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, parts
 from ledger.format.envelope import Envelope
-from ledger.format.events import Event
+from ledger.format.events import CLOCK, Event
 from ledger.format.parts import Part, PartRef, commitment_to
+from ledger.store import clock
 from ledger.store.append import AppendRequest
 from ledger.store.group_commit import GroupCommit
 from ledger.store.head import fetch_head, read_head
@@ -123,21 +124,48 @@ class Ledger:
         rows = _SUBJECT_OF.fetch(self.database, stream=stream) if is_id(stream) else []
         return str(rows[0][0]) if rows else None
 
+    def clocks(self) -> clock.Clocks:
+        with read_transaction(self.database) as connection:
+            return clock.read_clocks(connection, read_head(connection).time)
+
+    def true_time(self, position: int) -> datetime:
+        """An event's time. If a `ClockReset` has disowned it, the best that is known instead."""
+        [envelope] = self.read(position - 1, 1)
+        latest = clock.latest_time(self.about(CLOCK), position, envelope.time)
+        if latest < envelope.time and envelope.clock:
+            latest = min(latest, envelope.clock)
+        return datetime.fromisoformat(latest)
+
     def position_at(self, time: datetime) -> int:
         """The position of the last event at or before a time, or -1."""
         if time.utcoffset() is None:
             raise LedgerError(Code.BAD_TIME, f"{time} has no time zone. Add Z or an offset.")
+        resets = self.about(CLOCK)
         with read_transaction(self.database) as connection:
 
             def time_of(position: int) -> datetime:
                 try:
                     [(text,)] = _TIME.run(connection, {"position": position})
-                    return datetime.fromisoformat(text)
+                    return datetime.fromisoformat(clock.latest_time(resets, position, text))
                 except (TypeError, ValueError):
                     raise _damaged(f"Event {position} is missing or has no time.") from None
 
-            # Time never runs backwards along the ledger, so it needs no index.
-            return bisect_right(range(read_head(connection).size), time, key=time_of) - 1
+            # These times never decrease along the ledger, so they need no index.
+            found = bisect_right(range(read_head(connection).size), time, key=time_of) - 1
+        return self._follow_readings(found, time, resets) if resets else found
+
+    def _follow_readings(self, position: int, time: datetime, resets: list[Envelope]) -> int:
+        """Goes on through events whose time was disowned, as far as their clock readings allow."""
+        after = position
+        while batch := self.read(after, 100):
+            for each in batch:
+                if clock.latest_time(resets, each.position, each.time) == each.time:
+                    return position
+                if each.clock and datetime.fromisoformat(each.clock) > time:
+                    return position
+                position = each.position if each.clock else position
+            after = batch[-1].position
+        return position
 
     def parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
         """Each part, checked against its commitment. Those of an erased owner are left out."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, func, literal_column, select, union_all
@@ -11,7 +10,8 @@ from ledger.database.id_lists import each, each_pair, is_among, pack_ids, pack_p
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, is_outcome, parts
 from ledger.format.envelope import Draft, Envelope, timestamp
-from ledger.format.events import DocumentErased, ExtractionConcluded, ExtractionFailed
+from ledger.format.events import ClockReset, DocumentErased, ExtractionConcluded, ExtractionFailed
+from ledger.store import clock
 from ledger.store.append import AppendRequest
 from ledger.store.head import Head, lock_head
 from ledger.store.inserts import PartRow, insert
@@ -62,7 +62,10 @@ class _Writer:
         self._connection = connection
         parameters = _lookup_parameters(group)
         self._head = lock_head(connection)
-        self._time = max(timestamp(datetime.now(UTC)), self._head.time)
+        self._clocks = clock.read_for_append(connection, self._head.time)
+        self._reading = timestamp(self._clocks.now)
+        self._time = max(self._reading, self._head.time)
+        self._is_behind = self._clocks.is_behind
 
         known: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
         for name, key, value in _LOOKUPS.run(connection, parameters):
@@ -95,7 +98,10 @@ class _Writer:
                 savepoint.rollback()
                 return error
             savepoint.commit()
-        return [self._accept(append, draft) for draft in append.drafts]
+        accepted = [self._accept(append, draft) for draft in append.drafts]
+        if self._is_behind:
+            clock.log.warning(self._clocks.describe_behind())
+        return accepted
 
     def flush(self) -> None:
         if not self._new_events:
@@ -135,7 +141,10 @@ class _Writer:
 
     def _accept(self, append: AppendRequest, draft: Draft) -> Envelope:
         position, version = self._head.size, self._versions.get(draft.event.stream, -1) + 1
-        envelope = draft.seal(position, version, self._time, append.actor, self._head.hash)
+        if type(draft.event) is ClockReset and self._is_behind:
+            self._time, self._is_behind = self._reading, False
+        reading = self._reading if self._is_behind else None
+        envelope = draft.seal(position, version, self._time, append.actor, self._head.hash, reading)
         self._head = Head(position + 1, leaf_hash(envelope.raw).hex(), self._time)
         self._new_events.append(envelope)
         self._versions[envelope.stream] = version

@@ -11,7 +11,7 @@ from ledger.database.connections import read_transaction
 from ledger.database.statements import Statement
 from ledger.database.tables import events, parts, tree
 from ledger.format.envelope import NO_PREVIOUS, Envelope
-from ledger.format.events import SigningKeyRotated
+from ledger.format.events import ClockReset, SigningKeyRotated
 from ledger.store.head import Head, read_head
 from ledger.store.ledger import Ledger
 from ledger.verify.parts import PartCounts, verify_parts
@@ -112,7 +112,7 @@ def _verify_event(connection: Connection, checked: EventRange, row: Sequence[Any
         if position and _is_chained(connection, position, raw):
             raise bad_event(position - 1, "its hash is not the one that the next event holds")
         raise bad_event(position, "it does not hold the hash of the event before")
-    if envelope.time < checked.last.time:
+    if envelope.time < checked.last.time and type(envelope.event) is not ClockReset:
         raise bad_event(position, "its time is earlier than that of the event before")
     if envelope.stream_version and num_predecessors != 1:
         raise bad_event(position, "its stream skips a version")

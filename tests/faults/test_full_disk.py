@@ -71,6 +71,10 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
             else:
                 limit([process.pid for process in ours], size)
 
+        def readiness():
+            return deployment.client.get(f"{deployment.address}/readyz").status_code
+
+        assert readiness() == 200
         acknowledged = [*held, deployment.upload("first").json()["document_id"]]
         disk.fill(limit_files)
         while (response := deployment.upload(len(acknowledged))).status_code == 202:
@@ -78,6 +82,7 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
             assert len(acknowledged) < 2000
         expected = {"database_unavailable"} | ({"disk_full"} if disk.is_mounted else set())
         assert response.json()["code"] in expected
+        assert readiness() == 503
         gate.unlink()
         ours[0].wait_for_log("extraction will be tried again")
 
@@ -85,6 +90,7 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path, tiny, gate, kin
         if cluster and not disk.is_mounted:  # It cannot write its log, and so shuts down.
             cluster.stop()
             cluster.start()
+        eventually(lambda: readiness() == 200)
         repeated = eventually(
             lambda: deployment.upload(len(acknowledged)).json().get("document_id")
         )

@@ -1,7 +1,9 @@
 """Routes for load balancers and monitoring."""
 
 import asyncio
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import structlog
 from fastapi import APIRouter, Request, Response
@@ -10,6 +12,7 @@ from prometheus_client.exposition import choose_encoder
 
 from app.http.access import AnyRole, ServerDep, ServerState
 from app.records.catalog import engines
+from ledger.database import storage
 from ledger.format.value import Value
 from onrecord.errors import Code, LedgerError, RefusalError
 
@@ -53,6 +56,11 @@ def _unready_reason(server: ServerState) -> str | None:
         return service.worker.too_new.detail
     try:
         service.ledger.size()
+        if not storage.has_free_space(service.ledger.database):
+            return "The database's disk is full. Free some space."
+        if storage.is_nearly_full(Path(tempfile.gettempdir())):
+            return "The disk that takes uploads is full. Free some space."
+        storage.require_writable(service.ledger.database)
         if server.has_engine and not service.engine.is_alive:
             return "The engine has stopped. Restart the server."
         if server.has_engine and engines.is_out_of_service(service.engine):

@@ -1,12 +1,12 @@
 """Verifies a ledger or a bundle, and lists the caveats of the result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from app.audit.explain.explain import to_base64
 from app.audit.verify.bundle import open_bundle
-from ledger.format.events import SIGNERS, SigningKeyRotated
+from ledger.format.events import CLOCK, SIGNERS, SignerStarted, SigningKeyRotated
 from ledger.format.value import Value
-from ledger.signing.signer import CheckpointSigner
+from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
 from ledger.verify.verifier import verify
@@ -54,7 +54,7 @@ class Consistency(Value):
 
 def verify_ledger(
     ledger: Ledger,
-    signer: CheckpointSigner,
+    signer: RegisteredSigner,
     checkpoints: Sequence[str] = (),
     key: str | None = None,
 ) -> LedgerVerified:
@@ -81,6 +81,8 @@ def verify_ledger(
         )
     if not found.signatures_checked:
         caveats.append("The signer is unchecked: that takes a checkpoint and a verifier key.")
+    caveats += _signer_caveats(ledger, signer, has_key=key is not None)
+    caveats += _clock_caveats(ledger)
     return LedgerVerified(
         events=found.events,
         parts=found.parts,
@@ -91,6 +93,28 @@ def verify_ledger(
         signatures_checked=found.signatures_checked,
         caveats=tuple(caveats),
     )
+
+
+def _signer_caveats(ledger: Ledger, signer: RegisteredSigner, *, has_key: bool) -> Iterator[str]:
+    if not has_key and (absence := signer.describe_absence()):
+        yield f"{absence} Give that signer's checkpoint and verifier key."
+    for envelope in ledger.about(SIGNERS):
+        if isinstance(started := envelope.event, SignerStarted):
+            yield (
+                f"A new signer, {started.key.partition('+')[0]}, started at event "
+                f"{envelope.position}, with no handover from {started.replaces or 'the last one'}."
+            )
+
+
+def _clock_caveats(ledger: Ledger) -> Iterator[str]:
+    if (clocks := ledger.clocks()).is_behind:
+        yield clocks.describe_behind()
+    for reset in ledger.about(CLOCK):
+        for before in ledger.read(reset.position - 2, 1):
+            yield (
+                f"Event {reset.position} set the ledger's time back from {before.time} to "
+                f"{reset.time}. Events before it that show a later time were stamped wrongly."
+            )
 
 
 def verify_bundle(data: bytes, key: str | None) -> BundleVerified:

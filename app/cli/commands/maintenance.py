@@ -1,4 +1,4 @@
-"""Commands that rebuild, migrate, back up and restore the database."""
+"""Commands that rebuild, migrate, back up and restore the database, and reset its time."""
 
 from pathlib import Path
 from typing import Annotated
@@ -9,8 +9,12 @@ from typer import Argument, Exit, Option
 from app.cli import options as o
 from app.cli.files import read_note
 from app.cli.render.output import count, emit, format_time, print_note, progress, text
+from app.records import clock
+from app.records.append import note
+from app.records.catalog.principals import shell_actor
 from app.settings import load_settings
 from app.wiring import open_service
+from ledger.database.connections import is_sqlite
 from ledger.maintenance import backup as backups
 from projections import rebuild as rebuilds
 from projections.runner import catch_up
@@ -22,7 +26,7 @@ def rebuild(
 ) -> None:
     """Rebuild the current state from stored facts alone, with no model."""
     with (
-        open_service(load_settings(), create=False) as service,
+        open_service(load_settings(), create=False, may_copy=check) as service,
         progress("Documents", None) as tick,
     ):
         done = rebuilds.rebuild(service.ledger, check=check, on_progress=tick)
@@ -58,9 +62,10 @@ def backup(
     as_json: o.AsJson = False,
 ) -> None:
     """Write the embedded ledger and its signing key to one file, and verify the copy."""
-    settings = load_settings()
-    with open_service(settings, create=False) as service:
-        done = backups.back_up(service.ledger, settings.home / "keys", output)
+    with open_service(load_settings(), create=False, may_copy=True) as service:
+        if is_sqlite(service.ledger.database):
+            service.signer.checkpoint()  # Refuses a home that lacks the ledger's key.
+        done = backups.back_up(service.ledger, service.settings.home / "keys", output)
     _emit_snapshot("Wrote", output, done, as_json)
     print_note("It holds the signing key and every document, unencrypted. Keep it private.")
 
@@ -83,7 +88,10 @@ def restore(
         path, settings.url, settings.home / "keys", checkpoints=saved, new_signer=new_signer
     )
     with open_service(settings) as service:
-        service.sign()  # On PostgreSQL this also tells other hosts whose ledger it is.
+        if new_signer:
+            actor = shell_actor(service.ledger)
+            service.signer.start(note(actor, "Restored from a backup with --new-signer."), actor)
+        service.sign()  # This also tells other homes whose ledger it is.
         catch_up(service.ledger)
     _emit_snapshot("Restored", path, done, as_json)
     print_note("Erasures, holds and revocations made after the backup are undone. Make them again.")
@@ -94,6 +102,14 @@ def restore(
             "If the ledger went on after the backup, its key must not sign again. "
             "Before you use it, run `onrecord verify --checkpoint` on your newest checkpoint."
         )
+
+
+def reset_clock(reason: o.Reason, as_json: o.AsJson = False) -> None:
+    """Bring the ledger's time back to the clock's, after a clock that ran fast."""
+    with o.open_for_writing() as (service, actor):
+        done = clock.reset_clock(service.ledger, reason, actor=actor)
+    times = f"from {format_time(done.time_before)} to {format_time(done.time)} UTC"
+    emit(done, as_json, f"Event {done.position} sets the ledger's time back {times}.")
 
 
 def _emit_snapshot(verb: str, path: Path, snapshot: backups.Snapshot, as_json: bool) -> None:

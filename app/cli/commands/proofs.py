@@ -29,6 +29,8 @@ from app.cli.render.output import (
     status,
     text,
 )
+from app.records.append import note
+from app.records.catalog.principals import shell_actor
 from app.settings import load_settings
 from app.state.record import DocumentRecord
 from app.wiring import Engines, open_service
@@ -64,7 +66,7 @@ def verify(
         emit(checked, as_json, f"Verified {checked.document_id}: {what}.")
         caveats = checked.caveats
     else:
-        with open_service(load_settings(), create=False) as service:
+        with open_service(load_settings(), create=False, may_copy=True) as service:
             saved = [read_note(path) for path in checkpoints or ()]
             found = verify_ledger(service.ledger, service.signer, saved, key)
         what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
@@ -137,6 +139,16 @@ def rotate(as_json: o.AsJson = False) -> None:
     with o.open_for_writing() as (service, actor):
         key = service.signer.rotate(actor)
     emit({"key": key}, as_json, key)
+
+
+@signing_key.command()
+def start(reason: o.Reason, as_json: o.AsJson = False) -> None:
+    """Go on under a new signer, when the old one's key is lost. It goes on record."""
+    with open_service(load_settings(), create=False) as service:
+        actor = shell_actor(service.ledger)
+        key = service.signer.start(note(actor, reason), actor)
+    emit({"key": key}, as_json, key)
+    print_note("No handover leads to this key. Auditors must pin it afresh.")
 
 
 def bundle(

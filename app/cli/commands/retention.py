@@ -8,6 +8,8 @@ from typer import Argument, BadParameter, Option, confirm
 from app.cli import options as o
 from app.cli.render.output import emit, print_note
 from app.records.documents import retention
+from app.settings import load_settings
+from app.wiring import open_service
 
 
 def withdraw(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = False) -> None:
@@ -68,6 +70,6 @@ def erase(
 
 def scrub(as_json: o.AsJson = False) -> None:
     """Rewrite the database's files without erased bytes. Appends wait meanwhile."""
-    with o.open_for_reading() as service:
+    with open_service(load_settings()) as service:
         retention.scrub_erased(service.ledger)
     emit({"scrubbed": True}, as_json, "Scrubbed.")

@@ -12,9 +12,10 @@ from typer import Option
 from app.cli import options as o
 from app.cli.render.output import err, print_note
 from app.logs import configure_logs
+from app.settings import load_settings
 from app.state.catalog import list_keys
 from app.state.subscription import POLL_SECONDS, EventSubscription
-from app.wiring import Service
+from app.wiring import Service, open_service
 from app.worker.signals import SIGNALS
 from inference.host.cores import lower_engine_priority
 from onrecord.errors import Code, RefusalError
@@ -37,7 +38,7 @@ def serve(
             err.print("  onrecord keys create --role admin")
         if not service.sign():
             print_note(
-                "This home has no signing key, so checkpoints and proofs are another host's job."
+                f"{service.signer.describe_absence()} Checkpoints and proofs are that home's job."
             )
         if not no_engine:
             service.prepare_worker()
@@ -66,7 +67,7 @@ def worker() -> None:
 
     configure_logs()
     _exit_cleanly_on_signals()
-    with o.open_for_reading() as service:
+    with open_service(load_settings()) as service:
         # A worker may be the first to start, and on any host, so it signs only with a key it finds.
         service.sign(may_make_key=False)
         print_note(f"Working as {service.prepare_worker()}")

@@ -82,18 +82,22 @@ async def _run_attempt(
 
 @asynccontextmanager
 async def _recording_failures(ledger: Ledger, engine: Engine, job: Job) -> AsyncIterator[None]:
-    """Fails the extraction on an error. A database error or a dead engine leaves it pending."""
+    """Fails the extraction on an error. A fault of the infrastructure leaves it pending."""
     try:
         yield
     except (RefusalError, InferenceError) as error:
         if isinstance(error, InferenceError) and not engine.is_alive:
             raise
+        # A job is queued in one transaction with its document, which is never removed.
+        if error.code == Code.UNKNOWN_DOCUMENT:
+            detail = f"The database did not return {job.document_id}. Is it a lagging replica?"
+            raise LedgerError(Code.DATABASE_UNAVAILABLE, detail) from None
         await asyncio.to_thread(record_failure, ledger, job, error.code, error.detail)
     except LedgerError as error:
         # The document was erased meanwhile, and the erasure has already failed the extraction.
         if error.code != Code.ERASED:
             raise
-    except SQLAlchemyError:
+    except (SQLAlchemyError, OSError, MemoryError):
         raise
     except Exception as error:
         # A bug would recur on every retry, so it is recorded as the outcome.

@@ -1,6 +1,6 @@
 """Withdrawal, legal holds and erasure of a document."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from sqlalchemy import Connection
 
@@ -98,7 +98,7 @@ def erase(
     duplicates = find_copies(ledger, document, Contents(ledger.intact_parts))
     others = tuple(id_ for id_ in duplicates if id_ != document_id)
     if document.state != "erased":
-        _require_erasable(document, min_retention_days)
+        _require_erasable(ledger, document, min_retention_days)
         reason_part, queue = note(actor, reason), queue_of(ledger)
 
         def delete_rows(connection: Connection) -> None:
@@ -131,15 +131,15 @@ def scrub_erased(ledger: Ledger) -> None:
     scrub(ledger.database)
 
 
-def _require_erasable(document: Document, min_retention_days: int) -> None:
+def _require_erasable(ledger: Ledger, document: Document, min_retention_days: int) -> None:
     if document.holds:
         raise RefusalError(
             Code.ON_HOLD,
             f"{document.id} is under a legal hold ({', '.join(document.holds)}). Release it first.",
         )
     days = max(min_retention_days, document.received.event.retention_days)
-    kept_until = datetime.fromisoformat(document.received.time) + timedelta(days=days)
-    if days and datetime.now(UTC) < kept_until:
+    kept_until = ledger.true_time(document.received.position) + timedelta(days=days)
+    if days and ledger.clocks().now < kept_until:
         raise RefusalError(
             Code.IN_RETENTION,
             f"{document.id} must be kept until {kept_until:%Y-%m-%d %H:%M} UTC "

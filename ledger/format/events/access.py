@@ -37,3 +37,14 @@ class SigningKeyRotated(Event):
     new_key: str
     handover: str
     """A note that names both keys and is signed by both."""
+
+
+@event_type
+class SignerStarted(Event):
+    """A new signer took over, with no handover from the one before."""
+
+    subject: ClassVar[str] = SIGNERS
+    key: str
+    replaces: str | None
+    """The earlier signer's name, if the database had it."""
+    reason: PartRef

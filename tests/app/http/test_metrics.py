@@ -1,5 +1,10 @@
+from datetime import timedelta
+
+import pytest
+
 from tests.app.api.conftest import Client, scrape_metrics
 from tests.e2e.conftest import eventually
+from tests.ledger.clocks import clocks_off_by
 
 
 def test_metrics_count_requests_by_route_and_take_no_label_from_a_caller(client):
@@ -36,3 +41,11 @@ def test_metrics_show_the_work_of_other_processes(any_harness):
         assert stopped[f"onrecord_{work}_lag_events"] == 3
         assert stopped[f"onrecord_{work}_lag_seconds"] > 0
     assert stopped["onrecord_ledger_events"] == harness.ledger.size()
+
+
+def test_metrics_show_a_wrong_clock(client):
+    assert scrape_metrics(client)["onrecord_clock_behind_seconds"] < 1
+    with clocks_off_by(timedelta(hours=-1), timedelta(hours=-3)):
+        found = scrape_metrics(client)
+    assert found["onrecord_clock_behind_seconds"] == pytest.approx(3 * 3600, abs=120)
+    assert found["onrecord_clock_skew_seconds"] == pytest.approx(2 * 3600, abs=10)

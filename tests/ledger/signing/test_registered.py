@@ -12,11 +12,11 @@ from onrecord.errors import LedgerError
 
 
 @pytest.fixture
-def host(tmp_path, postgres_cluster, postgres_template):
+def host(tmp_path, database_url):
     """A factory of services that share one database, each with a home of its own."""
-    with postgres_cluster.database(postgres_template) as url, ExitStack() as stack:
+    with ExitStack() as stack:
         yield lambda name: stack.enter_context(
-            open_service(Settings(home=tmp_path / name, database_url=url))
+            open_service(Settings(home=tmp_path / name, database_url=database_url))
         )
 
 
@@ -54,4 +54,4 @@ def test_a_restored_key_is_registered_and_a_replaced_one_is_refused(host):
     unregister_signer(old)
     assert host("new").sign()
     with pytest.raises(LedgerError, match="whose key is not in"):
-        host("old").sign()
+        host("old").signer.checkpoint()
