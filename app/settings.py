@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+from platformdirs import user_data_dir
 from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
@@ -19,7 +20,11 @@ from onrecord.errors import Code, RefusalError
 
 
 def _default_home() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "onrecord"
+    """The system's own folder, unless a home already exists where Linux keeps it."""
+    if not (folder := os.environ.get("XDG_DATA_HOME")):
+        as_on_linux = Path.home() / ".local" / "share"
+        folder = str(as_on_linux) if (as_on_linux / "onrecord").exists() else user_data_dir()
+    return Path(folder) / "onrecord"
 
 
 class Settings(BaseSettings):
