@@ -7,7 +7,7 @@ RUN --mount=type=bind,target=/source pip install --no-cache-dir '/source[vllm]'
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/onrecord onrecord \
     && install -d -o onrecord -g onrecord -m 0700 /var/lib/onrecord /var/cache/onrecord
 USER 10001:10001
-ENV ONRECORD_HOME=/var/lib/onrecord ONRECORD_ENGINE=vllm
+ENV ONRECORD_HOME=/var/lib/onrecord ONRECORD_ENGINE=vllm ONRECORD_DEVICE=cuda
 VOLUME ["/var/lib/onrecord", "/var/cache/onrecord"]
 ENTRYPOINT ["onrecord"]
 CMD ["worker"]

@@ -5,7 +5,7 @@ name: onrecord
 x-onrecord: &onrecord
   build: {context: .., dockerfile: ops/Dockerfile, target: cpu}
   env_file: [{path: onrecord.env, required: false}]
-  environment:
+  environment: &environment
     ONRECORD_DATABASE_URL: postgresql://onrecord_service:${SERVICE_PASSWORD:?}@database/onrecord
   depends_on:
     grant: {condition: service_completed_successfully}
@@ -91,6 +91,11 @@ services:
     profiles: [gpu]
     build: {context: .., dockerfile: ops/Dockerfile, target: vllm}
     command: [worker]
+    # Here too, so that onrecord.env, which the other services share, cannot override the image.
+    environment:
+      <<: *environment
+      ONRECORD_ENGINE: vllm
+      ONRECORD_DEVICE: cuda
     # vLLM's processes talk through shared memory, and load what they compile in /tmp.
     shm_size: 4gb
     tmpfs: ["/tmp:exec"]
