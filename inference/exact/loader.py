@@ -22,6 +22,7 @@ from inference.model.architecture import Architecture, read_architecture
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
 from inference.model.tensors import Safetensors, Tensors
+from inference.model.tied_head import require_tied_head
 from inference.model.vocabulary import Vocabulary
 from inference.numerics.constants import NUMERICS_VERSION
 from onrecord.errors import Code
@@ -40,6 +41,9 @@ def open_exact(options: EngineOptions, capacity: Capacity) -> ExactEngine:
     try:
         files = find_model(model, options.commit, check=_architecture)
         architecture = _architecture(files)
+        # A replay names its numerics, and must run the embedding as the first release did.
+        if architecture.ties_embeddings and options.numerics is None:
+            require_tied_head(files)
         num_pages = _num_pages(architecture, cache_mb)
         vocabulary = Vocabulary(files, architecture.vocabulary_size)
         chat = ChatTemplate(files, vocabulary)

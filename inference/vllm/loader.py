@@ -11,6 +11,7 @@ from inference.errors import InferenceError
 from inference.loading import EngineOptions
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
+from inference.model.tied_head import require_tied_head
 from inference.model.vocabulary import Vocabulary
 from inference.runtime.event_loop import BackgroundLoop
 from inference.vllm.engine import VllmEngine
@@ -33,6 +34,10 @@ def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
             refuse_unless_allowed("the weights are quantised", allow_unguaranteed)
 
     files = find_model(options.model, options.commit, check)
+    # vLLM skips a tied lm_head. A replay names its numerics, and must run what the answer did.
+    is_quantised = "quantization_config" in files.config
+    if files.config.get("tie_word_embeddings") and options.numerics is None and not is_quantised:
+        require_tied_head(files)
     background, llm = BackgroundLoop(capacity, options.timeout), None
 
     async def start() -> VllmEngine:

@@ -24,6 +24,7 @@ class Stack(Value):
     prefix_caching: bool
     speculation: bool
     compiled: bool
+    cuda_graphs: bool
     max_num_seqs: int
     """Kernels are chosen by the batch's size, so a probe speaks for no larger one."""
     tensor_parallel_size: int
@@ -36,6 +37,7 @@ class Stack(Value):
                 f"{'+'.join(self.attention)} attention",
                 "batch-invariant" if self.batch_invariant else "not batch-invariant",
                 "compiled" if self.compiled else "eager",
+                *["CUDA graphs"] * self.cuda_graphs,
                 f"batches up to {self.max_num_seqs}",
                 f"tensor parallel {self.tensor_parallel_size}",
             ]

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from vllm import envs
+from vllm.config import CompilationMode, CUDAGraphMode
 from vllm.platforms import current_platform
 
 
@@ -12,7 +13,10 @@ class WorkerExtension:
 
     def onrecord_stack(self: Any) -> dict[str, object]:
         config = self.vllm_config
-        layers = config.compilation_config.static_forward_context.values()
+        # vLLM settles these itself, by platform, model and environment, whatever was asked for.
+        compilation = config.compilation_config
+        is_traced = compilation.mode != CompilationMode.NONE
+        layers = compilation.static_forward_context.values()
         attending = (layer for layer in layers if hasattr(layer, "get_attn_backend"))
         hardware = current_platform.get_device_name()
         if current_platform.is_cuda_alike():
@@ -27,7 +31,8 @@ class WorkerExtension:
             "quantization": config.model_config.quantization,
             "prefix_caching": bool(config.cache_config.enable_prefix_caching),
             "speculation": config.speculative_config is not None,
-            "compiled": not config.model_config.enforce_eager,
+            "compiled": is_traced and compilation.backend != "eager",
+            "cuda_graphs": compilation.cudagraph_mode not in (None, CUDAGraphMode.NONE),
             "max_num_seqs": config.scheduler_config.max_num_seqs,
             "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
         }

@@ -91,6 +91,20 @@ def test_an_unsupported_model_is_refused_by_name(opened, tmp_path, config, named
         opened(tmp_path)
 
 
+def test_a_head_that_differs_from_its_tied_embedding_is_refused_but_replays(opened, tmp_path):
+    folder, tensors = tiny_model(tmp_path, tie_word_embeddings=True), tiny_tensors(tiny_config())
+    stored = ask(opened(folder), "hi").logits_digest
+    write_weights(folder, tensors, "BF16")
+    with refused("unsupported_model", "set tie_word_embeddings to false"):
+        opened(folder)
+    assert ask(opened(folder, numerics=1), "hi").logits_digest == stored
+
+    write_weights(
+        folder, tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}, "BF16"
+    )
+    assert ask(opened(folder), "hi").logits_digest == stored
+
+
 def test_integer_weights_are_refused(opened, tmp_path):
     write_weights(tiny_model(tmp_path), tiny_tensors(tiny_config()), "I16")
     with refused("unsupported_model", "I16"):
