@@ -15,7 +15,7 @@ from app.reading.result import Reading
 from app.state.catalog import definition_of
 from app.state.verified import (
     Triage,
-    answer_before_review,
+    before_review,
     reviewed_documents,
     triage_of,
     verified_fields,
@@ -54,7 +54,7 @@ def held_out_answers(
     found: list[tuple[str, Triage, dict[str, Answer] | None]] = []
     for document, copies in _without_copies(ledger, version.name):
         conclusion, contents = document.by_extractor[version.name], Contents(ledger.parts)
-        triage = triage_of(answer_before_review(conclusion))
+        triage = triage_of(before_review(conclusion)[-1])
         triaged[triage] += 1
         verified = {n: f for n, f in verified_fields(conclusion, contents).items() if n in names}
         keys = {name: (document.id, name) for name in verified}

@@ -32,14 +32,20 @@ class Source:
 
 
 def is_source(ledger: Ledger, reference: str) -> bool:
-    """Tells NAME@VERSION, or a model on record, from the id of a document or an extraction."""
+    """Tells an extractor, or a model on record, from the id of a document or an extraction."""
     registered = (each.registered.event for each in fold_engines(ledger.about(ENGINES)).values())
-    return bool(VERSION_ID.fullmatch(reference)) or any(
+    return _is_extractor(ledger, reference) or any(
         reference in (event.model, event.weights) for event in registered
     )
 
 
 def find_source(ledger: Ledger, reference: str) -> Source:
-    if VERSION_ID.fullmatch(reference):
+    """An extractor's bare name is refused, with its versions to choose from."""
+    if _is_extractor(ledger, reference):
         return Source(version=find_version(fold_extractors(ledger.about(EXTRACTORS)), reference))
     return Source(engines=tuple(find_model(fold_engines(ledger.about(ENGINES)), reference)))
+
+
+def _is_extractor(ledger: Ledger, reference: str) -> bool:
+    names = {each.name for each in fold_extractors(ledger.about(EXTRACTORS)).values()}
+    return bool(VERSION_ID.fullmatch(reference)) or reference in names

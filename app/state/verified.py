@@ -39,10 +39,10 @@ def reviewed_documents(ledger: Ledger, extractor: str) -> Iterator[Document]:
     return (each for each in documents_among(ledger, ids) if each.state == "active")
 
 
-def answer_before_review(conclusion: Conclusion) -> Revision:
-    """The conclusion as its first reviewer found it, or as it stands if it has had none."""
+def before_review(conclusion: Conclusion) -> list[Revision]:
+    """The revisions up to the one that the first reviewer found, or all if there was no review."""
     reviews = ("corrected", "approved")
-    return [*takewhile(lambda revision: revision.cause not in reviews, conclusion.history)][-1]
+    return [*takewhile(lambda revision: revision.cause not in reviews, conclusion.history)]
 
 
 def triage_of(answer: Revision) -> Triage:

@@ -11,7 +11,7 @@ from app.extraction.spec.extractor import Extractor
 from app.state.catalog import definition_of
 from app.state.changes import fields_of
 from app.state.search import Filter, search
-from app.state.verified import answer_before_review, triage_of, verified_fields
+from app.state.verified import before_review, triage_of, verified_fields
 from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS
 from ledger.format.value import Value
@@ -89,10 +89,17 @@ def estimate_errors(
     found: dict[str, _Accepted] = defaultdict(_Accepted)
     for document in search(ledger, period, position):
         for conclusion in document.conclusions:
-            answer = answer_before_review(conclusion)
+            answer = _last_accepted(conclusion)
             if definition := definitions.get(answer.extraction.extractor_version):
                 _count(found[conclusion.extractor], conclusion, answer, definition, ledger)
     return [_estimate(name, found[name], definitions, position) for name in sorted(found)]
+
+
+def _last_accepted(conclusion: Conclusion) -> Revision:
+    """An answer that was once accepted counts, even if a later one was flagged."""
+    revisions = before_review(conclusion)
+    accepted = [each for each in revisions if triage_of(each) in ("accepted", "drawn")]
+    return (accepted or revisions)[-1]
 
 
 def _count(

@@ -32,7 +32,9 @@ def plot_acceptance(summary: Summary) -> str:
     chart.label((0, wanted), "wanted")
     chart.line((point.share_accepted, point.error_rate) for point in summary.curve)
     chart.dots([(now.share_accepted, now.error_rate)], radius=5)
-    chart.label((now.share_accepted, now.error_rate), f"review_below {now.threshold:g}", "end")
+    stated = summary.max_error and f"max_error {summary.max_error:g}"
+    setting = stated or f"review_below {now.threshold:g}"
+    chart.label((now.share_accepted, now.error_rate), setting, "end")
     return chart.svg()
 
 

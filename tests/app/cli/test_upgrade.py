@@ -67,6 +67,7 @@ def test_a_version_is_promoted_and_rolled_back_without_a_model(
     assert [harness.values(id_)["total"] for id_ in tried] == ["9.00", "9.00", "9.00", "50.00"]
     assert harness.conclusion(tried[1]).approved
     assert "no earlier version" in onrecord("rollback", "bill@1", "--reason", "No.", status=2).err
+    assert "bill@1, bill@2" in onrecord("promote", "bill", "--reason", "Which?", status=2).err
     harness.assert_consistent()
 
 

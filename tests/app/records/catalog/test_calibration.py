@@ -86,6 +86,7 @@ def test_spot_checks_are_drawn_by_id_and_estimate_the_error(harness):
     assert all(reasons(harness.conclusion(id_)) == [("spot_check", None)] for id_ in drawn)
     assert all(harness.conclusion(id_).status == "accepted" for id_ in passed)
 
+    harness.reextract(drawn[3], {"total": None})
     before = harness.head
     assert harness.correct(drawn[0], total="9.00").status == "needs_review"
     assert harness.approve(drawn[1]).status == harness.approve(drawn[2]).status == "accepted"
