@@ -11,9 +11,8 @@ from app.audit.compare.diff import Criterion, Diff, diff
 from app.audit.compare.impact import Impact, impact
 from app.audit.explain import fragility
 from app.audit.explain.fragility import MAX_NOISE, MIN_NOISE, Fragility, FragilitySummary
-from app.audit.verify.bundle_writer import make_bundle
 from app.http.access import SEE_WITHDRAWN, AnyRole, Auditor, ServiceDep
-from app.http.downloads import Download
+from app.http.downloads import Download, bundle_download
 from app.http.filters import AsOf, SearchFilter
 from app.http.paging import DEFAULT_LIMIT, IdCursor, Limit, Page, take_page
 from app.state.as_of import resolve_position
@@ -116,5 +115,4 @@ def get_bundle(
     document_id: str, service: ServiceDep, _: Auditor, with_precedents: bool = False
 ) -> Download:
     """A ZIP file of the document's record, which `onrecord verify` checks offline."""
-    data = make_bundle(service.ledger, service.signer, document_id, with_precedents=with_precedents)
-    return Download.named(f"{document_id}.zip", data)
+    return bundle_download(service, document_id, with_precedents=with_precedents)

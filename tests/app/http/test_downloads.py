@@ -45,7 +45,7 @@ def test_a_large_file_and_its_bundle_arrive_whole(client, large):
     assert any(file in bundle.read(name) for name in bundle.namelist())
 
 
-@pytest.mark.parametrize("what", ["file"])
+@pytest.mark.parametrize("what", ["file", "bundle"])
 def test_slow_callers_hold_no_file_in_memory(client, large, what):
     async def measure():
         arrived, released = asyncio.Barrier(5), asyncio.Event()
