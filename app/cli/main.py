@@ -22,6 +22,7 @@ from app.cli.commands import (
     review,
     serve,
     upgrade,
+    work,
 )
 from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
@@ -62,11 +63,12 @@ _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
 _add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)
 _add("Retain", retention.erase, retention.scrub)
-_add("Operate", serve.serve, serve.worker, maintenance.rebuild, maintenance.migrate)
+_add("Operate", serve.serve, serve.worker, work.queue, maintenance.rebuild, maintenance.migrate)
 _add("Operate", maintenance.backup, maintenance.restore, maintenance.reset_clock)
 cli.add_typer(catalog.extractors, name="extractors", rich_help_panel="Operate")
 cli.add_typer(catalog.models, name="models", rich_help_panel="Operate")
 cli.add_typer(catalog.keys, name="keys", rich_help_panel="Operate")
+cli.add_typer(work.webhooks, name="webhooks", rich_help_panel="Operate")
 cli.add_typer(proofs.signing_key, name="signing-key", rich_help_panel="Operate")
 
 

@@ -61,6 +61,8 @@ class Ledger:
 
     def __init__(self, engine: Engine) -> None:
         self.database = engine
+        self.append_listeners: list[Callable[[Envelope], None]] = []
+        """Each is called with every event that this object appends, once it is on disk."""
         self._commits = GroupCommit(engine)
 
     def append(
@@ -83,7 +85,11 @@ class Ledger:
 
         Parts of an erased owner are left out, so that erasure wins over work in flight.
         """
-        return self._commits.submit(AppendRequest(events, actor, parts, unchanged, also))
+        appended = self._commits.submit(AppendRequest(events, actor, parts, unchanged, also))
+        for listener in self.append_listeners:
+            for envelope in appended:
+                listener(envelope)
+        return appended
 
     def size(self) -> int:
         return fetch_head(self.database).size

@@ -52,7 +52,12 @@ def serve(
         site.run(listener)
 
 
-def worker() -> None:
+def worker(
+    metrics_port: Annotated[
+        int | None, Option(min=1, max=65535, help="Serve this process's metrics, with no key.")
+    ] = None,
+    metrics_host: Annotated[str, Option(help="The address for --metrics-port.")] = "127.0.0.1",
+) -> None:
     """Extract what is pending in the ledger, and whatever is sent from now on."""
 
     async def work(service: Service) -> None:
@@ -68,6 +73,8 @@ def worker() -> None:
     configure_logs()
     _exit_cleanly_on_signals()
     with open_service(load_settings()) as service:
+        if metrics_port:
+            _serve_metrics(service, metrics_host, metrics_port)
         # A worker may be the first to start, and on any host, so it signs only with a key it finds.
         service.sign(may_make_key=False)
         print_note(f"Working as {service.prepare_worker()}")
@@ -78,6 +85,18 @@ def worker() -> None:
         if not service.engine.is_alive:
             detail = "The engine has stopped, and its work is back in line. Start the worker again."
             raise RefusalError(Code.ENGINE_CLOSED, detail)
+
+
+def _serve_metrics(service: Service, host: str, port: int) -> None:
+    from prometheus_client import start_http_server
+
+    from app.worker.metrics import process_registry
+
+    try:
+        start_http_server(port, host, process_registry(service.ledger))
+    except OSError as error:
+        detail = f"Cannot listen on {host}:{port}: {error.strerror}. Try another --metrics-port."
+        raise RefusalError(Code.CANNOT_LISTEN, detail) from None
 
 
 def _exit_cleanly_on_signals() -> None:

@@ -88,6 +88,8 @@ async def _recording_failures(ledger: Ledger, engine: Engine, job: Job) -> Async
     except (RefusalError, InferenceError) as error:
         if isinstance(error, InferenceError) and not engine.is_alive:
             raise
+        if error.code == Code.ENGINE_CLOSED:  # Another engine has hung. It is opened afresh.
+            raise
         # A job is queued in one transaction with its document, which is never removed.
         if error.code == Code.UNKNOWN_DOCUMENT:
             detail = f"The database did not return {job.document_id}. Is it a lagging replica?"

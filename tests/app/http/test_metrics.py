@@ -4,6 +4,7 @@ import pytest
 
 from tests.app.api.conftest import Client, scrape_metrics
 from tests.e2e.conftest import eventually
+from tests.harness import open_harness
 from tests.ledger.clocks import clocks_off_by
 
 
@@ -49,3 +50,23 @@ def test_metrics_show_a_wrong_clock(client):
         found = scrape_metrics(client)
     assert found["onrecord_clock_behind_seconds"] == pytest.approx(3 * 3600, abs=120)
     assert found["onrecord_clock_skew_seconds"] == pytest.approx(2 * 3600, abs=10)
+
+
+def test_each_outcome_counts_in_one_process_so_that_sums_are_right(tmp_path, tiny):
+    with (
+        open_harness(tmp_path, tiny) as one,
+        open_harness(tmp_path, tiny) as other,
+        Client(one, with_engine=False) as first,
+        Client(other, with_engine=False) as second,
+    ):
+        other.run(one.run(one.send()))
+        other.run(one.send(), answer="{")
+        one.send()
+        for client in (first, second):
+            eventually(lambda c=client: scrape_metrics(c)["onrecord_outcomes_total", "failed"] == 1)
+        found = [scrape_metrics(first), scrape_metrics(second)]
+
+    assert [each["onrecord_outcomes_total", "accepted"] for each in found] == [1, 1]
+    assert [each["onrecord_process_outcomes_total", "accepted"] for each in found] == [1, 0]
+    assert [each["onrecord_process_outcomes_total", "failed"] for each in found] == [0, 1]
+    assert found[0]["onrecord_queue_unserved"] == 1

@@ -161,3 +161,17 @@ def test_one_servers_key_never_goes_to_the_other():
     assert (same.engine, same.model, same.key) == ("openai", "qwen3:32b", "secret")
     other = Settings(**first, cascade_url="http://second.test").cascade_options("openai:m")
     assert (other.model, other.url, other.key) == ("m", "http://second.test", None)
+
+
+def test_a_second_engine_that_has_hung_leaves_the_extraction_pending(harness, large):
+    class HungEngine(ForcedAnswerEngine):
+        is_alive = False
+
+        async def generate(self, request):
+            raise InferenceError(Code.ENGINE_CLOSED, "the engine made no progress.")
+
+    harness.register(CASCADE)
+    job = harness.send()
+    with pytest.raises(InferenceError, match="no progress"):
+        run(harness, NO_TOTAL, lambda: HungEngine(large, None), job=job)
+    assert harness.conclusion(job.document_id).status == "pending"
