@@ -78,7 +78,7 @@ def _blocks(root: LexborNode, page: _Page) -> Iterator[str | SourceTable]:
 
 
 def _table(table: LexborNode, page: _Page) -> SourceTable:
-    rows = []
+    rows: list[SourceRow] = []
     # The footer is shown last, wherever it is written.
     for group in sorted(_shown(table, page, "thead", "tbody", "tfoot"), key=_is_footer):
         covered: dict[int, int] = {}  # For a column, the first row below its merged cell.

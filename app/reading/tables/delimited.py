@@ -31,7 +31,8 @@ def separated_tables(text: str, delimiter: str) -> Iterator[Table]:
         return
     lines: list[Row] = []
     records, width = list(_records(text, delimiter)), 0
-    for record, following in zip(records, [*records[1:], None], strict=True):
+    for index, record in enumerate(records, 1):
+        following = records[index] if index < len(records) else None
         is_separated = _SEPARATES[delimiter].search(record.line) is not None
         if is_separated and following and _opens_table(text, record, following):
             width = record.num_fields

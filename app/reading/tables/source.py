@@ -38,7 +38,7 @@ def write_table(table: SourceTable) -> tuple[str, list[Table]]:
     pieces: list[str] = []
     lines, length = [], 0
     for row in rows:
-        cells, previous = [], 0
+        cells, previous = list[Cell](), 0
         for text, column, column_span, row_span in row:
             line_break = "\n" if pieces and not cells else ""
             tabs = "\t" * min(places[column] - previous, _MAX_EMPTY_CELLS)

@@ -21,7 +21,7 @@ def mend_words(page: pypdfium2.PdfPage, text: PageText) -> None:
     """Replaces a broken word where OCR sees one in its place that agrees in every other letter."""
     if not any(has_broken_word(word.text) for word in text.words):
         return
-    scale = ocr.scale_to_fit(*page.get_size(), ocr.PAGE_PIXELS)
+    scale = ocr.scale_to_fit(page.get_width(), page.get_height(), ocr.PAGE_PIXELS)
     pixels = page.render(scale=scale, rev_byteorder=True).to_numpy()[:, :, :3].copy()
     seen = ocr.recognise(pixels, page.get_width()).runs
     for runs in text.layers.values():

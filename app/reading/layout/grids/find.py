@@ -51,6 +51,9 @@ def find_grids(page: Sequence[Row], rules: Rules) -> Iterator[Grid]:
             index += 1
             continue
         headings = _headings_above(lines, index, floor, rules)
+        if not headings:
+            start = _first_line(lines, index, floor)
+            headings = range(start, start)
         body = range(headings.stop, _end(lines, index, is_headed=bool(headings)))
         if grid := _grid(lines, headings, body, rules):
             yield grid
@@ -122,6 +125,17 @@ def _headings_above(lines: Sequence[Row], first: int, floor: int, rules: Rules) 
     while stop < first and belongs(stop, stop - 1):
         stop += 1
     return range(start, stop)
+
+
+def _first_line(lines: Sequence[Row], first: int, floor: int) -> int:
+    """Where a table without headings starts: its first row may begin above its figures."""
+    start, figures = first, lines[first]
+    while start > max(floor, first - _MAX_TEXT_LINES):
+        line = lines[start - 1]
+        if gap_between(line, lines[start]) > _HEADING_GAP or line[-1].right > figures[-1].left:
+            break
+        start -= 1
+    return start
 
 
 def _end(lines: Sequence[Row], first: int, *, is_headed: bool) -> int:

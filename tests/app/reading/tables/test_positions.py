@@ -88,6 +88,12 @@ def test_a_table_runs_on_across_pages(repeated):
     assert grids(data) == [[*first[:-1], *carried, *second[1:]]]
 
 
+def test_a_page_without_headings_may_open_above_the_figures_of_its_first_row():
+    first = [HEAD, "2 Mar|Rent|400.00||600.00"]
+    data = pdf(lines(*first), lines("|Fee for", "3 Mar|the card|5.00||595.00"))
+    assert grids(data) == [[*first, "3 Mar|Fee for the card|5.00||595.00"]]
+
+
 def test_two_tables_on_a_page_stay_apart():
     rows, tax = [HEAD, "2 Mar|Rent|400.00||600.00"], ["||Rate|Net|Tax", "||20%|400.00|80.00"]
     assert grids(pdf(lines(*rows, "", *tax))) == [rows, [row[2:] for row in tax]]

@@ -99,6 +99,7 @@ def test_two_tables_stay_apart(gap):
     "text",
     [
         "Dear Ada, Bo, and Cy,\nwe met on 4 May, 5 May, and 6 May.  It rained.  We left.",
+        "-|-",
         "TEA 2 1,500 3,000\nBUN 1 2,000 2,000\nTOTAL 5,000",
         "Larch Joinery          Number    4471\n4 Mill Lane            Date      02.03.2025",
     ],
