@@ -18,19 +18,21 @@ IMPLEMENTATIONS = {
 }
 """The function that opens each engine, by numerics version. Entries stay for ever, for replay."""
 
-DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
+FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+"""The default of release 0.1."""
 PINNED_COMMITS = {
-    DEFAULT_MODEL: "a10cc1512eabd3dde888204e902eca88bddb4951",
+    DEFAULT_MODEL: "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
+    FIRST_DEFAULT_MODEL: "a10cc1512eabd3dde888204e902eca88bddb4951",
     "HuggingFaceTB/SmolLM2-135M-Instruct": "12fd25f77366fa6b3b4b768ec3050bf629380bac",
     "HuggingFaceTB/SmolLM3-3B": "fcdab600285a1a9288ed2b08a38e2499bb9cca79",
-    "ibm-granite/granite-4.0-350m": "bd8a1497065c0d6ba1ef19af6b0d2b14bacf71c2",
 }
 
 DEFAULT_MAX_BATCH = 8
 """Enough to keep a few cores busy with arithmetic instead of waiting for weights."""
 
 DEFAULT_CACHE_MB = 650
-"""Holds the default model's whole context of 8,192 tokens."""
+"""Holds about 11,500 tokens of the default model, and all 8,192 of SmolLM2-360M."""
 
 DEFAULT_TIMEOUT = 600.0
 """A server on a CPU may take minutes over a batch of long prompts."""

@@ -18,7 +18,7 @@ from inference.engine import (
 )
 from inference.errors import InferenceError
 from inference.grammar import Grammar, to_lark
-from inference.loading import DEFAULT_MODEL, EngineOptions
+from inference.loading import DEFAULT_MODEL, FIRST_DEFAULT_MODEL, EngineOptions
 from inference.openai.call import ask, failure
 from inference.openai.client import Client, is_retryable
 from inference.openai.completion import error_message
@@ -57,9 +57,10 @@ async def _describe_server(
     client: Client, options: EngineOptions
 ) -> tuple[EngineInfo, Dialect, ContextWindow]:
     model, models = options.model, await _list_models(client)
-    # The default model gives way to a server's only one.
-    chosen = model != DEFAULT_MODEL or model in models
-    listed = _select_model(client, models, model if chosen else None)
+    # A default that the server lacks gives way to the other default, or to the server's only model.
+    defaults = DEFAULT_MODEL, FIRST_DEFAULT_MODEL
+    served = next((name for name in (model, *defaults) if name in models), None)
+    listed = _select_model(client, models, served if model in defaults else model)
     kind = str(listed.get("owned_by"))
     dialect = Dialect(listed["id"], kind if kind in SAMPLING else None)
     dialect, answer = await _negotiate(client, dialect)

@@ -13,7 +13,7 @@ import pytest
 
 from inference.engine import Capacity
 from inference.errors import InferenceError
-from inference.loading import DEFAULT_MODEL, EngineOptions, open_engine
+from inference.loading import DEFAULT_MODEL, FIRST_DEFAULT_MODEL, EngineOptions, open_engine
 from inference.openai import client
 from inference.probe import probe
 from tests.inference.engine_calls import ask, ask_together, refused, request
@@ -175,9 +175,10 @@ def test_among_several_models_only_the_one_that_is_named_is_taken():
         server.models = {"data": [{"id": name, "owned_by": "vllm"} for name in names]}
         return server
 
-    with served(serving("a", DEFAULT_MODEL)) as (server, engine):
-        ask(engine, "hi")
-    assert json.loads(server.bodies[0])["model"] == DEFAULT_MODEL
+    for default in (DEFAULT_MODEL, FIRST_DEFAULT_MODEL):
+        with served(serving("a", default)) as (server, engine):
+            ask(engine, "hi")
+        assert json.loads(server.bodies[0])["model"] == default
     with refused("model_unavailable", "It lists a, b"), served(serving("a", "b")):
         pass
     with refused("model_unavailable", "It lists m"), served(Scripted("llamacpp"), model="other"):
