@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -24,6 +24,7 @@ class CachingEngine:
         self.info, self.num_layers = engine.info, engine.num_layers
         self.cached_seconds = 0.0
         """The CPU time that the results which came from the disk had taken."""
+        self._num_running, self._charged_until = 0, 0.0
         folder.mkdir(parents=True, exist_ok=True)
 
     def __getattr__(self, name: str) -> Any:
@@ -36,7 +37,7 @@ class CachingEngine:
         path = self._path(request.token_ids, request.grammar, request.parameters.model_dump())
         if kept := self._read(path):
             return Answer.model_validate(kept["answer"])
-        answer, seconds = await _timed(lambda: self._engine.generate(request))
+        answer, seconds = await self._timed(self._engine.generate(request))
         _write(path, seconds=seconds, answer=answer.model_dump(mode="json"))
         return answer
 
@@ -44,7 +45,7 @@ class CachingEngine:
         path = self._path(list(tokens), list(layers))
         if kept := self._read(path):
             return HiddenStates(np.load(path.with_suffix(".npy")), Conditions(**kept["conditions"]))
-        states, seconds = await _timed(lambda: self._engine.hidden_states(tokens, layers))
+        states, seconds = await self._timed(self._engine.hidden_states(tokens, layers))
         np.save(path.with_suffix(".npy"), states.values)
         _write(path, seconds=seconds, conditions=states.conditions.model_dump())
         return states
@@ -58,10 +59,17 @@ class CachingEngine:
         self.cached_seconds += kept.get("seconds", 0)
         return kept
 
-
-async def _timed(call: Callable[[], Awaitable[T]]) -> tuple[T, float]:
-    started = time.process_time()
-    return await call(), time.process_time() - started
+    async def _timed(self, call: Awaitable[T]) -> tuple[T, float]:
+        """Calls that run together share their time, so that their seconds add up to it."""
+        if not self._num_running:
+            self._charged_until = time.process_time()
+        self._num_running += 1
+        try:
+            result = await call
+        finally:
+            self._num_running -= 1
+        since, self._charged_until = self._charged_until, time.process_time()
+        return result, self._charged_until - since
 
 
 def _write(path: Path, **content: object) -> None:
