@@ -37,6 +37,8 @@ class Settings(BaseSettings):
     cascade_models: str = ""
     cascade_url: str | None = Field(default=None, repr=False)
     cascade_key: SecretStr | None = None
+    head_model: str | None = None
+    auto_train: bool = True
     device: str = "cpu"
     threads: int | None = Field(default=None, ge=1, le=1024)
     max_batch: int = Field(default=DEFAULT_MAX_BATCH, ge=1, le=1024)
@@ -84,6 +86,14 @@ class Settings(BaseSettings):
             key=self.engine_key.get_secret_value() if self.engine_key else None,
             allow_unguaranteed=self.allow_unguaranteed,
         )
+
+    @property
+    def head_options(self) -> EngineOptions:
+        """Heads run on `exact`, beside any other engine."""
+        model = self.head_model or (self.model if self.engine == "exact" else DEFAULT_MODEL)
+        if (self.engine, self.model) == ("exact", model):
+            return self.engine_options
+        return replace(self.engine_options, engine="exact", model=model, device="cpu")
 
     def cascade_options(self, name: str) -> EngineOptions:
         """The options of a second model: MODEL on the configured engine, or ENGINE:MODEL."""

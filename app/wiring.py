@@ -13,11 +13,14 @@ from pathlib import Path
 from app.periodic import run_periodically
 from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
+from app.records.training.cache import StatesCache
+from app.records.training.train import Trainer
 from app.settings import Settings
 from app.state.catalog import same_model
 from app.state.subscription import POLL_SECONDS, EventSubscription
 from app.worker.loop import Worker
 from app.worker.signals import stop_on_signals
+from app.worker.training import TrainingLoop
 from inference.engine import Engine, EngineInfo
 from inference.errors import InferenceError
 from inference.loading import EngineOptions, open_engine
@@ -45,6 +48,7 @@ class Engines:
         self._second = {
             name: settings.cascade_options(name) for name in settings.cascade_model_names
         }
+        self._for_heads = settings.head_options
         self._lock = threading.RLock()
         self._open: dict[EngineOptions, Engine] = {}
         self._missing: dict[str, tuple[float, InferenceError]] = {}
@@ -54,6 +58,9 @@ class Engines:
 
     def second(self, name: str) -> Engine:
         return self._get_or_reopen(self._second[name])
+
+    def for_heads(self) -> Engine:
+        return self._get_or_reopen(self._for_heads)
 
     def matching(self, info: EngineInfo) -> Engine:
         """Finds an engine with exactly the model that gave a stored answer."""
@@ -77,6 +84,8 @@ class Engines:
         candidates.append(replace(same_engine, model=model.name, commit=model.commit))
         if self._options.model != EngineOptions().model:
             candidates.append(same_engine)
+        if info.engine == "exact" and self._for_heads.model != EngineOptions().model:
+            candidates.append(replace(same_engine, model=self._for_heads.model))
         problems = []
         for options in [*self._open, *candidates]:
             try:
@@ -121,7 +130,8 @@ class Service:
         self.signer = RegisteredSigner(ledger, settings.home / "keys", may_make_key=not is_copy)
         self.engines = Engines(settings)
         second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
-        self.other_engines = OtherEngines(ledger, second)
+        self.other_engines = OtherEngines(ledger, second, self.engines.for_heads)
+        self.trainer = Trainer(ledger, self.other_engines, StatesCache(settings.home / "states"))
         self.worker = Worker(
             ledger,
             lambda: self.engine,
@@ -180,11 +190,15 @@ class Service:
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
                 await stack.enter_async_context(self.worker.serve_queue(subscription))
+            if with_engine and self.settings.auto_train:
+                training = TrainingLoop(self.trainer, self.worker.id)
+                await stack.enter_async_context(training.running(subscription))
             yield
 
     def _forget_erased(self, envelope: Envelope) -> None:
         if isinstance(envelope.event, DocumentErased):
             self.engines.forget()
+            self.trainer.cache.purge(envelope.subject)
 
 
 @contextlib.contextmanager

@@ -25,6 +25,7 @@ class Code(StrEnum):
     UNKNOWN_DOCUMENT = "unknown_document", 404
     UNKNOWN_EXTRACTION = "unknown_extraction", 404
     UNKNOWN_EXTRACTOR = "unknown_extractor", 404
+    UNKNOWN_HEAD = "unknown_head", 404
     UNKNOWN_HOLD = "unknown_hold", 404
     UNKNOWN_KEY = "unknown_key", 404
     UNKNOWN_MODEL = "unknown_model", 404

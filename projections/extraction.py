@@ -57,13 +57,22 @@ class Extraction:
 
     @property
     def engine_id(self) -> str | None:
+        """The engine that generated, or where heads answered every field, theirs."""
         calls = self.deciding_calls or self.calls
-        return calls[0].event.engine_id if calls else None
+        generated = [call for call in calls if stage_of(call.event) != "head"] or calls
+        return generated[0].event.engine_id if calls else None
+
+    @property
+    def head_ids(self) -> list[str]:
+        """The heads that its outcome rests on."""
+        events = (call.event for call in self.deciding_calls or self.calls)
+        return list(dict.fromkeys(x.head_id for x in events if isinstance(x, e.HeadAnswered)))
 
     @property
     def sources(self) -> set[str]:
-        """The ids of every engine that its outcome rests on."""
-        return {call.event.engine_id for call in self.deciding_calls or self.calls}
+        """The ids of every engine and head that its outcome rests on."""
+        engines = {call.event.engine_id for call in self.deciding_calls or self.calls}
+        return {*engines, *self.head_ids}
 
     def answered_attempt(self) -> str | None:
         """The furthest of the attempts that have an answer to every call that they planned."""
@@ -77,6 +86,8 @@ class Extraction:
 
 
 def stage_of(call: e.ModelAnswered) -> Stage:
+    if isinstance(call, e.HeadAnswered):
+        return "head"
     return "second_model" if isinstance(call, e.SecondModelAnswered) else "generation"
 
 

@@ -82,7 +82,12 @@ class Harness:
         """Runs the job with the given answer forced. With None, the model chooses."""
         engine = self.service.engine
         asyncio.run(
-            extract(self.ledger, ForcedAnswerEngine(engine, answer) if answer else engine, job)
+            extract(
+                self.ledger,
+                ForcedAnswerEngine(engine, answer) if answer else engine,
+                job,
+                self.service.other_engines,
+            )
         )
         return job
 

@@ -12,6 +12,7 @@ from app.api.routes import (
     audit,
     catalog,
     documents,
+    heads,
     health,
     ingestion,
     proofs,
@@ -79,6 +80,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     for module in (ingestion, search, documents, review, retention, audit, proofs, catalog):
         api.include_router(module.router)
     api.include_router(upgrades.router)
+    api.include_router(heads.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)

@@ -14,6 +14,7 @@ from app.cli.commands import (
     evaluate,
     explain,
     extract,
+    heads,
     lab,
     maintenance,
     probe,
@@ -58,6 +59,8 @@ _add("Extract", demo.demo, extract.extract, extract.text)
 _add("Extract", extract.reextract, extract.reparse)
 _add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
 _add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback, review.decide)
+_add("Review", heads.train)
+cli.add_typer(heads.heads, name="heads", rich_help_panel="Review")
 _add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
 _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")

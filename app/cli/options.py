@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option, confirm
+from typer import Argument, BadParameter, Option, confirm
 
 from app.cli.files import read_file
 from app.cli.render.output import print_note
@@ -109,6 +109,13 @@ def _confirm_long_gap(service: Service) -> None:
         return
     if (clocks := service.ledger.clocks()).gap > LONG_GAP:
         confirm(f"{clocks.describe_gap()} Is the clock right?", abort=True, err=True)
+
+
+def confirm_erasure(what: str, yes: bool) -> None:
+    if not yes:
+        if not sys.stdin.isatty():
+            raise BadParameter("an erasure is final. Confirm it with --yes.")
+        confirm(f"Erase {what} for good?", abort=True, err=True)
 
 
 def is_file_name(name_or_file: str) -> bool:

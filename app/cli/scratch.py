@@ -1,5 +1,6 @@
 """Extracts labelled documents in a scratch ledger, through the same code as real ingestion."""
 
+import asyncio
 import tempfile
 from dataclasses import dataclass
 from functools import partial
@@ -8,14 +9,15 @@ from pathlib import Path
 from app.cli import options as o
 from app.cli.batch import Item, run_all
 from app.cli.labels import Sample
-from app.cli.render.output import print_error, print_json, print_note, progress
+from app.cli.render.heads import show_training
+from app.cli.render.output import err, print_error, print_json, print_note, progress
 from app.extraction.evaluate.gold import assign_folds
 from app.extraction.evaluate.scoring import LabelledResult
 from app.extraction.spec.extractor import Extractor
 from app.queue.protocol import Job
 from app.records.catalog import extractors
 from app.records.documents import review
-from app.records.documents.ingest import ExtractionOptions, ingest
+from app.records.documents.ingest import ExtractionOptions, ingest, reextract
 from app.settings import load_settings
 from app.state.record import load_document
 from app.state.views import view_outcome
@@ -25,6 +27,8 @@ from onrecord.errors import RefusalError
 
 # Each document is then extracted with four fifths of what the real ledger has to learn from.
 NUM_FOLDS = 5
+# Enough to tell whether a head is better than generation, which takes far longer for a document.
+NUM_COMPARED = 30
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Trial:
     locale: str | None
     """If given, it takes the place of a stored document's own."""
     as_json: bool
+    learns: bool = False
+    """Whether the extractor is trained on the examples, which are otherwise only precedents."""
 
     def options(self, sample: Sample) -> ExtractionOptions:
         return ExtractionOptions(self.extractor.name, self.locale or sample.locale)
@@ -59,16 +65,37 @@ def run_trial(
         scratch = load_settings().model_copy(update={"home": Path(home), "database_url": None})
         with o.open_for_writing(scratch) as (service, actor):
             extractors.register(service.ledger, trial.extractor, actor=actor)
-            _load(service, trial, examples, actor)
+            document_ids = _load(service, trial, examples, actor)
+            if trial.learns and document_ids:
+                _learn(service, trial, document_ids, actor)
             return _extract(service, trial, documents, actor)
 
 
-def _load(service: Service, trial: Trial, examples: list[Sample], actor: str) -> None:
+def _load(service: Service, trial: Trial, examples: list[Sample], actor: str) -> list[str]:
+    document_ids = []
     with progress("Loading labelled documents", len(examples)) as tick:
         for example in examples:
             job = ingest(service.ledger, example.submit(), trial.options(example), actor=actor)
             review.label(service.ledger, job, example.gold, actor=actor)
+            document_ids.append(job.document_id)
             tick()
+    return document_ids
+
+
+def _learn(service: Service, trial: Trial, document_ids: list[str], actor: str) -> None:
+    """Generates answers beside the labels, as a live ledger would have them, and then trains."""
+    ledger, name = service.ledger, trial.extractor.name
+
+    def request(document_id: str) -> Job:
+        options = ExtractionOptions(name, candidate=True)
+        return reextract(ledger, document_id, options, actor=actor, worker=service.prepare_worker())
+
+    # A threshold rests on every answer.
+    compared = document_ids if trial.extractor.states_max_error else document_ids[:NUM_COMPARED]
+    run_all(service, [Item({}, partial(request, each)) for each in compared], lambda *_: None)
+    version = extractors.resolve(ledger, name)
+    done = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
+    err.print(show_training(done))
 
 
 def _extract(

@@ -18,6 +18,10 @@ _ANNOUNCE = text(
     " VALUES (:name, -1, :worker, :until)"
     " ON CONFLICT (name) DO UPDATE SET holder = :worker, held_until_ms = :until"
 )
+_HOLD = text(
+    f"{_ANNOUNCE.text} WHERE cursors.holder = :worker OR cursors.held_until_ms <= :now"
+    " RETURNING name"
+)
 
 
 def announce(connection: Connection, worker: str, routes: Collection[Route]) -> None:
@@ -26,6 +30,14 @@ def announce(connection: Connection, worker: str, routes: Collection[Route]) -> 
     # Sorted, so that two workers lock their common rows in the same order.
     names = sorted(PREFIX + (route or "") for route in routes)
     connection.execute(_ANNOUNCE, [{"name": n, "worker": worker, "until": until} for n in names])
+
+
+def hold(connection: Connection, name: str, worker: str) -> bool:
+    """Takes or renews the lease on a task that one worker does for all. False if another has it."""
+    now = _now_ms(connection)
+    until = now + round(protocol.LEASE_SECONDS * 1000)
+    lease = {"name": name, "worker": worker, "now": now, "until": until}
+    return connection.scalar(_HOLD, lease) is not None
 
 
 def served_routes(connection: Connection) -> set[Route]:

@@ -10,6 +10,7 @@ from ledger.format.events import (
     EXTRACTORS,
     PRINCIPALS,
     ExtractorRetired,
+    HeadRetired,
     ModelRetired,
     Role,
 )
@@ -72,7 +73,7 @@ def view_extractor(version: ExtractorVersion, contents: Contents) -> ExtractorVi
         name=version.name,
         version=version.version,
         registered_at=version.registered.time,
-        retired=_retirement(version.retired, contents),
+        retired=view_retirement(version.retired, contents),
         candidate=version.candidate,
         definition=definition_of(version, contents),
     )
@@ -91,7 +92,7 @@ def view_engine(engine: KnownEngine, contents: Contents) -> EngineView:
             ProbeSummary(position=probe.position, time=probe.time, passed=probe.event.passed)
             for probe in engine.probes
         ),
-        retired=_retirement(engine.retired, contents),
+        retired=view_retirement(engine.retired, contents),
     )
 
 
@@ -106,8 +107,8 @@ def same_model(a: ModelIdentity, b: ModelIdentity) -> bool:
     return dict(a, name=None, commit=None) == dict(b, name=None, commit=None)
 
 
-def _retirement(
-    fact: Fact[ExtractorRetired | ModelRetired] | None, contents: Contents
+def view_retirement(
+    fact: Fact[ExtractorRetired | ModelRetired | HeadRetired] | None, contents: Contents
 ) -> Retirement | None:
     if fact is None:
         return None

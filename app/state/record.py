@@ -8,7 +8,7 @@ from app.reading.result import Reading
 from app.state.catalog import definition_of
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
-from ledger.format.events import ENGINES, EXTRACTORS, PRINCIPALS
+from ledger.format.events import ENGINES, EXTRACTORS, HEADS, PRINCIPALS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.catalog import (
@@ -22,8 +22,9 @@ from projections.catalog import (
 from projections.conclusion import Conclusion
 from projections.document import Document, fold_document
 from projections.extraction import Extraction
+from projections.heads import KnownHead, fold_heads
 
-CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS)
+CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS, HEADS)
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class DocumentRecord:
     extractors: dict[str, ExtractorVersion]
     engines: dict[str, KnownEngine]
     principals: dict[str, Principal]
+    heads: dict[str, KnownHead]
     contents: Contents
 
     @classmethod
@@ -51,6 +53,7 @@ class DocumentRecord:
             fold_extractors(catalogs.get(EXTRACTORS, ())),
             fold_engines(catalogs.get(ENGINES, ())),
             fold_principals(catalogs.get(PRINCIPALS, ())),
+            fold_heads(catalogs.get(HEADS, ())),
             contents,
         )
 

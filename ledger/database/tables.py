@@ -37,7 +37,9 @@ events = Table(
 )
 
 # Erasures have a partial index, which a query uses only if its condition is a literal.
-is_erasure: ColumnElement[bool] = events.c.type == literal_column("'DocumentErased'")
+is_erasure: ColumnElement[bool] = events.c.type.in_(
+    [literal_column("'DocumentErased'"), literal_column("'HeadErased'")]
+)
 is_outcome: ColumnElement[bool] = events.c.type.in_(
     [literal_column("'ExtractionConcluded'"), literal_column("'ExtractionFailed'")]
 )

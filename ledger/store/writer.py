@@ -10,7 +10,7 @@ from ledger.database.id_lists import each, each_pair, is_among, pack_ids, pack_p
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, is_outcome, parts
 from ledger.format.envelope import Draft, Envelope, timestamp
-from ledger.format.events import ClockReset, DocumentErased, ExtractionConcluded, ExtractionFailed
+from ledger.format.events import ERASURES, ClockReset, ExtractionConcluded, ExtractionFailed
 from ledger.store import clock
 from ledger.store.append import AppendRequest
 from ledger.store.head import Head, lock_head
@@ -108,7 +108,7 @@ class _Writer:
             return
         kept = [row for row in self._new_parts if row.owner not in self._erased]
         insert(self._connection, self._new_events, kept, self._head)
-        if erased := [e.subject for e in self._new_events if type(e.event) is DocumentErased]:
+        if erased := [e.subject for e in self._new_events if type(e.event) in ERASURES]:
             _DELETE_PARTS.run(self._connection, {"owners": pack_ids(erased)})
         self._new_events, self._new_parts = [], []
 
@@ -151,7 +151,7 @@ class _Writer:
         self._positions[envelope.subject] = position
         if type(draft.event) in _OUTCOMES:
             self._finished.add(envelope.stream)
-        elif type(draft.event) is DocumentErased:
+        elif type(draft.event) in ERASURES:
             self._erased.add(envelope.subject)
         for ref in draft.parts:
             if (part := append.parts.get(ref.key)) and ref.key not in self._stored:

@@ -9,7 +9,7 @@ from ledger.database.id_lists import each, each_pair, is_among, pack_ids, pack_p
 from ledger.database.statements import Statement
 from ledger.database.tables import events, is_erasure, parts
 from ledger.format.envelope import Envelope
-from ledger.format.events import DocumentErased
+from ledger.format.events import ERASURES
 from ledger.format.parts import commitment_to
 from onrecord.errors import VerificationError
 
@@ -73,7 +73,7 @@ def verify_parts(
             stored[owner, commitment] = _PartRow(position)
     owners_of_missing = {owner for owner, _ in others - stored.keys()}
     erased = set(connection.scalars(_ERASED, {"owners": pack_ids(owners_of_missing)}))
-    erasures = [e.subject for e in envelopes if type(e.event) is DocumentErased]
+    erasures = [e.subject for e in envelopes if type(e.event) in ERASURES]
     not_fully_erased = set(connection.scalars(_OWNERS_WITH_PARTS, {"owners": pack_ids(erasures)}))
 
     num_intact, num_erased = len(unreferenced), 0
@@ -90,7 +90,7 @@ def verify_parts(
                 unreferenced.discard(key)
             elif not _is_before(found.position, envelope) or key in unreferenced:
                 raise _bad(envelope, ref.commitment, "is filed under another event")
-        if envelope.subject in not_fully_erased and type(envelope.event) is DocumentErased:
+        if envelope.subject in not_fully_erased and type(envelope.event) in ERASURES:
             detail = (
                 f"Event {envelope.position} erased {envelope.subject}, but a part of it remains."
             )

@@ -60,14 +60,15 @@ def get_impact(
     _: Auditor,
     model: str | None = None,
     extractor: Annotated[str | None, Query(description="NAME@VERSION.")] = None,
+    head: str | None = None,
     cursor: IdCursor = "",
     limit: Limit = DEFAULT_LIMIT,
 ) -> Page[Impact]:
-    """The conclusions and decisions that rest on a model or an extractor version.
+    """The conclusions and decisions that rest on a model, an extractor version or a head.
 
-    With neither: the decisions whose conclusion has changed since.
+    With none: the decisions whose conclusion has changed since.
     """
-    found = impact(service.ledger, model=model, extractor=extractor, after=cursor)
+    found = impact(service.ledger, model=model, extractor=extractor, head=head, after=cursor)
     items, next_cursor = take_page(found, limit, lambda last: last.document_id)
     return Page(items=items, next_cursor=next_cursor)
 

@@ -200,7 +200,7 @@ def _compare(ledger: Ledger, pair: _Pair, criterion: Criterion) -> Diff:
 
 
 def _load_run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Run:
-    engine = fold_engines(ledger.about(ENGINES))[extraction.deciding_calls[0].event.engine_id]
+    engine = fold_engines(ledger.about(ENGINES))[extraction.engine_id or ""]
     calls = (load_call(call.event, contents) for call in extraction.deciding_calls)
     info = contents.require(engine.registered.event.info, EngineInfo)
     return _Run(extraction, list(filter(None, calls)), info)

@@ -1,4 +1,4 @@
-"""Finds the conclusions and decisions that depend on a model or an extractor version."""
+"""Finds the conclusions and decisions that depend on a model, an extractor version or a head."""
 
 from collections.abc import Iterator
 
@@ -6,10 +6,11 @@ from sqlalchemy import and_, select
 
 from app.state.catalog import find_model, find_version
 from app.state.changes import DecisionView, view_decision
+from app.state.heads import find_head
 from app.state.index_query import rests_on
 from app.state.search import documents_among
 from ledger.format.contents import Contents
-from ledger.format.events import ENGINES, EXTRACTORS
+from ledger.format.events import ENGINES, EXTRACTORS, HEADS
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -18,6 +19,7 @@ from projections.catalog import fold_engines, fold_extractors
 from projections.conclusion import Status
 from projections.document import Document, State
 from projections.extraction import Extraction
+from projections.heads import fold_heads
 from projections.runner import catch_up
 
 
@@ -37,31 +39,36 @@ class Impact(Value):
 
 
 def impact(
-    ledger: Ledger, *, model: str | None = None, extractor: str | None = None, after: str = ""
+    ledger: Ledger,
+    *,
+    model: str | None = None,
+    extractor: str | None = None,
+    head: str | None = None,
+    after: str = "",
 ) -> Iterator[Impact]:
-    """Yields what depends on the model or extractor, or with neither, the outdated decisions."""
-    if model is not None and extractor is not None:
+    """Yields what depends on the one that is named, or with none, the outdated decisions."""
+    if sum(each is not None for each in (model, extractor, head)) > 1:
         raise RefusalError(
-            Code.INVALID_REQUEST, "Ask about a model or an extractor version, not both."
+            Code.INVALID_REQUEST, "Ask about one thing: a model, an extractor version or a head."
         )
     catch_up(ledger)
-    rows = tables.extractions.c
     if model is not None:
         engines = {each.id for each in find_model(fold_engines(ledger.about(ENGINES)), model)}
-        query = select(rows.document_id).where(rests_on(engines))
-        return _depending_on(ledger, documents_among(ledger, query, after), engines)
+        return _depending_on(ledger, engines, after)
     if extractor is not None:
         version = find_version(fold_extractors(ledger.about(EXTRACTORS)), extractor)
-        query = select(rows.document_id).where(rests_on({version.id}))
-        return _depending_on(ledger, documents_among(ledger, query, after), {version.id})
+        return _depending_on(ledger, {version.id}, after)
+    if head is not None:
+        return _depending_on(ledger, {find_head(fold_heads(ledger.about(HEADS)), head).id}, after)
     return _outdated_decisions(ledger, after)
 
 
-def _depending_on(ledger: Ledger, documents: Iterator[Document], ids: set[str]) -> Iterator[Impact]:
+def _depending_on(ledger: Ledger, ids: set[str], after: str) -> Iterator[Impact]:
     def depends(extraction: Extraction) -> bool:
         return not ids.isdisjoint({extraction.extractor_version, *extraction.sources})
 
-    for document in documents:
+    query = select(tables.extractions.c.document_id).where(rests_on(ids))
+    for document in documents_among(ledger, query, after):
         conclusions = tuple(
             AffectedConclusion(
                 extractor=now.extraction.request.extractor,

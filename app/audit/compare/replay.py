@@ -9,11 +9,11 @@ from sqlalchemy import select
 from app.state.calls import load_call
 from app.state.record import CATALOGS, DocumentRecord, document_id_of, load_record
 from app.state.search import documents_among
-from inference.engine import Answer, Comparison, Engine, EngineInfo
+from inference.engine import Answer, Comparison, Engine, EngineInfo, Request
 from inference.errors import InferenceError
 from inference.loading import require_numerics
 from ledger.format.contents import Contents
-from ledger.format.events import ModelAnswered
+from ledger.format.events import HeadAnswered, ModelAnswered
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -116,17 +116,21 @@ async def _replay_call(
         if erased := sorted(missing - set(withheld)):
             return not_run("inputs_erased", f"The precedent {erased[0]} has been erased.")
         return not_run("inputs_withheld", "The bundle was made without its precedents.")
+    if isinstance(call, HeadAnswered):
+        weights = record.heads[call.head_id].fitted.event.weights
+        if await asyncio.to_thread(record.contents.part, weights) is None:
+            return not_run("inputs_erased", f"The weights of {call.head_id} have been erased.")
     info = record.contents.require(record.engines[call.engine_id].registered.event.info, EngineInfo)
     try:
         require_numerics(info.engine, info.numerics_version)
         engine = await asyncio.to_thread(engines, info)
-        found = await engine.replay(stored.request, stored.answer)
-    except InferenceError as error:
+        found = await _run_again(record, call, engine, stored.request, stored.answer)
+    except (InferenceError, RefusalError) as error:
         return not_run("model_unavailable", error.detail)
 
     verdict: Verdict
     if found.numerics_match is not False and found.choices_match:
-        verdict, detail = "identical", _describe_match(stored.answer, found)
+        verdict, detail = "identical", _describe_match(call, stored.answer, found)
     elif call.guarantee == "none":
         verdict, detail = "not_guaranteed", "It differs, and its engine promised nothing else."
     elif found.numerics_match is None:
@@ -134,6 +138,9 @@ async def _replay_call(
     elif call.guarantee != "portable" and engine.info.stack != info.stack:
         verdict = "not_guaranteed"
         detail = f"It differs here, and was promised only for {info.backend} on {info.hardware}."
+    elif isinstance(call, HeadAnswered):
+        verdict = "decoder_differs" if found.numerics_match else "numerics_differ"
+        detail = f"The {'scores' if found.numerics_match else 'hidden states'} differ."
     elif found.numerics_match is False:
         verdict = "numerics_differ"
         detail = f"The logits differ at step {found.numerics_differ_at}."
@@ -155,7 +162,20 @@ async def _replay_call(
     )
 
 
-def _describe_match(answer: Answer, found: Comparison) -> str:
+async def _run_again(
+    record: DocumentRecord, call: ModelAnswered, engine: Engine, request: Request, answer: Answer
+) -> Comparison:
+    if not isinstance(call, HeadAnswered):
+        return await engine.replay(request, answer)
+    # Imported here because it loads NumPy, which most commands do without.
+    from app.audit.compare.head_replay import replay_head
+
+    return await replay_head(record, call, engine, request, answer)
+
+
+def _describe_match(call: ModelAnswered, answer: Answer, found: Comparison) -> str:
+    if isinstance(call, HeadAnswered):
+        return "The hidden states and the head's scores are the same, bit for bit."
     if found.numerics_match is None:
         return "The text is the same. That is weak evidence: the server tells no logits."
     if not answer.steps or answer.steps[0].mask_digest is None:

@@ -24,12 +24,13 @@ from app.state.as_of import resolve_position
 from app.state.calls import CallInputs, Failure
 from app.state.catalog import view_engine, view_extractor
 from app.state.changes import diff_fields, fields_of, view_decision
+from app.state.heads import view_head
 from app.state.record import DocumentRecord, load_document, load_record, pick_conclusion
 from app.state.views import failure_reason, find_first_copy, view_conclusion, view_facts
 from inference.engine import Answer, Segment
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
-from ledger.format.events import ModelAnswered
+from ledger.format.events import HeadAnswered, ModelAnswered
 from ledger.format.fields import Field, Findings
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
@@ -151,6 +152,9 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
         locale=extraction.request.locale,
         engine=view_engine(record.engines[engine_id], contents) if engine_id else None,
         extractor=view_extractor(record.extractor_of(extraction), contents),
+        heads=tuple(
+            view_head(record.heads[id_], record.engines, contents) for id_ in extraction.head_ids
+        ),
         calls=tuple(_view_call(record, extraction, call) for call in extraction.calls),
         parses=tuple(
             ParseView(
@@ -180,6 +184,7 @@ def _view_call(
         time=fact.time,
         superseded=extraction.status != "pending" and call.attempt != extraction.attempt,
         stage=stage_of(call),
+        head_id=call.head_id if isinstance(call, HeadAnswered) else None,
         engine_id=call.engine_id,
         model=record.engines[call.engine_id].registered.event.model,
         guarantee=call.guarantee,

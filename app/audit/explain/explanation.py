@@ -4,6 +4,7 @@ from app.audit.explain.fragility import Fragility
 from app.extraction.choose.context import Context
 from app.state.catalog import EngineView, ExtractorView
 from app.state.changes import DecisionView, FieldChange
+from app.state.heads import HeadView
 from app.state.views import ConclusionView, DocumentFacts
 from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
 from ledger.format.fields import ClosestChoice, Findings, Reason, Stage
@@ -76,6 +77,7 @@ class CallView(Value):
     superseded: bool
     """True for a late answer, which the outcome did not use."""
     stage: Stage
+    head_id: str | None
     engine_id: str
     model: str
     guarantee: str
@@ -116,6 +118,7 @@ class ExtractionView(Value):
     locale: str | None
     engine: EngineView | None
     extractor: ExtractorView
+    heads: tuple[HeadView, ...]
     calls: tuple[CallView, ...]
     parses: tuple[ParseView, ...]
     failure: Reason | None

@@ -9,6 +9,7 @@ from app.state.search import Filter
 from inference.engine import Answer
 from inference.lab.noise import DEFAULT_NOISE, chance_of_any, flip_chance, near_tie_margin
 from ledger.format.contents import Contents
+from ledger.format.events import HeadAnswered
 from ledger.format.fields import ClosestChoice, Field
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
@@ -100,7 +101,8 @@ def fragility(
         return None
 
     rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_fields}
-    unknown = set()
+    # A head's scores have no token margins, by which noise is measured.
+    unknown = {name for call in calls if isinstance(call, HeadAnswered) for name in call.fields}
     for index, answer in answers.items():
         try:
             output = ParsedOutput(index, answer)

@@ -66,6 +66,9 @@ def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
         (x.request.extractor, x.request.extractor_version) for x in document.extractions.values()
     }
     engines = {call.event.engine_id for x in document.extractions.values() for call in x.calls}
+    calls = (call.event for x in document.extractions.values() for call in x.calls)
+    heads = {call.head_id for call in calls if isinstance(call, e.HeadAnswered)}
+    engines |= {record.heads[id_].fitted.event.engine_id for id_ in heads}
     weights = {record.engines[id_].registered.event.weights for id_ in engines}
 
     def relevant(event: e.Event) -> bool:
@@ -76,11 +79,13 @@ def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
                 return event.engine_id in engines
             case e.ModelRetired():
                 return event.weights in weights
+            case e.HeadEvent() | e.HeadErased():
+                return event.head_id in heads
             case e.PrincipalEvent():
                 return event.principal_id in actors
         return isinstance(event, e.SigningKeyRotated)
 
-    catalogs = ledger.about_many([*CATALOGS, e.SIGNERS], through=record.position).values()
+    catalogs = ledger.about_many([*CATALOGS, e.SIGNERS, *heads], through=record.position).values()
     named = (envelope for catalog in catalogs for envelope in catalog if relevant(envelope.event))
     return sorted([*document.envelopes, *named], key=lambda envelope: envelope.position)
 

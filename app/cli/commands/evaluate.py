@@ -32,6 +32,7 @@ def evaluate(
     ] = None,
     locale: o.Locale = None,
     precedents: Annotated[Path | None, Option(help="Labelled lines to load as verified.")] = None,
+    learn: Annotated[Path | None, Option(help="Labelled lines to learn from, as reviews.")] = None,
     error_rate: Annotated[
         float, Option(min=0, max=1, help="Find the threshold that meets this error rate.")
     ] = 0.05,
@@ -40,10 +41,16 @@ def evaluate(
 ) -> None:
     """Measure accuracy on labelled or reviewed documents, in a scratch ledger."""
     definition = _definition(extractor)
-    trial = Trial(definition, check_locale(locale) if locale else None, as_json)
+    trial = Trial(
+        definition,
+        check_locale(locale) if locale else None,
+        as_json,
+        learns=bool(learn or not (file or precedents)),
+    )
     documents = read_labels(file, definition.field_names) if file else read_reviews(definition)
     examples = _precedents(precedents, definition, documents) if precedents else []
-    if file or precedents:
+    examples += _untested(learn, definition, documents, "line") if learn else []
+    if file or precedents or learn:
         results = run_trial(trial, examples, documents)
     else:
         results = cross_validate(trial, documents)
@@ -52,7 +59,7 @@ def evaluate(
         definition,
         results,
         locale=trial.locale or definition.locale,
-        precedents=[example.gold for example in examples],
+        precedents=[example.gold for example in examples if definition.precedents],
         wanted_error_rate=error_rate,
     )
     if as_json:
@@ -84,12 +91,14 @@ def _precedents(path: Path, extractor: Extractor, documents: list[Sample]) -> li
             Code.INVALID_REQUEST,
             f"{extractor.name} shows no precedents. Add `precedents: 1` to it.",
         )
-    # A document that was its own precedent would be handed its answers.
+    return _untested(path, extractor, documents, "precedent")
+
+
+def _untested(path: Path, extractor: Extractor, documents: list[Sample], noun: str) -> list[Sample]:
+    """A document that was its own example would be handed its answers."""
     tested = {text_key(document.text) for document in documents}
     examples = read_labels(path, extractor.field_names)
     kept = [example for example in examples if text_key(example.text) not in tested]
     if left_out := len(examples) - len(kept):
-        print_note(
-            f"Left out {count(left_out, 'precedent')} with the same text as a tested document."
-        )
+        print_note(f"Left out {count(left_out, noun)} with the same text as a tested document.")
     return kept

@@ -120,12 +120,13 @@ def export(
 def impact(
     model: Annotated[str | None, Option(help="Its name, or the SHA-256 of its weights.")] = None,
     extractor: Annotated[str | None, Option(metavar="NAME@VERSION")] = None,
+    head: Annotated[str | None, Option(metavar="HEAD_ID")] = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """List what depends on a model or extractor version; with neither, outdated decisions."""
+    """List what depends on a model, extractor version or head; with none, outdated decisions."""
     num_conclusions = num_decisions = 0
     with o.open_for_reading() as service:
-        for found in impacts.impact(service.ledger, model=model, extractor=extractor):
+        for found in impacts.impact(service.ledger, model=model, extractor=extractor, head=head):
             emit(found, as_json, _show_impact)
             num_conclusions += len(found.conclusions)
             num_decisions += len(found.decisions)

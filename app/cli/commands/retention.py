@@ -1,11 +1,11 @@
 """Commands that hide, keep or erase a document."""
 
-import sys
 from typing import Annotated
 
-from typer import Argument, BadParameter, Option, confirm
+from typer import Argument, Option
 
 from app.cli import options as o
+from app.cli.commands.heads import refit_without_lost_documents
 from app.cli.render.output import emit, print_note
 from app.records.documents import retention
 from app.settings import load_settings
@@ -16,7 +16,8 @@ def withdraw(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = Fa
     """Hide a document from lists, writers and reviewers. It can be reinstated."""
     with o.open_for_writing() as (service, actor):
         done = retention.withdraw(service.ledger, document_id, reason, actor=actor)
-    emit(done, as_json, f"Withdrew {document_id}.")
+        emit(done, as_json, f"Withdrew {document_id}.")
+        refit_without_lost_documents(service, actor)
 
 
 def reinstate(document_id: o.DocumentId, reason: o.Reason, as_json: o.AsJson = False) -> None:
@@ -52,16 +53,20 @@ def erase(
     as_json: o.AsJson = False,
 ) -> None:
     """Erase a document's content for good. Every proof stays valid."""
-    if not yes:
-        if not sys.stdin.isatty():
-            raise BadParameter("an erasure is final. Confirm it with --yes.")
-        confirm(f"Erase {document_id} for good?", abort=True, err=True)
+    o.confirm_erasure(document_id, yes)
     with o.open_for_writing() as (service, actor):
         days = service.settings.min_retention_days
         done = retention.erase(
             service.ledger, document_id, reason, actor=actor, min_retention_days=days
         )
-    emit(done, as_json, f"Erased {document_id}.")
+        service.trainer.cache.purge(document_id)
+        emit(done, as_json, f"Erased {document_id}.")
+        refit_without_lost_documents(service, actor)
+    if done.heads:
+        print_note(
+            f"The weights of {', '.join(done.heads)} still hold traces of it. To delete them: "
+            f"onrecord heads erase --learned-from {document_id}"
+        )
     if not done.scrubbed:
         print_note("Its bytes stay in PostgreSQL's files until you run `onrecord scrub`.")
     if done.other_copies:

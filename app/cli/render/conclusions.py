@@ -167,6 +167,8 @@ def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, s
     for what, retired in (("extractor", extractor.retired), ("model", engine and engine.retired)):
         if retired:
             yield "retired", f"the {what}, on {retired.time[:10]}: “{retired.reason}”"
+    for head in extraction.heads:
+        yield "head", head.summary + (", and since retired" if head.retired else "")
     if extraction.failure:
         yield "failure", extraction.failure.detail
     for call in extraction.calls:

@@ -14,8 +14,11 @@ STAGE_NAMES: dict[Stage, str] = {
 _VALUE_KEYS = ("status", "value", "quote", "confidence", "evidence", "candidates", "currency")
 
 
-def settle(spec: FieldSpec, answers: Sequence[tuple[Stage, Field]]) -> Field:
-    """Picks the answer that stands, and keeps every stage's beside it."""
+def settle(spec: FieldSpec, answers: Sequence[tuple[Stage, Field]], agreement: float) -> Field:
+    """Picks the answer that stands, and keeps every stage's beside it.
+
+    `agreement` multiplies the odds of a head's answer if generation gave the same.
+    """
     if [stage for stage, _ in answers] == ["generation"]:
         return answers[0][1]
 
@@ -41,6 +44,8 @@ def settle(spec: FieldSpec, answers: Sequence[tuple[Stage, Field]]) -> Field:
     if not all(each.agrees for each in stages):
         known = (field.confidence for _, field in answers if field.confidence is not None)
         confidence = min(known, default=None)
+    elif chosen_stage == "head" and len(stages) > 1 and confidence and agreement > 1:
+        confidence = round(agreement * confidence / (agreement * confidence + 1 - confidence), 4)
     return chosen.model_copy(update={"confidence": confidence, "stages": stages})
 
 

@@ -1,5 +1,6 @@
 """Parses stored answers into findings. It needs no model, so old answers can be parsed again."""
 
+import json
 from collections.abc import Mapping, Sequence
 from itertools import groupby
 
@@ -61,8 +62,9 @@ def _read_fields(
     answers: dict[str, list[tuple[Stage, Field]]] = {}
     for stage, group in groupby(enumerate(outputs), key=lambda call: call[1][0].stage):
         calls = dict(group)
+        read = _head_fields if stage == "head" else _generated_fields
         try:
-            found = _generated_fields(extractor, reading, document, calls)
+            found = read(extractor, reading, document, calls)
         except RefusalError:
             # An unreadable second opinion leaves its fields as doubtful as they were.
             if all(name in answers for context, _ in calls.values() for name in context.fields):
@@ -70,7 +72,28 @@ def _read_fields(
             raise
         for name, field in found.items():
             answers.setdefault(name, []).append((stage, field))
-    return {spec.name: settle(spec, answers[spec.name]) for spec in extractor.only(answers).fields}
+    by_head = (output for output in outputs if output[0].stage == "head")
+    agreement = {
+        n: json.loads(a.text)["agreement"] for context, a in by_head for n in context.fields
+    }
+    return {
+        spec.name: settle(spec, answers[spec.name], agreement.get(spec.name, 1))
+        for spec in extractor.only(answers).fields
+    }
+
+
+def _head_fields(
+    extractor: Extractor, reading: Reading, document: TypedText, calls: Mapping[int, Output]
+) -> dict[str, Field]:
+    # Imported here because they load NumPy, which most commands do without.
+    from app.extraction.heads.fields import fields_of
+    from app.extraction.heads.scoring import HeadOutput
+
+    fields: dict[str, Field] = {}
+    for _, answer in calls.values():
+        output = HeadOutput.model_validate_json(answer.text)
+        fields |= fields_of(extractor, reading, document.locale, output)
+    return fields
 
 
 def _generated_fields(

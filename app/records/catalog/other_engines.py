@@ -1,7 +1,9 @@
 """The engines that a process runs beside the generating one."""
 
 import threading
+import time
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, cast
 
 import structlog
 
@@ -11,17 +13,28 @@ from inference.errors import InferenceError
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 
+if TYPE_CHECKING:
+    from inference.hidden_states import StatesEngine
+
 log = structlog.get_logger()
+
+# So that a model that cannot be downloaded does not hold up every extraction.
+REMEMBER_MISSING_SECONDS = 60
 
 
 class OtherEngines:
     """Opens each when it is first needed. An extractor can name only what the operator offers."""
 
     def __init__(
-        self, ledger: Ledger, second_models: Mapping[str, Callable[[], Engine]] | None = None
+        self,
+        ledger: Ledger,
+        second_models: Mapping[str, Callable[[], Engine]] | None = None,
+        exact: Callable[[], Engine] | None = None,
     ) -> None:
         self.second_models = second_models or {}
         self._ledger = ledger
+        self._exact = exact
+        self._exact_missing_until = 0.0
         self._lock = threading.Lock()
         self._prepared: dict[Callable[[], Engine], Engine] = {}
 
@@ -41,6 +54,22 @@ class OtherEngines:
             if error.code not in engines.SERVER_FAULTS:
                 raise
             log.warning("the second model was not asked", model=name, detail=error.detail)
+            return None
+
+    def for_heads(self) -> "StatesEngine":
+        if self._exact is None:
+            raise InferenceError(Code.MODEL_UNAVAILABLE, "This process has no engine for heads.")
+        return cast("StatesEngine", self._prepare(self._exact))
+
+    def for_heads_if_available(self) -> "StatesEngine | None":
+        """Returns None if its model is missing or retired: generation then answers every field."""
+        if time.monotonic() < self._exact_missing_until:
+            return None
+        try:
+            return self.for_heads()
+        except (InferenceError, RefusalError) as error:
+            log.warning("heads are not used", error=error.code, detail=error.detail)
+            self._exact_missing_until = time.monotonic() + REMEMBER_MISSING_SECONDS
             return None
 
     def forget(self) -> None:

@@ -76,8 +76,9 @@ async def _call_model(
 
 
 def store_answer(
-    ledger: Ledger, stage: PlannedStage, number: int, result: Answer | Failure
+    ledger: Ledger, stage: PlannedStage, number: int, result: Answer | Failure, *more: Part
 ) -> None:
+    """`more` are the further parts that the stage's event refers to."""
     attempt, call = stage.attempt, stage.calls[number]
     document_id, request = attempt.job.document_id, call.request
     inputs = CallInputs(
@@ -101,7 +102,7 @@ def store_answer(
         answer=result_ref if isinstance(result, Answer) else None,
         error=None if isinstance(result, Answer) else result_ref,
     )
-    ledger.append([event], actor=SYSTEM, parts=parts)
+    ledger.append([event], actor=SYSTEM, parts=[*parts, *more])
 
 
 def _store_prompt(

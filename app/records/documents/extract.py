@@ -1,4 +1,4 @@
-"""Runs one extraction through the cascade: generation, then a second model."""
+"""Runs one extraction through the cascade: heads, generation, a second model."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -18,6 +18,7 @@ from app.records.catalog.other_engines import OtherEngines
 from app.records.documents.calls import Attempt, PlannedStage, generate
 from app.records.documents.conclude import conclude, fields_to_ask, record_failure
 from app.records.documents.precedents import find_precedents
+from app.state.heads import usable_heads
 from app.state.record import DocumentRecord, load_record
 from inference.engine import Engine
 from inference.errors import InferenceError
@@ -72,12 +73,29 @@ async def _run_attempt(
         stage = await asyncio.to_thread(_plan_stage, ledger, record, attempt, engine, event, fields)
         return await generate(ledger, engine, stage)
 
-    if error_codes := await ask(engine, ModelAnswered, list(extractor.field_names)):
+    fields = list(extractor.field_names)
+    if await _ask_heads(ledger, others, record, attempt):
+        fields = await asyncio.to_thread(_open_fields, ledger, attempt)
+    if fields and (error_codes := await ask(engine, ModelAnswered, fields)):
         return error_codes
     fields = await asyncio.to_thread(_open_fields, ledger, attempt) if second_model else []
     if second_model and fields and (second := await asyncio.to_thread(others.second, second_model)):
         await ask(second, SecondModelAnswered, fields)
     return set()
+
+
+async def _ask_heads(
+    ledger: Ledger, others: OtherEngines, record: DocumentRecord, attempt: Attempt
+) -> bool:
+    """Returns whether any head answered."""
+    arguments = ledger, record.heads, attempt.extractor_version, record.contents
+    heads = await asyncio.to_thread(usable_heads, *arguments) if record.heads else []
+    if heads and (engine := await asyncio.to_thread(others.for_heads_if_available)):
+        # Imported here because it loads NumPy, which most commands do without.
+        from app.records.documents.head_calls import ask_heads
+
+        await ask_heads(ledger, engine, record, attempt, heads)
+    return attempt.num_calls > 0
 
 
 @asynccontextmanager

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from app.queue.backends import queue_of
 from app.records import idempotency
 from app.records.append import new_id, note, retrying
+from app.state.heads import learned_from
 from app.state.record import load_document, require_active, require_content
 from app.state.views import find_copies
 from ledger.database.connections import is_sqlite
@@ -37,6 +38,8 @@ class Erasure(Value):
     """False on PostgreSQL, where the deleted bytes stay in the files until `onrecord scrub`."""
     other_copies: tuple[str, ...]
     """Documents with the same bytes. Each is a record of its own, and has not been erased."""
+    heads: tuple[str, ...]
+    """Heads that learned from it. They are out of use, but their weights are still stored."""
 
 
 @retrying
@@ -121,7 +124,11 @@ def erase(
         catch_up(ledger)
     erased = next(x for x in ledger.about(document_id) if isinstance(x.event, e.DocumentErased))
     return Erasure(
-        document_id=document_id, position=erased.position, scrubbed=can_scrub, other_copies=others
+        document_id=document_id,
+        position=erased.position,
+        scrubbed=can_scrub,
+        other_copies=others,
+        heads=tuple(learned_from(ledger, document_id)),
     )
 
 

@@ -1,0 +1,1 @@
+"""Fits heads to reviewed documents and records them; retires and erases them."""

@@ -1,0 +1,67 @@
+"""Learns all that an extractor version can from its reviewed documents."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+from app.records.catalog.extractors import require_in_service
+from app.records.catalog.other_engines import OtherEngines
+from app.records.training.cache import StatesCache
+from app.records.training.reviews import gather_reviews
+from app.state.catalog import definition_of
+from app.state.heads import HeadStatus, list_heads
+from ledger.format.contents import Contents
+from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from projections.catalog import ExtractorVersion
+
+
+class Training(Value):
+    extractor: str
+    extractor_version: int
+    documents: int
+    """How many reviewed documents there were to learn from."""
+    head: HeadStatus | None
+    """None if no document gives a field that can have a head."""
+    changed: bool
+    """False if the same head was on record already."""
+
+
+def _no_progress(_doing: str, _steps: int) -> AbstractContextManager[Callable[[], None]]:
+    return nullcontext(lambda: None)
+
+
+@dataclass(frozen=True)
+class Trainer:
+    ledger: Ledger
+    engines: OtherEngines
+    cache: StatesCache
+
+    async def train(
+        self,
+        version: ExtractorVersion,
+        *,
+        actor: str,
+        progress: Callable[[str, int], AbstractContextManager[Callable[[], None]]] = _no_progress,
+    ) -> Training:
+        from app.records.training.fitting import describe_fit, fit_to_reviews, record_head
+
+        ledger, start, head = self.ledger, self.ledger.size(), None
+        extractor = definition_of(require_in_service(version), Contents(ledger.parts))
+        # It starts again if a document is withdrawn or erased before the head is on record.
+        while not head and (reviews := await asyncio.to_thread(gather_reviews, ledger, extractor)):
+            engine = await asyncio.to_thread(self.engines.for_heads)
+            fitted = await fit_to_reviews(extractor, reviews, engine, self.cache, progress)
+            if not fitted:
+                break
+            used, lineage = await asyncio.to_thread(describe_fit, extractor, fitted, reviews)
+            arguments = ledger, version, engine.info, used, lineage
+            head = await asyncio.to_thread(record_head, *arguments, actor=actor)
+        return Training(
+            extractor=version.name,
+            extractor_version=version.version,
+            documents=len(reviews),
+            head=(await asyncio.to_thread(list_heads, ledger, [head.id]))[0] if head else None,
+            changed=head is not None and head.fitted.position >= start,
+        )
