@@ -23,6 +23,6 @@ def describe_stages(field: Field) -> Iterator[str]:
 
 
 def _describe(stage: StageAnswer) -> str:
-    confidence = stage.answer.confidence
-    how_sure = "" if confidence is None else f", with confidence {confidence:g}"
-    return display_field(stage.answer) + how_sure
+    field = stage.answer
+    how_sure = "" if field.confidence is None else f", with confidence {field.confidence:.4g}"
+    return ("no value" if field.status == "not_found" else display_field(field)) + how_sure
