@@ -131,7 +131,8 @@ class Service:
         self.engines = Engines(settings)
         second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
         self.other_engines = OtherEngines(ledger, second, self.engines.for_heads)
-        self.trainer = Trainer(ledger, self.other_engines, StatesCache(settings.home / "states"))
+        cache = StatesCache(settings.home / "states")
+        self.trainer = Trainer(ledger, self.other_engines, cache, lambda: self.engine)
         self.worker = Worker(
             ledger,
             lambda: self.engine,

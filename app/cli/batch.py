@@ -4,11 +4,13 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from pydantic import JsonValue
 
 from app.cli.render.output import print_note, progress
 from app.queue.protocol import Job
+from app.records.documents.ingest import ExtractionOptions, reextract
 from app.wiring import Service
 from onrecord.errors import RefusalError
 
@@ -40,3 +42,15 @@ def run_all(
                 "Stopped. `onrecord serve` or `onrecord worker` finishes what is still pending."
             )
             raise
+
+
+def answer_as_candidates(
+    service: Service, document_ids: Sequence[str], extractor: str, actor: str
+) -> None:
+    """Puts an extractor's answers on record for comparison, and changes no conclusion."""
+
+    def request(document_id: str) -> Job:
+        options, worker = ExtractionOptions(extractor, candidate=True), service.prepare_worker()
+        return reextract(service.ledger, document_id, options, actor=actor, worker=worker)
+
+    run_all(service, [Item({}, partial(request, each)) for each in document_ids], lambda *_: None)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from app.cli import options as o
-from app.cli.batch import Item, run_all
+from app.cli.batch import Item, answer_as_candidates, run_all
 from app.cli.labels import Sample
 from app.cli.render.heads import show_training
 from app.cli.render.output import err, print_error, print_json, print_note, progress
@@ -17,7 +17,7 @@ from app.extraction.spec.extractor import Extractor
 from app.queue.protocol import Job
 from app.records.catalog import extractors
 from app.records.documents import review
-from app.records.documents.ingest import ExtractionOptions, ingest, reextract
+from app.records.documents.ingest import ExtractionOptions, ingest
 from app.settings import load_settings
 from app.state.record import load_document
 from app.state.views import view_outcome
@@ -85,14 +85,9 @@ def _load(service: Service, trial: Trial, examples: list[Sample], actor: str) ->
 def _learn(service: Service, trial: Trial, document_ids: list[str], actor: str) -> None:
     """Generates answers beside the labels, as a live ledger would have them, and then trains."""
     ledger, name = service.ledger, trial.extractor.name
-
-    def request(document_id: str) -> Job:
-        options = ExtractionOptions(name, candidate=True)
-        return reextract(ledger, document_id, options, actor=actor, worker=service.prepare_worker())
-
     # A threshold rests on every answer.
     compared = document_ids if trial.extractor.states_max_error else document_ids[:NUM_COMPARED]
-    run_all(service, [Item({}, partial(request, each)) for each in compared], lambda *_: None)
+    answer_as_candidates(service, compared, name, actor)
     version = extractors.resolve(ledger, name)
     done = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
     err.print(show_training(done))

@@ -1,7 +1,7 @@
 """Gathers the answers that thresholds are found from: those that no review of their own helped."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import and_, func, select
@@ -13,6 +13,7 @@ from app.extraction.evaluate.gold import text_key
 from app.extraction.spec.extractor import Extractor
 from app.reading.result import Reading
 from app.state.catalog import definition_of
+from app.state.search import documents_among
 from app.state.verified import (
     Triage,
     before_review,
@@ -22,12 +23,15 @@ from app.state.verified import (
 )
 from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents
-from ledger.format.events import ENGINES, EXTRACTORS
+from ledger.format.events import ENGINES, EXTRACTORS, HEADS, HeadAnswered
 from ledger.format.fields import Findings
+from ledger.format.parts import PartRef
 from ledger.store.ledger import Ledger
 from projections import tables
 from projections.catalog import ExtractorVersion, fold_engines, fold_extractors
 from projections.document import Document
+from projections.extraction import Extraction
+from projections.heads import KnownHead, fold_heads
 
 CrossValidated = Mapping[tuple[str, str], tuple[float, bool]]
 """A head's confidence, and whether it was right, by document id and field."""
@@ -43,32 +47,58 @@ class HeldOut:
     """The reviewed documents that would count once this version and model had answered them."""
 
 
+@dataclass(frozen=True)
+class _LikeNow:
+    """What a stored answer must share with those to come, if it is to stand for them."""
+
+    versions: set[str]
+    engines: set[str]
+    made_up: set[str]
+    """The fields that a head fitted to made-up text answers now."""
+    heads: Mapping[str, KnownHead]
+
+    def fields_of(self, extraction: Extraction, names: set[str]) -> set[str]:
+        events = [call.event for call in extraction.deciding_calls]
+        scored = {n: x.head_id for x in events if isinstance(x, HeadAnswered) for n in x.fields}
+        is_generated = any(not isinstance(each, HeadAnswered) for each in events)
+        if extraction.extractor_version not in self.versions or (
+            is_generated and extraction.engine_id not in self.engines
+        ):
+            return set()
+        made_up = {n for n, id_ in scored.items() if not self.heads[id_].learned_from_reviews}
+        return (names - self.made_up - scored.keys()) | (names & self.made_up & made_up)
+
+
 def held_out_answers(
-    ledger: Ledger, version: ExtractorVersion, weights: str, cross_validated: CrossValidated
+    ledger: Ledger,
+    version: ExtractorVersion,
+    weights: str,
+    heads: Sequence[KnownHead],
+    cross_validated: CrossValidated,
 ) -> HeldOut:
-    """Takes a head's fields from its cross-validation, and the rest from stored answers."""
+    """Takes a learned head's fields from its cross-validation, and the rest from stored answers."""
     names = definition_of(version, Contents(ledger.parts)).field_names
-    by_head = {name for _, name in cross_validated}
-    versions, engines = _versions_like(ledger, version), _engines_of(ledger, weights)
-    triaged: Counter[Triage] = Counter()
+    learned = {name for _, name in cross_validated}
+    like_now = _LikeNow(
+        _versions_like(ledger, version),
+        _engines_of(ledger, weights),
+        {name for head in heads for name in head.fitted.event.fields} - learned,
+        fold_heads(ledger.about(HEADS)),
+    )
     found: list[tuple[str, Triage, dict[str, Answer] | None]] = []
     for document, copies in _without_copies(ledger, version.name):
         conclusion, contents = document.by_extractor[version.name], Contents(ledger.parts)
-        triage = triage_of(before_review(conclusion)[-1])
-        triaged[triage] += 1
         verified = {n: f for n, f in verified_fields(conclusion, contents).items() if n in names}
         keys = {name: (document.id, name) for name in verified}
         answers = {n: Answer(*cross_validated[k]) for n, k in keys.items() if k in cross_validated}
-        if generated := verified.keys() - by_head:
-            stored = _stored_findings(document, copies, versions, engines, contents)
-            if stored is None:
-                found.append((document.id, triage, None))
-                continue
-            for name in generated:
-                right = same_value(stored.fields[name], verified[name])
-                answers[name] = Answer(confidence_for_threshold(stored, name), right)
-        found.append((document.id, triage, answers))
-    weight = review_weights(triaged, *_count_unreviewed(ledger, version.name))
+        others = verified.keys() - learned
+        for name, stored in _stored_findings(document, copies, others, like_now, contents).items():
+            right = same_value(stored.fields[name], verified[name])
+            answers[name] = Answer(confidence_for_threshold(stored, name), right)
+        triage = triage_of(before_review(conclusion)[-1])
+        found.append((document.id, triage, answers if others <= answers.keys() else None))
+    triaged = Counter(triage for _, triage, _ in found)
+    weight = review_weights(triaged, _count_unreviewed(ledger, version.name))
     counted = [(id_, weight[triage], answers) for id_, triage, answers in found if weight[triage]]
     return HeldOut(
         [ReviewedAnswers(answers, share) for _, share, answers in counted if answers],
@@ -76,38 +106,39 @@ def held_out_answers(
     )
 
 
-def review_weights(reviewed: Counter[Triage], accepted: int, flagged: int) -> dict[Triage, float]:
-    """Weights that undo the lean of reviews, given the documents that nobody has reviewed.
+def review_weights(reviewed: Counter[Triage], unreviewed: Counter[Triage]) -> dict[Triage, float]:
+    """Weights that undo the lean of reviews towards flagged documents.
 
-    Flagged documents are reviewed far more often than accepted ones, whose errors are the ones
-    that matter. So each kind is weighted down to the lower of the two rates of review. Spot checks
-    alone stand for the accepted ones where there are any, since other reviews follow complaints.
+    Those are reviewed far more often than accepted ones, whose errors are the ones that matter, so
+    they are weighted down to the accepted ones' rate of review. Spot checks alone stand for the
+    accepted ones where there are any, since other reviews follow complaints.
     """
+    everything = reviewed + unreviewed
     sampled: Triage = "drawn" if reviewed["drawn"] else "accepted"
-    totals: dict[Triage, int] = {
-        sampled: accepted + reviewed["accepted"] + reviewed["drawn"],
-        "flagged": flagged + reviewed["flagged"],
-    }
-    rates = {kind: reviewed[kind] / total for kind, total in totals.items() if total}
-    weights: dict[Triage, float] = {"unsorted": 1, "accepted": 0, "drawn": 0, "flagged": 0}
-    return weights | {kind: min(rates.values()) / rate for kind, rate in rates.items() if rate}
+    weights: dict[Triage, float] = {"unsorted": 1, "flagged": 1, "accepted": 0, sampled: 1}
+    if (accepted := everything["accepted"] + everything["drawn"]) and reviewed["flagged"]:
+        flagged_rate = reviewed["flagged"] / everything["flagged"]
+        weights["flagged"] = min(1, reviewed[sampled] / accepted / flagged_rate)
+    return weights
 
 
-def _count_unreviewed(ledger: Ledger, extractor: str) -> tuple[int, int]:
-    """The accepted conclusions that nobody has reviewed, and the flagged ones."""
+def _count_unreviewed(ledger: Ledger, extractor: str) -> Counter[Triage]:
     now, reviews = tables.conclusions.c, tables.precedents.c
     reviewed = and_(reviews.document_id == now.document_id, reviews.extractor == now.extractor)
-    query = (
-        select(now.status, func.count().label("number"))
+    unreviewed = (
+        select(now.document_id)
         .join(tables.documents, tables.documents.c.document_id == now.document_id)
         .outerjoin(tables.precedents, reviewed)
         .where(now.extractor == extractor, tables.documents.c.state == "active")
         .where(reviews.document_id.is_(None))
-        .group_by(now.status)
     )
+    # Only its events tell why a document waits. The many accepted ones need only be counted.
+    waiting = documents_among(ledger, unreviewed.where(now.status == "needs_review"))
+    counts = Counter(triage_of(each.by_extractor[extractor].current) for each in waiting)
+    accepted = unreviewed.where(now.status == "accepted").subquery()
     with read_transaction(ledger.database) as connection:
-        counts = {row.status: row.number for row in connection.execute(query)}
-    return counts.get("accepted", 0), counts.get("needs_review", 0)
+        counts["accepted"] += connection.scalar(select(func.count()).select_from(accepted)) or 0
+    return counts
 
 
 def _without_copies(ledger: Ledger, extractor: str) -> list[tuple[Document, set[str]]]:
@@ -121,15 +152,16 @@ def _without_copies(ledger: Ledger, extractor: str) -> list[tuple[Document, set[
 
 
 def _stored_findings(
-    document: Document, copies: set[str], versions: set[str], engines: set[str], contents: Contents
-) -> Findings | None:
-    """The latest answer by one of the versions and engines that had no copy as its precedent."""
-    for extraction in reversed(document.extractions.values()):
+    document: Document, copies: set[str], names: set[str], like_now: _LikeNow, contents: Contents
+) -> dict[str, Findings]:
+    """For each field, its latest answer that is like those to come and saw no copy's review."""
+    latest: dict[str, PartRef] = {}
+    for extraction in document.extractions.values():
         shown = {ref.owner for call in extraction.deciding_calls for ref in call.event.prompt}
-        is_alike = extraction.extractor_version in versions and extraction.engine_id in engines
-        if is_alike and extraction.findings and shown.isdisjoint(copies):
-            return contents.get(extraction.findings.part, Findings)
-    return None
+        if extraction.findings and shown.isdisjoint(copies):
+            latest |= dict.fromkeys(like_now.fields_of(extraction, names), extraction.findings.part)
+    loaded = {ref: contents.get(ref, Findings) for ref in set(latest.values())}
+    return {name: findings for name, ref in latest.items() if (findings := loaded[ref])}
 
 
 def _versions_like(ledger: Ledger, version: ExtractorVersion) -> set[str]:

@@ -8,7 +8,14 @@ from app.reading.result import Reading
 from app.state.catalog import definition_of
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
-from ledger.format.events import ENGINES, EXTRACTORS, HEADS, PRINCIPALS
+from ledger.format.events import (
+    ENGINES,
+    EXTRACTORS,
+    HEADS,
+    PRINCIPALS,
+    HeadAnswered,
+    ThresholdsCalibrated,
+)
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.catalog import (
@@ -21,7 +28,8 @@ from projections.catalog import (
 )
 from projections.conclusion import Conclusion
 from projections.document import Document, fold_document
-from projections.extraction import Extraction
+from projections.extraction import Extraction, stage_of
+from projections.fact import Fact
 from projections.heads import KnownHead, fold_heads
 
 CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS, HEADS)
@@ -69,6 +77,17 @@ class DocumentRecord:
 
     def definition_of(self, extraction: Extraction) -> Extractor:
         return definition_of(self.extractor_of(extraction), self.contents)
+
+    def calibration_of(
+        self, extraction: Extraction, attempt: str | None
+    ) -> Fact[ThresholdsCalibrated] | None:
+        """The thresholds that stood for the attempt's model and head at its first answer."""
+        calls = extraction.calls_of(attempt)
+        generated = (call.event for call in calls if stage_of(call.event) == "generation")
+        weights = {self.engines[each.engine_id].registered.event.weights for each in generated}
+        head_ids = (call.event.head_id for call in calls if isinstance(call.event, HeadAnswered))
+        before = min((call.position for call in calls), default=0)
+        return self.extractor_of(extraction).calibration_for(weights, next(head_ids, None), before)
 
     def load_reading(self) -> Reading:
         return self.contents.require(self.document.reading, Reading)

@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Literal, NamedTuple
 
-from app.audit.compare.outcomes import Outcome, OutcomeCounts, ReviewedField, count_outcomes, judge
+from app.audit.compare.outcomes import (
+    Outcome,
+    OutcomeCounts,
+    ReviewedField,
+    count_outcomes,
+    judge,
+    learned_fields,
+)
 from app.state.calls import StoredCall, load_call
 from app.state.catalog import same_model
 from app.state.changes import FieldChange, diff_fields, fields_of
@@ -186,6 +193,8 @@ def _compare(ledger: Ledger, pair: _Pair, criterion: Criterion) -> Diff:
     if same["text"] and not same["values"]:
         causes.append("parser")
     verified = verified_fields(conclusion, contents) if conclusion else {}
+    learned = learned_fields(ledger, (left, right), contents) if verified else set()
+    verified = {name: field for name, field in verified.items() if name not in learned}
     return Diff(
         document_id=right.request.document_id,
         left=left.id,

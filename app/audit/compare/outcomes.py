@@ -5,8 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from app.extraction.conclude.corrections import same_value
+from app.state.heads import lineage_of
+from ledger.format.contents import Contents
+from ledger.format.events import HEADS, HeadAnswered
 from ledger.format.fields import Field
 from ledger.format.value import Value
+from ledger.store.ledger import Ledger
+from projections.extraction import Extraction
+from projections.heads import fold_heads
 
 Outcome = Literal["fixed", "regressed", "unchanged"]
 
@@ -37,6 +43,22 @@ def judge(
             was, now = (name in s and same_value(s[name], reviewed) for s in (before, after))
             outcome: Outcome = "unchanged" if was == now else "fixed" if now else "regressed"
             yield ReviewedField(field=name, outcome=outcome, right=now, reviewed=reviewed)
+
+
+def learned_fields(
+    ledger: Ledger, extractions: Iterable[Extraction], contents: Contents
+) -> set[str]:
+    """The fields that a head answered after it had learned this document's values."""
+    events = (call.event for each in extractions for call in each.deciding_calls)
+    scored = [event for event in events if isinstance(event, HeadAnswered)]
+    heads = fold_heads(ledger.about(HEADS)) if scored else {}
+    return {
+        name
+        for event in scored
+        for learned in lineage_of(heads[event.head_id], contents).documents
+        if learned.document_id == event.document_id
+        for name in event.fields
+    }
 
 
 def count_outcomes(judged: Iterable[tuple[Outcome, bool]]) -> OutcomeCounts:

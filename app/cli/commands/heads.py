@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, Typer
 
 from app.cli import options as o
+from app.cli.batch import answer_as_candidates
 from app.cli.render.heads import show_training
 from app.cli.render.output import emit, emit_table, print_note, progress
 from app.records.catalog import extractors
@@ -31,6 +32,10 @@ def train(
     with o.open_for_writing() as (service, actor):
         version = extractors.resolve(service.ledger, o.resolve_extractor(service, extractor, actor))
         done = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
+        if done.thresholds and done.thresholds.unanswered:
+            answer_as_candidates(service, done.thresholds.unanswered, version.id, actor)
+            again = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
+            done = again.model_copy(update={"changed": done.changed or again.changed})
     emit(done, as_json, show_training)
 
 

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 
 from app.cli.render.output import count, table, text
+from app.extraction.calibrate.thresholds import describe
 from app.records.training.train import Training
 from app.state.heads import MIN_COMPARED, HeadFigures
 
 
 def show_training(done: Training) -> Group:
-    return Group(*_lines(done))
+    return Group(*_lines(done), *_thresholds(done))
 
 
 def _lines(done: Training) -> Iterator[RenderableType]:
@@ -34,6 +35,11 @@ def _lines(done: Training) -> Iterator[RenderableType]:
         )
         yield table(rows, "field", "head right", "against generation", "answered by")
         yield text("Each document was answered by a head that had not seen it.", "dim")
+
+
+def _thresholds(done: Training) -> Iterator[RenderableType]:
+    for bound in done.thresholds.bounds if done.thresholds else ():
+        yield text(f"\nFor {', '.join(bound.fields)}: {describe(bound)}.")
 
 
 def _verdict(figures: HeadFigures) -> str:

@@ -1,5 +1,7 @@
 """Finds an extractor version's thresholds from its reviewed documents, and records them."""
 
+from collections.abc import Sequence
+
 from app.extraction.calibrate.thresholds import Calibration, find_thresholds
 from app.records.append import retrying
 from app.state.catalog import definition_of
@@ -9,6 +11,12 @@ from ledger.format.contents import Contents, pack
 from ledger.format.events import EXTRACTORS, ThresholdsCalibrated
 from ledger.store.ledger import Ledger
 from projections.catalog import ExtractorVersion, expected_version, fold_extractors
+from projections.heads import KnownHead
+
+
+class Calibrated(Calibration):
+    unanswered: tuple[str, ...]
+    """Reviewed documents that this version and model have not answered, and so do not count."""
 
 
 def calibrate(
@@ -18,17 +26,14 @@ def calibrate(
     cross_validated: CrossValidated,
     *,
     actor: str,
-    head_id: str | None = None,
-) -> Calibration | None:
-    """Returns None for an extractor that states no `max_error`. It runs no model."""
-    extractor = definition_of(version, Contents(ledger.parts))
-    if not extractor.states_max_error:
-        return None
-    weights = engine.model.weights
-    answers = held_out_answers(ledger, version, weights, cross_validated)
+    heads: Sequence[KnownHead] = (),
+) -> Calibrated:
+    """Takes the generating engine, and the heads in use in their order. It runs no model."""
+    extractor, weights = definition_of(version, Contents(ledger.parts)), engine.model.weights
+    answers = held_out_answers(ledger, version, weights, heads, cross_validated)
     calibration = find_thresholds(extractor, answers.documents)
-    _record(ledger, version, weights, head_id, calibration, actor)
-    return calibration
+    _record(ledger, version, weights, heads[0].id if heads else None, calibration, actor)
+    return Calibrated(**dict(calibration), unanswered=tuple(answers.unanswered))
 
 
 @retrying

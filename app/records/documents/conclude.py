@@ -20,7 +20,6 @@ from ledger.format.events import (
     ExtractionConcluded,
     ExtractionFailed,
     ExtractionReparsed,
-    ModelAnswered,
     SecondModelAnswered,
 )
 from ledger.format.fields import Findings
@@ -129,23 +128,12 @@ def fields_to_ask(record: DocumentRecord, extraction: Extraction, attempt: str) 
 
 def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str | None) -> Findings:
     extractor = record.definition_of(extraction)
-    calibration = _calibration_of(record, extraction, attempt)
+    fact = record.calibration_of(extraction, attempt)
+    calibration = record.contents.require(fact.event.calibration, Calibration) if fact else None
     calibrated = with_thresholds(extractor, calibration)
     findings = _with_answers(parse, calibrated, record, extraction, attempt)
     findings = flag_uncalibrated(extractor, findings, calibration)
     return flag_spot_check(extractor, findings, record.document.id)
-
-
-def _calibration_of(
-    record: DocumentRecord, extraction: Extraction, attempt: str | None
-) -> Calibration | None:
-    """The thresholds that stood for the attempt's model when it gave its first answer."""
-    calls = extraction.calls_of(attempt)
-    generated = (call.event for call in calls if type(call.event) is ModelAnswered)
-    weights = {record.engines[each.engine_id].registered.event.weights for each in generated}
-    before = min((call.position for call in calls), default=0)
-    found = record.extractor_of(extraction).calibration_for(weights, None, before)
-    return record.contents.require(found.event.calibration, Calibration) if found else None
 
 
 def _with_answers(

@@ -1,20 +1,30 @@
 """Learns all that an extractor version can from its reviewed documents."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
+from app.extraction.calibrate.thresholds import HELD
+from app.records.catalog.calibration import Calibrated, calibrate
 from app.records.catalog.extractors import require_in_service
 from app.records.catalog.other_engines import OtherEngines
 from app.records.training.cache import StatesCache
 from app.records.training.reviews import gather_reviews
 from app.state.catalog import definition_of
-from app.state.heads import HeadStatus, list_heads
+from app.state.heads import HeadStatus, list_heads, usable_heads
+from inference.engine import Engine
 from ledger.format.contents import Contents
+from ledger.format.events import HEADS
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from projections.catalog import ExtractorVersion
+from projections.heads import fold_heads
+
+if TYPE_CHECKING:
+    from app.extraction.heads.fitting import HeldOutAnswer
+    from app.extraction.heads.head import Head
 
 
 class Training(Value):
@@ -26,6 +36,8 @@ class Training(Value):
     """None if no document gives a field that can have a head."""
     changed: bool
     """False if the same head was on record already."""
+    thresholds: Calibrated | None
+    """None if the extractor states no `max_error`."""
 
 
 def _no_progress(_doing: str, _steps: int) -> AbstractContextManager[Callable[[], None]]:
@@ -37,6 +49,7 @@ class Trainer:
     ledger: Ledger
     engines: OtherEngines
     cache: StatesCache
+    generating_engine: Callable[[], Engine]
 
     async def train(
         self,
@@ -49,6 +62,7 @@ class Trainer:
 
         ledger, start, head = self.ledger, self.ledger.size(), None
         extractor = definition_of(require_in_service(version), Contents(ledger.parts))
+        used: dict[str, Head] = {}
         # It starts again if a document is withdrawn or erased before the head is on record.
         while not head and (reviews := await asyncio.to_thread(gather_reviews, ledger, extractor)):
             engine = await asyncio.to_thread(self.engines.for_heads)
@@ -58,10 +72,34 @@ class Trainer:
             used, lineage = await asyncio.to_thread(describe_fit, extractor, fitted, reviews)
             arguments = ledger, version, engine.info, used, lineage
             head = await asyncio.to_thread(record_head, *arguments, actor=actor)
+        thresholds = None
+        if extractor.states_max_error:
+            answers = {name: fitted[name].answers for name in used} if head else {}
+            thresholds = await asyncio.to_thread(self._calibrate, version, answers, actor)
         return Training(
             extractor=version.name,
             extractor_version=version.version,
             documents=len(reviews),
             head=(await asyncio.to_thread(list_heads, ledger, [head.id]))[0] if head else None,
             changed=head is not None and head.fitted.position >= start,
+            thresholds=thresholds,
         )
+
+    def _calibrate(
+        self,
+        version: ExtractorVersion,
+        answers: "Mapping[str, Sequence[HeldOutAnswer]]",
+        actor: str,
+    ) -> Calibrated:
+        ledger, known = self.ledger, fold_heads(self.ledger.about(HEADS))
+        heads = usable_heads(ledger, known, version.id, Contents(ledger.parts))
+        if heads:
+            info = self.engines.for_heads().info
+            heads = [h for h in heads if h.states == (info.model.weights, info.numerics_version)]
+        cross_validated = {
+            (one.document_id, name): (HELD if one.held else one.confidence, one.right)
+            for name, own in answers.items()
+            for one in own
+        }
+        engine = self.generating_engine().info
+        return calibrate(ledger, version, engine, cross_validated, actor=actor, heads=heads)

@@ -2,9 +2,6 @@
 
 from pathlib import Path
 
-from app.cli.options import open_for_writing
-from app.records.catalog import extractors
-from app.records.catalog.calibration import calibrate
 from tests.released.steps import answering, extract, onrecord, register
 
 TOLL = "name: toll\nreview_below: 0\nspot_check: 1\nfields:\n  fee: {type: money, label: false}\n"
@@ -18,7 +15,5 @@ def story():
         onrecord("approve", id_, "--reason", "Checked.")
         onrecord("reextract", id_, "--extractor", "toll.yaml", "--candidate", **remote)
     onrecord("promote", "toll@2", "--reason", "It states an error rate.")
-    with open_for_writing() as (service, actor):
-        version = extractors.resolve(service.ledger, "toll")
-        calibrate(service.ledger, version, service.engine.info, {}, actor=actor)
+    onrecord("train", "--extractor", "toll")
     onrecord("rollback", "toll@2", "--reason", "Too few reviews.")

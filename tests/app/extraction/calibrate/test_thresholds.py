@@ -56,7 +56,7 @@ def test_reviews_that_lean_towards_flagged_documents_do_not_hide_confident_error
     """Flagged documents are right where confident. A fifth of the accepted values are wrong."""
     flagged = [ReviewedAnswers(document().answers | {"d": Answer(HELD, False)})] * 300
     accepted = [document(wrong="ab")] * 12 + [document()] * 18
-    weights = review_weights(Counter(flagged=300, drawn=30), accepted=570, flagged=0)
+    weights = review_weights(Counter(flagged=300, drawn=30), Counter(accepted=570, unsorted=50))
     weighted = [each._replace(weight=weights["flagged"]) for each in flagged] + accepted
 
     assert weights["drawn"] == 1 and weights["flagged"] == pytest.approx(0.05)
