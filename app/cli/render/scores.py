@@ -28,7 +28,9 @@ def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
     stated = f"max_error {summary.max_error:g}" if summary.max_error else None
     yield text(f"\nAt {_acceptance(summary.accepted, stated)}")
     wanted = f"at most {summary.wanted_error_rate:.1%} wrong"
-    if summary.recommended:
+    if stated:
+        yield text("Its thresholds come from the reviews that it learned from, if any.", "dim")
+    elif summary.recommended:
         yield text(f"For {wanted}, set {_acceptance(summary.recommended)}")
     else:
         yield text(f"No threshold gives {wanted}.")

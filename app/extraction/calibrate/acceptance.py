@@ -8,6 +8,8 @@ from ledger.format.fields import Findings, Reason
 
 UNCALIBRATED = "uncalibrated"
 SPOT_CHECK = "spot_check"
+# The reasons for review that another threshold would remove.
+THRESHOLD_REASONS = {UNCALIBRATED, "unmeasured", "low_confidence", "unknown_confidence"}
 
 
 def with_thresholds(extractor: Extractor, calibration: Calibration | None) -> Extractor:
@@ -71,6 +73,6 @@ def draw(document_id: str) -> float:
 def confidence_for_threshold(findings: Findings, name: str) -> float:
     """The highest threshold that would accept the field, or `HELD` if none would."""
     codes = (reason.code for reason in findings.reasons if reason.field == name)
-    if all(code == UNCALIBRATED or code.endswith("_confidence") for code in codes):
+    if THRESHOLD_REASONS.issuperset(codes):
         return findings.fields[name].confidence or 0.0
     return HELD
