@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
+from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.extractor import Extractor
 from app.reading.result import Reading
 from app.state.catalog import definition_of
-from ledger.format.contents import Contents
+from ledger.format.contents import Contents, DocumentLabel
 from ledger.format.envelope import Envelope
 from ledger.format.events import (
     ENGINES,
@@ -71,6 +73,12 @@ class DocumentRecord:
         calls = (call for each in self.document.extractions.values() for call in each.calls)
         owners = {ref.owner for call in calls for ref in call.event.prompt}
         return owners - {self.document.id, *self.extractors}
+
+    @property
+    def arrival(self) -> Arrival:
+        received = self.document.received
+        label = self.contents.require(received.event.label, DocumentLabel)
+        return Arrival(date.fromisoformat(received.time[:10]), label.metadata)
 
     def extractor_of(self, extraction: Extraction) -> ExtractorVersion:
         return self.extractors[extraction.extractor_version]

@@ -1,17 +1,31 @@
 """Merges human corrections into the model's fields. A correction always wins."""
 
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
-from app.extraction.conclude.checks import run_checks
+from app.extraction.conclude.checks import CHECK_REASONS, run_checks
 from app.extraction.conclude.corrections import same_value
+from app.extraction.conclude.retyping import changed_types, is_unusable, retype_fields
+from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.extractor import Extractor
 from app.state.changes import diff_fields, display_field, fields_of
 from app.state.record import DocumentRecord
 from ledger.format.contents import pack
-from ledger.format.events import FindingsRef, Flag
+from ledger.format.events import ConclusionApproved, ConclusionReviewed, FindingsRef, Flag
 from ledger.format.fields import Field, Findings, Reason
 from ledger.format.parts import Part
+from projections.conclusion import Conclusion
 from projections.extraction import Extraction
+from projections.fact import Fact
+
+
+class _Reviewed(NamedTuple):
+    """The fields as they stood after a review."""
+
+    fields: dict[str, Field]
+    """In the types that the extractor now gives them."""
+    outdated: dict[str, Field]
+    """Those that their new type cannot hold, as they were."""
 
 
 def add_findings(parts: list[Part], document_id: str, findings: Findings) -> FindingsRef:
@@ -22,15 +36,15 @@ def add_findings(parts: list[Part], document_id: str, findings: Findings) -> Fin
 
 
 def with_corrections(
-    extractor: Extractor, findings: Findings, corrected: Mapping[str, Field]
+    extractor: Extractor, findings: Findings, corrected: Mapping[str, Field], arrival: Arrival
 ) -> Findings:
     """Applies corrected fields, drops their reasons for review, and reruns the checks."""
     fields = {**findings.fields, **corrected}
-    checks, failures = run_checks(extractor, fields)
+    checks, failures = run_checks(extractor, fields, arrival)
     remaining = [
         reason
         for reason in findings.reasons
-        if reason.field not in corrected and reason.code != "check_failed"
+        if reason.field not in corrected and reason.code not in CHECK_REASONS
     ]
     return Findings(fields=fields, checks=checks, reasons=(*remaining, *failures))
 
@@ -45,19 +59,58 @@ def add_merged_findings(
 ) -> FindingsRef | None:
     """Adds a new answer as merged with earlier reviews. Returns None if there was no review."""
     conclusion = record.document.by_extractor[extraction.request.extractor]
-    contents = record.contents
     if conclusion.last_review is None:
         return None
-    reviewed = fields_of(conclusion.last_review.event.findings, contents)
-    corrected = {name: field for name, field in reviewed.items() if name in conclusion.corrections}
-    approval = conclusion.approval
-    approved = fields_of(approval.event.findings, contents) if approval else {}
-    merged = _merge(record.definition_of(extraction), answer, approved, corrected)
+    latest = _load_review(record, conclusion, conclusion.last_review, extraction)
+    corrected = {n: field for n, field in latest.fields.items() if n in conclusion.corrections}
+    approved = {}
+    if conclusion.approval:
+        approval = _load_review(record, conclusion, conclusion.approval, extraction)
+        approved = approval.fields | approval.outdated
+    merged = _merge(record.definition_of(extraction), answer, approved, corrected, record.arrival)
+    if outdated := {name: field for name, field in latest.outdated.items() if name in corrected}:
+        merged = _flag_outdated(merged, outdated, answer)
     return add_findings(parts, record.document.id, merged)
 
 
+def _load_review(
+    record: DocumentRecord,
+    conclusion: Conclusion,
+    review: Fact[ConclusionReviewed] | Fact[ConclusionApproved],
+    extraction: Extraction,
+) -> _Reviewed:
+    fields = fields_of(review.event.findings, record.contents)
+    revision = next(each for each in conclusion.history if each.position == review.position)
+    before, after = record.definition_of(revision.extraction), record.definition_of(extraction)
+    if not (changed := changed_types(before, after) & fields.keys()):
+        return _Reviewed(fields, {})
+    locale = extraction.request.locale or after.locale
+    retyped = retype_fields(before, after, fields, record.load_reading(), locale)
+    unusable = (name for name in sorted(changed) if is_unusable(after.field(name), retyped[name]))
+    return _Reviewed(retyped, {name: fields[name] for name in unusable})
+
+
+def _flag_outdated(merged: Findings, outdated: Mapping[str, Field], answer: Findings) -> Findings:
+    reasons = [reason for reason in merged.reasons if reason.field not in outdated]
+    reasons += [
+        Reason(
+            code="type_changed",
+            field=name,
+            detail=f"A person corrected {name} to {display_field(field)}, which does not fit its "
+            f"new type. The model now gives {display_field(answer.fields[name])}; correct it.",
+        )
+        for name, field in outdated.items()
+    ]
+    flagged = {name: merged.fields[name].model_copy(update={"review": True}) for name in outdated}
+    return Findings(fields=merged.fields | flagged, checks=merged.checks, reasons=tuple(reasons))
+
+
 def _merge(
-    extractor: Extractor, answer: Findings, approved: dict[str, Field], corrected: dict[str, Field]
+    extractor: Extractor,
+    answer: Findings,
+    approved: dict[str, Field],
+    corrected: dict[str, Field],
+    arrival: Arrival,
 ) -> Findings:
     verified = approved | corrected
     compared = [name for name in answer.fields if name in verified]
@@ -65,7 +118,7 @@ def _merge(
     confirmed = {
         name: _clear_review_flag(answer.fields[name]) for name in compared if name not in disputed
     }
-    merged = with_corrections(extractor, answer, confirmed | corrected)
+    merged = with_corrections(extractor, answer, confirmed | corrected, arrival)
     if not disputed and not diff_fields(approved, merged.fields):
         # A person approved exactly these values, including any check that they fail.
         return with_approval(merged)

@@ -82,7 +82,9 @@ def _append_correction(
     ledger: Ledger, context: _ReviewContext, corrected: Mapping[str, Field], reason: str, actor: str
 ) -> ConclusionView:
     id_ = context.record.document.id
-    findings = merge.with_corrections(context.extractor, context.findings, corrected)
+    findings = merge.with_corrections(
+        context.extractor, context.findings, corrected, context.record.arrival
+    )
     parts = [reason_part := note(id_, reason), terms_part := _index_terms(context)]
     event = FieldsCorrected(
         document_id=id_,

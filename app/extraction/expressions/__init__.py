@@ -1,0 +1,1 @@
+"""The expressions of checks and computed fields: their syntax, operands and evaluation."""
