@@ -16,6 +16,8 @@ Role = Literal["system", "user", "assistant"]
 Guarantee = Literal["portable", "same-stack", "observed", "none"]
 FinishReason = Literal["stop", "length"]
 
+GRAMMAR_ENFORCED = "grammar enforced"
+
 
 class Value(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -189,6 +191,11 @@ class EngineInfo(Value):
     hardware: str
     guarantee: Guarantee
     """The guarantee that the engine claims. It holds only once a probe has passed."""
+
+    @property
+    def follows_grammars(self) -> bool:
+        """False for a server that takes only a JSON schema, as its `backend` says."""
+        return self.engine != "openai" or GRAMMAR_ENFORCED in self.backend
 
     @property
     def fingerprint(self) -> str:

@@ -28,6 +28,7 @@ name: bill
 locale: en_GB
 precedents: 1
 review_below: 0
+template: "{{ document }}"
 fields:
   shop: {type: text, max_length: 30}
   date: {type: date}
@@ -54,7 +55,13 @@ class ForcedAnswerEngine:
             }
             text = json.dumps(asked, ensure_ascii=False)
         grammar = f"start: {json.dumps(text)}"
-        return await self._engine.generate(request.model_copy(update={"grammar": grammar}))
+        answer = await self._engine.generate(request.model_copy(update={"grammar": grammar}))
+        # The only runners-up are other spellings of the same text. No rule should outweigh it.
+        steps = tuple(
+            step.model_copy(update={"margin": step.margin + 40}) if step.runner_up else step
+            for step in answer.steps
+        )
+        return answer.model_copy(update={"steps": steps})
 
 
 class Harness:

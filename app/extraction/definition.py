@@ -58,6 +58,7 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
 
 def _build(data: dict[str, Any]) -> Extractor:
     raw = _without_nulls(data)
+    raw.setdefault("cautious", "review_below" not in raw)
     if "fields" in raw:
         raw["fields"] = _field_list(raw["fields"], ("fields",))
     if isinstance(raw.get("template"), str):

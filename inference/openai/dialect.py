@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from inference.decoding.top_logprobs import TOP_TOKENS
-from inference.engine import Request
+from inference.engine import GRAMMAR_ENFORCED, Request
 from inference.errors import InferenceError
 from inference.model.control_tokens import without_forced_tokens
 from inference.openai.gbnf import to_gbnf
@@ -42,7 +42,7 @@ class Dialect:
     limit: str = "max_tokens"
 
     def __str__(self) -> str:
-        asked = "grammar enforced" if self.grammars else "JSON schema, quotes checked afterwards"
+        asked = GRAMMAR_ENFORCED if self.grammars else "JSON schema, quotes checked afterwards"
         told = f"top {self.top_logprobs} logprobs" if self.top_logprobs else "no logprobs"
         return f"{self.kind or 'chat API'}, {asked}, {told}"
 

@@ -7,7 +7,7 @@ from app.state.changes import DecisionView, FieldChange
 from app.state.heads import HeadView
 from app.state.views import ConclusionView, DocumentFacts
 from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
-from ledger.format.fields import ClosestChoice, Findings, Reason, Stage
+from ledger.format.fields import ClosestChoice, Decider, Findings, Reason, Stage
 from ledger.format.value import Value
 from projections.conclusion import Cause, Status
 from projections.extraction import ExtractionStatus
@@ -45,6 +45,10 @@ class FieldAccount(Value):
     summary: str
     value: str | None
     """Formatted for display. The conclusion has the typed value."""
+    decided_by: Decider | None
+    """None where it was not recorded."""
+    candidates: tuple[str, ...]
+    """The leading candidates in words, with their labels, scores and rules."""
     excerpt: Excerpt | None
     closest: ClosestChoice | None
     correction: Happening | None

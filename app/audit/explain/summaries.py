@@ -3,6 +3,12 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from app.audit.explain.candidates import (
+    ABSENT,
+    describe_contest,
+    describe_ranking,
+    name_candidate,
+)
 from app.audit.explain.explanation import Actor, Excerpt, FieldAccount, Happening
 from app.audit.explain.stages import describe_stages
 from app.reading.result import Reading
@@ -55,6 +61,8 @@ def summarise_fields(
             field=path,
             summary=" ".join([*sentences, *describe_stages(field)]),
             value=None if field.value is None else display_field(field),
+            decided_by=field.decided_by,
+            candidates=describe_ranking(field),
             excerpt=excerpt,
             closest=field.closest,
             correction=correction,
@@ -110,24 +118,24 @@ def describe_corrected(
     who, day = by.actor.name or by.actor.id, by.time[:10]
     yield f"{path} is {display_field(field)}, because {who} corrected it on {day}: “{by.reason}”."
     if model_value:
-        yield f"The model's answer was: {display_field(model_value)}."
+        whose = "The rules'" if model_value.decided_by == "rule" else "The model's"
+        yield f"{whose} answer was: {display_field(model_value)}."
     elif replaced:
         yield f"Before that it was: {display_field(replaced)}."
 
 
 def describe_extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iterator[str]:
-    if excerpt:
-        quoted = f"the model quoted “{excerpt.quote}” from line {excerpt.line}"
-        if field.status == "found":
-            yield f"{path} is {display_field(field)}, because {quoted}."
-        else:
-            yield f"{path} is {display_field(field)}; {quoted}."
-    elif field.status == "found":
-        yield f"{path} is {display_field(field)}, by the model's judgement and not as a quote."
-    elif field.status == "not_found":
-        yield f"{path} was not found in what the model was shown."
+    quoted = f"“{excerpt.quote}” from line {excerpt.line}" if excerpt else None
+    if field.decided_by == "rule":
+        yield from _describe_ruling(path, field, quoted)
+    elif field.decided_by == "document":
+        yield f"{path} is {display_field(field)}, as the document's own structured data states."
     else:
-        yield f"{path} is {display_field(field)}."
+        yield _describe_answer(path, field, quoted)
+    if field.decided_by is None:
+        yield "Who decided was not recorded: hints may have left the model no other choice."
+    if contest := describe_contest(field):
+        yield contest
     if closest := field.closest:
         if closest.harmless:
             yield "No runner-up pointed to another value."
@@ -135,5 +143,29 @@ def describe_extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iter
             f"At its closest choice the model wrote {closest.chosen!r} rather than "
             f"{closest.runner_up!r}, by a margin of {closest.margin:.2f} logits."
         )
-    elif field.confidence is not None:
+    elif field.confidence is not None and not field.ranking:
         yield "No runner-up is on record for this value."
+
+
+def _describe_answer(path: str, field: Field, quoted: str | None) -> str:
+    stated = f"{path} is {display_field(field)}"
+    if quoted:
+        because = ", because" if field.status == "found" else ";"
+        return f"{stated}{because} the model quoted {quoted}."
+    if field.status == "found":
+        return f"{stated}, by the model's judgement and not as a quote."
+    if field.status == "not_found":
+        return f"{path} was not found in what the model was shown."
+    return f"{stated}."
+
+
+def _describe_ruling(path: str, field: Field, quoted: str | None) -> Iterator[str]:
+    stated = f"{path} is {display_field(field)}"
+    if quoted:
+        yield f"{stated}, because the rules put {quoted} first."
+    elif field.ranking or isinstance(field.value, list):
+        yield f"{stated}, because the rules put “{ABSENT}” first."
+    else:
+        yield f"{stated}, because the text that was searched holds nothing of its type."
+    if overruled := next((one for one in field.ranking if one.model_choice), None):
+        yield f"Left to itself, the model chose {name_candidate(overruled)}."

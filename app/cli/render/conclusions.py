@@ -11,8 +11,14 @@ from app.audit.explain.fragility import Fragility, KnifeEdge, describe_chance, d
 from app.cli.render.output import count, format_time, labelled, status, table, text
 from app.state.changes import DecisionView, display_field, leaf_fields
 from app.state.views import ConclusionView
+from ledger.format.fields import Decider, Field
 
 BLANK = Text()
+DECIDERS: dict[Decider | None, str] = {
+    "person": "by a person",
+    "rule": "by a rule",
+    "document": "from the document's data",
+}
 
 
 def indented(*items: RenderableType, by: int = 2) -> Padding:
@@ -38,7 +44,7 @@ def show_conclusion(view: ConclusionView, title: str | None = None) -> Group:
         (
             text(path, "cyan"),
             text(" ".join(display_field(field).split()), "yellow" if field.review else ""),
-            text("by a person" if field.source == "person" else _percent(field.confidence), "dim"),
+            text(_standing(field), "dim"),
         )
         for path, field in leaf_fields(view.fields)
     )
@@ -50,8 +56,10 @@ def show_conclusion(view: ConclusionView, title: str | None = None) -> Group:
     )
 
 
-def _percent(confidence: float | None) -> str:
-    return "" if confidence is None else f"{confidence:.0%}"
+def _standing(field: Field) -> str:
+    """The confidence, and who decided if that was not the model."""
+    confidence = "" if field.confidence is None else f"{field.confidence:.0%}"
+    return f"{confidence} {DECIDERS.get(field.decided_by, '')}".strip()
 
 
 @group()
@@ -102,6 +110,7 @@ def show_answer(answer: FieldAccount) -> Group:
             text(excerpt.after, "dim"),
         )
         lines += (Text.assemble(("│ ", "dim"), line) for line in marked.split("\n"))
+    lines += (text(f"{n}. {line}", "dim") for n, line in enumerate(answer.candidates, 1))
     return Group(BLANK, text(answer.field, "bold cyan"), indented(*lines))
 
 

@@ -8,6 +8,8 @@ from ledger.format.value import Value
 
 RETRIEVER = "passages/1"
 
+Offered = Literal["all", "shortlist"]
+
 
 class Passage(Value):
     """Code point offsets into a stored text."""
@@ -42,6 +44,10 @@ class Context(Value):
     """How many examples and precedents did not fit the model's context."""
     retriever: str = RETRIEVER
     stage: Stage = "generation"
+    offered: Offered | None = None
+    """Every candidate, or those that the hints rank first. None if that was not recorded."""
+    rules_lifted: tuple[str, ...] = ()
+    """The fields that no rule ranks, since the rules were wrong on a precedent of this form."""
 
     @property
     def spans(self) -> list[TextSpan]:

@@ -1,6 +1,5 @@
 """Builds few-shot examples: an excerpt of a document with known values, and its answer."""
 
-import json
 from collections.abc import Mapping, Sequence
 from difflib import SequenceMatcher
 from functools import lru_cache
@@ -9,15 +8,11 @@ from typing import NamedTuple
 
 from app.extraction.choose.grammar import chunks
 from app.extraction.evidence.fields import make_field, quoting_maker, rows_of
-from app.extraction.evidence.locate import find_value, rank_occurrences
-from app.extraction.propose.candidates import (
-    candidates_of,
-    lookalikes,
-    quotable_spans,
-    quote_forms,
-)
+from app.extraction.evidence.locate import find_quote, find_value, rank_occurrences
+from app.extraction.propose.candidates import quote_forms
 from app.extraction.propose.labels import label_of
 from app.extraction.propose.passages import PASSAGE_CHARACTERS, retrieve, split
+from app.extraction.propose.ranking import rank_candidates
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, Extractor, FieldSpec
 from app.extraction.text.spans import (
     TextSpan,
@@ -39,12 +34,14 @@ EXAMPLE_CHARACTERS = 600
 MAX_CHARACTERS = 3000
 # How similar a span must be to a corrected value to stand in for it.
 MIN_SIMILARITY = 0.85
+# A lead of fewer points is one that the model, having seen the precedent, easily outweighs.
+CLEAR_LEAD = 2.0
 
 
 class FewShotExample(NamedTuple):
     spans: list[TextSpan]
     shown: str
-    answer: str
+    answers: dict[str, object]
 
 
 class _UnreachableValueError(Exception):
@@ -93,22 +90,27 @@ def build_example(
     spans = merge(text, spans)
     if excerpt is None and sum(end - start for start, end in spans) > MAX_CHARACTERS:
         return None
-    return FewShotExample(spans, join_spans(text, spans), json.dumps(answer, ensure_ascii=False))
+    return FewShotExample(spans, join_spans(text, spans), answer)
 
 
-def hints_rule_out(document: TypedText, spec: FieldSpec, field: Field) -> bool:
-    """Whether a field's hints would have kept the model from a value that a person verified."""
-    has_hints = spec != spec.without_hints
-    if not has_hints or spec.type == "list" or spec.inferred or field.status != "found":
+def rules_miss(document: TypedText, extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
+    """Whether the rules rank some other candidate clearly above a value that a person verified."""
+    if spec.type == "list" or spec.inferred:
         return False
-    text, span = document.text, _quote_span(document, spec, field, cell=False)
-    start, end = max(0, span.start - MAX_CHARACTERS), min(len(text), span.end + MAX_CHARACTERS)
-    near = [TextSpan(start, end)]
-    if spec.typed:
-        return all(one.span != span for one in candidates_of(document, spec, near))
-    if options := lookalikes(text, spec, near):
-        return all(fold(one.of(text)) != fold(span.of(text)) for one in options)
-    return not any(one.contains(span) for one in quotable_spans(text, spec, near))
+    text, quoted, near = document.text, [], TextSpan(0, 0)
+    if field.status != "not_found":
+        near = _quote_span(document, spec, field, cell=False)
+        quoted = find_quote(document, spec, near.of(text), [near])
+    around = TextSpan(
+        max(0, near.start - MAX_CHARACTERS), min(len(text), near.end + MAX_CHARACTERS)
+    )
+    ranked = rank_candidates(document, spec, [around], siblings=extractor.fields, quoted=quoted)
+    verified = fold(near.of(text))
+    return not any(
+        (fold(one.candidate.span.of(text)) if one.candidate else "") == verified
+        for one in ranked
+        if one.points > ranked[0].points - CLEAR_LEAD
+    )
 
 
 @lru_cache(maxsize=256)
@@ -203,7 +205,7 @@ def _quote_span(document: TypedText, spec: FieldSpec, field: Field, cell: bool) 
     for span in spans:
         line = line_around(text, span)
         if spec.typed:
-            near = candidates_of(document, spec.without_hints, [line], cells=cell)
+            near = document.candidates(spec.type, line, cells=cell)
             if any(one.span == span for one in near):
                 return span
         elif nearest := _nearest_run(text, spec, line, collapse_whitespace(span.of(text))):

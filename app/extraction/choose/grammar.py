@@ -6,13 +6,12 @@ from collections.abc import Iterable, Sequence
 
 from app.extraction.propose.candidates import (
     candidates_of,
-    lacks_identifiers,
     lookalikes,
     quotable_spans,
     quote_forms,
 )
 from app.extraction.propose.rows import anchor_column, row_slots
-from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, FieldSpec
+from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, lines, words
 from app.extraction.values.typed_text import TypedText
 from inference.grammar import (
@@ -37,17 +36,11 @@ def escape(text: str) -> str:
 
 
 def build_grammar(
-    document: TypedText,
-    specs: Sequence[FieldSpec],
-    spans: Sequence[TextSpan],
-    examples: Sequence[Example],
+    document: TypedText, specs: Sequence[FieldSpec], spans: Sequence[TextSpan]
 ) -> Grammar:
+    """A field with hints is offered only the candidates that they rank first."""
     builder = _GrammarBuilder(document)
-    values = []
-    for spec in specs:
-        samples = [*spec.examples, *(example.fields.get(spec.name) for example in examples)]
-        absent = spec.type == "text" and spec.quote and lacks_identifiers(document, samples, spans)
-        values.append("null" if absent else builder.field(spec, spans))
+    values = [builder.field(spec, spans) for spec in specs]
     rules = {ref.name: body for body, ref in builder.refs.items()}
     return Grammar({"start": _object(specs, values), **rules})
 
@@ -120,7 +113,9 @@ class _GrammarBuilder:
         if spec.type == "choice":
             return self._one_of(spec.choices)
         if spec.typed:
-            found = candidates_of(self.document, spec, spans, cells=cells)
+            found = [one for span in spans for one in self.document.candidates(spec.type, span)]
+            if cells or spec.has_hints:
+                found = candidates_of(self.document, spec, spans, cells=cells)
             if cells:
                 return self._one_of(collapse_whitespace(one.span.of(text)) for one in found)
             return self._one_of(

@@ -6,32 +6,32 @@ from itertools import islice
 from typing import Literal, NamedTuple
 
 from app.extraction.choose.answer_schema import build_schema
-from app.extraction.choose.context import Context, Passage, ShownPrecedent
+from app.extraction.choose.budget import answer_budget
+from app.extraction.choose.context import Context, Offered, Passage, ShownPrecedent
 from app.extraction.choose.examples import (
     FewShotExample,
     build_example,
     few_shot_examples,
-    hints_rule_out,
+    rules_miss,
 )
 from app.extraction.choose.grammar import build_grammar, escape
 from app.extraction.choose.precedents import Precedent, rank_precedents
+from app.extraction.choose.prompts import WorkedExample, build_turns, group_fields
 from app.extraction.propose import passages
+from app.extraction.propose.candidates import needs_ordering
 from app.extraction.propose.rows import row_slots
-from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
-from app.extraction.spec.templates import render
+from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, join_spans, merge
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
-from inference.engine import Engine, Message, Parameters, Request, Segment
-from inference.grammar import to_lark
+from inference.engine import Engine, EngineInfo, Parameters, Request, Segment
+from inference.grammar import Grammar, to_lark
 from onrecord.errors import Code, RefusalError
 
 MAX_WINDOWS = 100
 # The similarity from which two documents are taken to be on the same form.
 SAME_FORM = 0.7
 MIN_CHARACTERS = 100
-# The longest typed value with its label, and a typical cell of a row.
-TYPED_CHARACTERS, CELL_CHARACTERS = 100, 24
 # What a server's chat template may add to a message.
 TURN_TOKENS = 8
 
@@ -44,7 +44,9 @@ class PlannedCall:
     context: Context
 
 
-class _Question(NamedTuple):
+class _View(NamedTuple):
+    """What the model is shown of a document, and the fields that it is asked about there."""
+
     specs: tuple[FieldSpec, ...]
     method: Literal["whole", "retrieved", "window"]
     passages: dict[TextSpan, float] | dict[TextSpan, None]
@@ -68,10 +70,10 @@ def plan(
     while True:
         last_try = max(part, whole) <= MIN_CHARACTERS
         calls = []
-        for question in _questions(extractor, document, whole, max(part, MIN_CHARACTERS)):
-            if not (call := _plan_call(extractor, document, question, ranked, engine, last_try)):
+        for view in _views(extractor, document, whole, max(part, MIN_CHARACTERS)):
+            if not (more := _plan_calls(extractor, document, view, ranked, engine, last_try)):
                 break
-            calls.append(call)
+            calls += more
         else:
             return tuple(calls)
         if last_try:
@@ -83,81 +85,116 @@ def plan(
         whole, part = whole // 2, part // 2
 
 
-def _questions(
-    extractor: Extractor, document: TypedText, whole: int, part: int
-) -> Iterator[_Question]:
-    """One question for a short document, one per field for a long one, one per list window."""
+def _views(extractor: Extractor, document: TypedText, whole: int, part: int) -> Iterator[_View]:
+    """One view of a short document, one per field of a long one, and one per list window."""
     text = document.text
     if singles := tuple(spec for spec in extractor.fields if not spec.is_windowed_list):
         if len(text) <= whole:
-            yield _Question(singles, "whole", dict.fromkeys([document.whole]))
+            yield _View(singles, "whole", dict.fromkeys([document.whole]))
         else:
             pieces = passages.split(text, min(part, passages.PASSAGE_CHARACTERS))
             for spec in singles:
                 best = passages.retrieve(document, pieces, spec, part)
-                yield _Question((spec,), "retrieved", best)
+                yield _View((spec,), "retrieved", best)
     for spec in extractor.fields:
         if spec.is_windowed_list:
             all_windows = passages.windows(text, part)
             windows = list(islice(all_windows, MAX_WINDOWS))
             unswept_from = windows[-1].end if windows[-1].end < len(text) else None
             for window in [one for one in windows if row_slots(document, spec, one)] or windows[:1]:
-                yield _Question((spec,), "window", dict.fromkeys([window]), unswept_from)
+                yield _View((spec,), "window", dict.fromkeys([window]), unswept_from)
 
 
-def _plan_call(
+def _plan_calls(
     extractor: Extractor,
     document: TypedText,
-    question: _Question,
+    view: _View,
     ranked: Sequence[tuple[Precedent, float]],
     engine: Engine,
     last_try: bool,
-) -> PlannedCall | None:
-    """None if the question does not fit the model's context even without few-shot examples."""
-    specs, text, capacity = question.specs, document.text, engine.info.context_length
-    spans = merge(text, question.passages) or [document.whole]
+) -> list[PlannedCall] | None:
+    """None if a question does not fit the model's context even without worked examples."""
+    text, capacity = document.text, engine.info.context_length
+    spans = merge(text, view.passages) or [document.whole]
     shown = join_spans(text, spans)
-    wanted = extractor.parameters.max_tokens or _answer_budget(
-        document, specs, spans, shown, engine
+    singly = bool(extractor.template.question) and _is_cheap_to_ask_again(engine.info)
+    precedents = list(
+        islice(_precedents(ranked, view.specs, document.locale), extractor.precedents)
     )
-    examples = few_shot_examples(extractor, specs, whole=question.method != "retrieved")
-    precedents = list(islice(_precedents(ranked, specs, document.locale), extractor.precedents))
-    # The best precedent comes last, next to the document, and is the last to be dropped.
-    sourced = [("extractor", one) for one in examples]
+    examples = _worked_examples(extractor, view, precedents)
+    calls = []
+    for specs in group_fields(view.specs, singly=singly):
+        unhinted = [spec.without_hints for spec in specs]
+        wanted = extractor.parameters.max_tokens or answer_budget(
+            document, unhinted, spans, shown, engine
+        )
+        for left_out in range(len(examples) + 1):
+            turns = build_turns(extractor, specs, examples[left_out:], shown, singly=singly)
+            prompt = engine.render([turn.message for turn in turns])
+            spare = capacity - sum(_token_count(segment, engine) for segment in prompt)
+            if spare >= min(wanted, capacity // 2):
+                break
+        else:
+            if not last_try or spare < 16:
+                return None
+        kept = [reference for reference, _ in precedents[: len(examples) - left_out]]
+        lifted = _lifted_rules(extractor, specs, ranked, kept, document.locale)
+        context = Context(
+            fields=tuple(spec.name for spec in specs),
+            method=view.method,
+            passages=tuple(
+                Passage(start=span.start, end=span.end, score=score)
+                for span, score in sorted(view.passages.items())
+            ),
+            left_out=_uncovered(spans, len(text)),
+            unswept_from=view.unswept_from,
+            precedents=tuple(kept),
+            examples_left_out=left_out,
+            rules_lifted=tuple(sorted(lifted)),
+        )
+        hinted = [spec.without_hints if spec.name in lifted else spec for spec in specs]
+        for offered, grammar in _grammars(document, hinted, spans, engine.info):
+            request = Request(
+                prompt=prompt,
+                grammar=to_lark(grammar),
+                typed_grammar=grammar,
+                json_schema=build_schema(specs),
+                parameters=Parameters(max_tokens=min(wanted, spare), temperature=0.0),
+                draft=escape(collapse_whitespace(shown)),
+            )
+            sources = tuple(turn.source for turn in turns)
+            calls.append(
+                PlannedCall(request, sources, context.model_copy(update={"offered": offered}))
+            )
+    return calls
+
+
+def _grammars(
+    document: TypedText, specs: Sequence[FieldSpec], spans: Sequence[TextSpan], engine: EngineInfo
+) -> Iterator[tuple[Offered, Grammar]]:
+    """One that offers every candidate, and one for the hints' shortlist if that needs ordering."""
+    everything = build_grammar(document, [spec.without_hints for spec in specs], spans)
+    yield "all", everything
+    is_needed = engine.follows_grammars and any(needs_ordering(document, s, spans) for s in specs)
+    if is_needed and (shortlist := build_grammar(document, specs, spans)) != everything:
+        yield "shortlist", shortlist
+
+
+def _is_cheap_to_ask_again(engine: EngineInfo) -> bool:
+    """A server may charge for the whole document with each question, or compute it again."""
+    return engine.engine != "openai" or "shared prefixes" in engine.cache_mode
+
+
+def _worked_examples(
+    extractor: Extractor,
+    view: _View,
+    precedents: Sequence[tuple[ShownPrecedent, FewShotExample]],
+) -> list[WorkedExample]:
+    """The best precedent comes last, next to the document, and is the last to be dropped."""
+    own = few_shot_examples(extractor, view.specs, whole=view.method != "retrieved")
+    sourced = [("extractor", one) for one in own]
     sourced += [(reference.document_id, one) for reference, one in reversed(precedents)]
-    for left_out in range(len(sourced) + 1):
-        turns = _turns(extractor, specs, sourced[left_out:], shown)
-        prompt = engine.render([message for _, message in turns])
-        spare = capacity - sum(_token_count(segment, engine) for segment in prompt)
-        if spare >= min(wanted, capacity // 2):
-            break
-    else:
-        if not last_try or spare < 16:
-            return None
-    kept = [reference for reference, _ in precedents[: len(sourced) - left_out]]
-    relaxed = _relax_hints(specs, ranked, kept, document.locale)
-    grammar = build_grammar(document, relaxed, spans, extractor.examples)
-    request = Request(
-        prompt=prompt,
-        grammar=to_lark(grammar),
-        typed_grammar=grammar,
-        json_schema=build_schema(specs),
-        parameters=Parameters(max_tokens=min(wanted, spare), temperature=0.0),
-        draft=escape(collapse_whitespace(shown)),
-    )
-    context = Context(
-        fields=tuple(spec.name for spec in specs),
-        method=question.method,
-        passages=tuple(
-            Passage(start=span.start, end=span.end, score=score)
-            for span, score in sorted(question.passages.items())
-        ),
-        left_out=_uncovered(spans, len(text)),
-        unswept_from=question.unswept_from,
-        precedents=tuple(kept),
-        examples_left_out=left_out,
-    )
-    return PlannedCall(request, tuple(source for source, _ in turns), context)
+    return [WorkedExample(source, one.shown, view.specs, one.answers) for source, one in sourced]
 
 
 def _token_count(segment: Segment, engine: Engine) -> int:
@@ -180,69 +217,19 @@ def _precedents(
             yield reference, example
 
 
-def _relax_hints(
+def _lifted_rules(
+    extractor: Extractor,
     specs: Sequence[FieldSpec],
     ranked: Sequence[tuple[Precedent, float]],
     shown: Sequence[ShownPrecedent],
     locale: str | None,
-) -> Sequence[FieldSpec]:
-    """Drops the hints that would have ruled out a verified value on the same form."""
+) -> set[str]:
+    """The fields whose rules would have ranked down a verified value on the same form."""
     if not shown or shown[0].similarity < SAME_FORM:
-        return specs
+        return set()
     best = next(one for one, _ in ranked if one.document_id == shown[0].document_id)
     text = TypedText(best.reading.text, locale)
-    return [s.without_hints if hints_rule_out(text, s, best.fields[s.name]) else s for s in specs]
-
-
-def _turns(
-    extractor: Extractor,
-    specs: Sequence[FieldSpec],
-    sourced: list[tuple[str, FewShotExample]],
-    shown: str,
-) -> list[tuple[str, Message]]:
-    def user_turn(text: str) -> Message:
-        content = render(extractor.template.document, extractor, specs, text)
-        return Message(role="user", content=content)
-
-    system = render(extractor.template.system, extractor, specs)
-    turns = [("extractor", Message(role="system", content=system))]
-    for source, one in sourced:
-        answer = Message(role="assistant", content=one.answer)
-        turns += [(source, user_turn(one.shown)), (source, answer)]
-    return [*turns, ("document", user_turn(shown))]
-
-
-def _answer_budget(
-    document: TypedText,
-    specs: Sequence[FieldSpec],
-    spans: list[TextSpan],
-    shown: str,
-    engine: Engine,
-) -> int:
-    """A generous estimate, in tokens. A quote takes more tokens than the same text in a prompt."""
-    tokens = engine.count_tokens(shown)
-    per_character = max(0.5, 1.5 * tokens / max(1, len(shown)))
-
-    def longest(spec: FieldSpec, characters: int) -> float:
-        if spec.inferred:
-            characters = max(map(len, spec.choices or [""])) or spec.max_length or MAX_LENGTH
-            characters = 5 if spec.type == "boolean" else characters
-        return len(spec.name.encode()) + 8 + characters * per_character
-
-    def size(spec: FieldSpec) -> int:
-        return min(len(shown), TYPED_CHARACTERS if spec.typed else spec.max_length or MAX_LENGTH)
-
-    total = 8.0
-    for spec in specs:
-        if spec.type != "list":
-            total += longest(spec, size(spec))
-            continue
-        count = spec.max_items or MAX_ITEMS
-        if spec.is_windowed_list:
-            count = sum(slot.max_items for slot in row_slots(document, spec, spans[0]))
-        item = sum(longest(column, CELL_CHARACTERS) for column in spec.columns)
-        total += longest(spec, 0) + count * item + 2 * tokens
-    return int(total)
+    return {s.name for s in specs if rules_miss(text, extractor, s, best.fields[s.name])}
 
 
 def _characters_per_token(text: str, engine: Engine) -> float:

@@ -3,11 +3,13 @@
 import json
 import math
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from inference.engine import Answer
+from inference.prefixes import common_prefix
 from ledger.format.fields import ClosestChoice
 from onrecord.errors import Code, RefusalError
 
@@ -27,6 +29,16 @@ class Certainty(NamedTuple):
     closest: ClosestChoice | None
 
 
+class Branch(NamedTuple):
+    """Where another value parts from the one written, and how far behind the model put it."""
+
+    step: int
+    is_runner_up: bool
+    """True too where the runner-up was not reported, and so may be this value."""
+    margin: float
+    """In logits. A value that was not even the runner-up is behind by more than this."""
+
+
 class _Fork(NamedTuple):
     """A decoding step that had a runner-up token."""
 
@@ -44,6 +56,7 @@ class _Fork(NamedTuple):
 class _Bound(NamedTuple):
     """A step whose runner-up was not reported. Its margin is taken at the lower bound."""
 
+    step: int
     start: int
     end: int
     margin: float
@@ -68,12 +81,13 @@ class ParsedOutput:
             self.root = _parse_node(next(tokens), tokens)
         except (ValueError, RecursionError) as error:
             raise self.invalid(f"is not valid JSON ({error})") from None
-        self._has_steps = bool(answer.steps)
+        self._steps = answer.steps
+        self._step_ends = [step.end for step in answer.steps]
         self._forks = list(self._find_forks(answer))
         starts = [0, *(step.end for step in answer.steps)]
         self._bounds = [
-            _Bound(start, step.end, step.least_margin)
-            for start, step in zip(starts, answer.steps, strict=False)
+            _Bound(index, start, step.end, step.least_margin)
+            for index, (start, step) in enumerate(zip(starts, answer.steps, strict=False))
             if step.least_margin is not None
         ]
 
@@ -118,6 +132,30 @@ class ParsedOutput:
         ]
         return self._combine(rivals, between, bounds)
 
+    def branch(self, node: JsonNode, other: bytes) -> Branch | None:
+        """None if the model had no choice at the step where `other` would have differed."""
+        written = self._bytes[: node.start] + other
+        shared = node.start + common_prefix(self._bytes[node.start :], other)
+        if (index := bisect_right(self._step_ends, shared)) == len(self._steps):
+            return None
+        step = self._steps[index]
+        if step.runner_up is None or step.margin is None:
+            return None if step.least_margin is None else Branch(index, True, step.least_margin)
+        start = self._step_ends[index - 1] if index else 0
+        rival = self._bytes[:start] + step.runner_up.text.encode()
+        leads_there = written.startswith(rival) or rival.startswith(written)
+        return Branch(index, leads_there and len(rival) > shared, step.margin)
+
+    def value_branches(self, node: JsonNode, harmless: Callable[[bytes], bool]) -> list[Branch]:
+        """The steps of a value at which the runner-up, known or not, would have changed it."""
+        known = [
+            Branch(fork.choice.step, True, fork.choice.margin)
+            for fork in self._forks_in(node)
+            if fork.changes(node) and not harmless(fork.alternative[node.start :])
+        ]
+        bounds = (one for one in self._bounds if one.touches(node))
+        return known + [Branch(one.step, True, one.margin) for one in bounds]
+
     def rivals(self, node: JsonNode) -> list[ClosestChoice]:
         """The steps inside a value whose runner-up would have written another text there."""
         return [fork.choice for fork in self._forks_in(node) if fork.changes(node)]
@@ -126,7 +164,7 @@ class ParsedOutput:
         return [fork for fork in self._forks if node.start <= fork.offset and fork.start < node.end]
 
     def _combine(self, rivals: list[_Fork], forks: list[_Fork], bounds: list[_Bound]) -> Certainty:
-        if not self._has_steps:
+        if not self._steps:
             return Certainty(None, None)
         margins = [*(fork.choice.margin for fork in rivals), *(bound.margin for bound in bounds)]
         chance = math.prod(1 / (1 + math.exp(-max(margin, -50))) for margin in margins)

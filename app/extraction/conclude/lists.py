@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.extraction.conclude.answers import Certainty, JsonNode, least_certain
 from app.extraction.conclude.quotes import AnsweredCall
-from app.extraction.evidence.fields import Row, list_field
+from app.extraction.evidence.fields import Row, list_field, rows_of
 from app.extraction.propose.rows import RowSlot, anchor_column, line_shape, row_slots
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan, fold, line_around, lines, merge
@@ -49,6 +49,37 @@ def merge_list(spec: FieldSpec, answered: Sequence[tuple[AnsweredCall, JsonNode]
     if not rows and answered[0][0].reading.unread_pages:
         return field.model_copy(update={"status": "unread"})
     return field
+
+
+def decide_list(
+    spec: FieldSpec,
+    free: Sequence[tuple[AnsweredCall, JsonNode]],
+    shortlisted: Sequence[tuple[AnsweredCall, JsonNode]],
+) -> Field:
+    """The items come from the hints' shortlist. Those of the free answer too are the model's."""
+    unhinted = merge_list(spec.without_hints, free)
+    reordered = [call.spans for call, _ in shortlisted]
+    rest = [(call, node) for call, node in free if call.spans not in reordered]
+    in_order = sorted([*shortlisted, *rest], key=lambda answered: list(answered[0].spans))
+    field = merge_list(spec, in_order) if shortlisted else unhinted
+
+    def values(one: Field) -> list[tuple[str, str]]:
+        return [_cell_value(*cell) for row in rows_of(spec, one) for cell in row.items()]
+
+    def credited(cell: Field, is_models: bool) -> Field:
+        return cell.model_copy(update={"decided_by": "model" if is_models else "rule"})
+
+    chosen = set(values(unhinted))
+    rows = [
+        {name: credited(cell, _cell_value(name, cell) in chosen) for name, cell in row.items()}
+        for row in rows_of(spec, field)
+    ]
+    field = credited(field, values(field) == values(unhinted))
+    return list_field(spec, rows, field) if rows else field
+
+
+def _cell_value(column: str, cell: Field) -> tuple[str, str]:
+    return column, fold(cell.quote or str(cell.value))
 
 
 def missed_lines(text: str, rows: Sequence[Row], others: Sequence[TextSpan]) -> list[TextSpan]:

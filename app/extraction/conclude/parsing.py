@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 
 from app.extraction.choose.context import Context
-from app.extraction.conclude.answers import JsonNode, ParsedOutput
+from app.extraction.conclude.answers import ParsedOutput
 from app.extraction.conclude.cascade import settle
 from app.extraction.conclude.checks import run_checks
-from app.extraction.conclude.lists import merge_list
+from app.extraction.conclude.decision import Answered, Answers, decide_fields
+from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.conclude.review import flag_for_review
 from app.extraction.spec.extractor import Extractor, FieldSpec
@@ -20,7 +21,7 @@ from ledger.format.fields import Field, Findings, Stage
 from onrecord.errors import Code, RefusalError
 
 # Increment on any change that could make the same answer give different findings.
-PARSER_VERSION = 1
+PARSER_VERSION = 2
 
 Output = tuple[Context, Answer]
 
@@ -99,19 +100,29 @@ def _head_fields(
 def _generated_fields(
     extractor: Extractor, reading: Reading, document: TypedText, calls: Mapping[int, Output]
 ) -> dict[str, Field]:
-    answered: dict[str, list[tuple[AnsweredCall, JsonNode]]] = {}
+    answered: dict[str, list[Answered]] = {}
     for index, (context, answer) in calls.items():
         output = ParsedOutput(index, answer)
-        call = AnsweredCall(reading, document, merge(reading.text, context.spans), output)
+        call = AnsweredCall(reading, document, merge(reading.text, context.spans), output, context)
         for name, node in output.members(output.root, list(context.fields)).items():
             answered.setdefault(name, []).append((call, node))
-    return {
-        spec.name: _field(spec, answered[spec.name]) for spec in extractor.only(answered).fields
-    }
+    fields, scalars = {}, {}
+    for spec in extractor.only(answered).fields:
+        own = answered[spec.name]
+        free = [one for one in own if one[0].context.offered == "all"]
+        shortlisted = [one for one in own if one[0].context.offered == "shortlist"]
+        if not free:
+            fields[spec.name] = _unattributed_field(spec, own)
+        elif spec.type == "list":
+            fields[spec.name] = decide_list(spec, free, shortlisted)
+        else:
+            scalars[spec.name] = Answers(free[0], shortlisted[0] if shortlisted else None)
+    return fields | decide_fields(extractor, scalars)
 
 
-def _field(spec: FieldSpec, answered: Sequence[tuple[AnsweredCall, JsonNode]]) -> Field:
+def _unattributed_field(spec: FieldSpec, answered: Sequence[Answered]) -> Field:
+    """A call that does not say what it was offered may have been left no choice by the hints."""
     if spec.type == "list":
         return merge_list(spec, answered)
     call, node = answered[0]
-    return call.scalar_field(spec, node)
+    return call.field(spec, node, call.occurrences(spec, node))

@@ -27,6 +27,8 @@ def flag_for_review(
         field = fields[spec.name]
         threshold = extractor.threshold_of(spec)
         problems = list(_problems(spec, field, spec.name, threshold))
+        if not problems and (detail := _unmeasured(extractor, spec, field)):
+            problems.append(("unmeasured", detail))
         if detail := disagreement(spec.name, field):
             problems.append(("answers_disagree", detail))
         if spec.type == "list":
@@ -38,6 +40,19 @@ def flag_for_review(
         pages = ", ".join(map(str, reading.unread_pages))
         reasons.append(Reason(code="unread_page", detail=f"these pages were not read: {pages}"))
     return flagged, reasons
+
+
+def _unmeasured(extractor: Extractor, spec: FieldSpec, field: Field) -> str | None:
+    threshold = extractor.generation_threshold(spec)
+    # A head is in use only once cross-validation has measured it.
+    is_heads = any(each.stage == "head" and each.chosen for each in field.stages)
+    if is_heads or field.confidence is None or field.confidence >= threshold:
+        return None
+    return (
+        f"{spec.name} has confidence {field.confidence:g}; {extractor.name} has never been "
+        f"measured, so it accepts only {threshold:g} or more. Run `onrecord eval` and set its "
+        "review_below, or set a max_error"
+    )
 
 
 def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Iterator[Problem]:
@@ -55,7 +70,7 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
         yield "invalid", f"{path} is {field.quote!r}, which gives no exact {spec.type}"
     elif field.status == "invalid":
         yield "invalid", f"the model's answer for {path} is not one that the document allows"
-    elif field.confidence is None and threshold > 0:
+    elif field.confidence is None and threshold > 0 and not _had_no_candidates(field):
         yield (
             "unknown_confidence",
             f"{path} has no confidence, since the engine told nothing of its tokens; "
@@ -66,6 +81,10 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
     unlimited = spec.type == "text" and spec.max_length is None
     if unlimited and len(str(field.value)) > MAX_LENGTH - LIMIT_SLACK:
         yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"
+
+
+def _had_no_candidates(field: Field) -> bool:
+    return (field.status, field.decided_by, field.ranking) == ("not_found", "rule", ())
 
 
 def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field, list[Problem]]:

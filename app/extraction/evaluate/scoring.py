@@ -103,7 +103,7 @@ def summarise(
             if (own := [one for one in outcomes if one.field == name])
         },
         accepted=Acceptance(
-            threshold=extractor.review_below,
+            threshold=extractor.generation_threshold(),
             share_accepted=_share(len(accepted), len(outcomes)),
             error_rate=_share(sum(not one.right for one in accepted), len(accepted)),
         ),
@@ -240,7 +240,7 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
 def _always_reviewed(extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
     # Under a `max_error`, the threshold may be anything, or there may be none yet.
     is_bounded = bool(spec.max_error or extractor.max_error)
-    unsure = is_bounded or (field.confidence or 0) < extractor.threshold_of(spec)
+    unsure = is_bounded or (field.confidence or 0) < extractor.generation_threshold(spec)
     fine = field.status == "found" or (field.status == "not_found" and not spec.required)
     return not fine or (field.review and not unsure)
 

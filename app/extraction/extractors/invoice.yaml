@@ -1,6 +1,7 @@
 name: invoice
 description: A supplier's invoice, with its line items.
 instructions: Extract fields from the invoice.
+review_below: 0.9
 
 fields:
   invoice_number:
@@ -26,6 +27,9 @@ fields:
     description: the company that issued the invoice
     looks_like: business
     max_length: 120
+    exclude:
+      [bill to, billed to, invoice to, sold to, ship to, deliver to, customer, client, buyer, kunde,
+       käufer, rechnungsempfänger, facturé à]
     search: [seller, sold by, supplier, verkäufer, vendeur]
     near: start
   total:
@@ -52,6 +56,9 @@ fields:
       quantity: {type: number, required: false}
       unit_price: {type: money, required: false}
       amount: {type: money, description: the total of the line}
+
+# With examples to follow, one call for all the fields does as well as one for each.
+template: "{{ document }}"
 
 # Every example is invented.
 examples:

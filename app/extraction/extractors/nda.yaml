@@ -1,6 +1,7 @@
 name: nda
 description: A non-disclosure or confidentiality agreement.
 instructions: Extract fields from the agreement.
+review_below: 0.9
 
 fields:
   effective_date:

@@ -30,11 +30,14 @@ fields:
     final: true
     description: the final total to pay, after tax and rounding
     labels:
-      [total, subtotal, due, payable, to pay, net, nett, rounded, grand, inclusive, including,
+      [total, subtotal, due, payable, to pay, amount paid, net, nett, rounded, grand, inclusive, including,
        after discount, after savings, summe, gesamt, endbetrag, zu zahlen, ttc, à payer, 合計]
     exclude:
       [excl, excluding, before, change, tendered, saving, discount, qty,
        total tax, total gst, total vat, tax total, tax payable, gst payable, vat payable]
+
+# With examples to follow, one call for all the fields does as well as one for each.
+template: "{{ document }}"
 
 # Every example is invented.
 examples:

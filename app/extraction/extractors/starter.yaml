@@ -46,4 +46,5 @@ checks:
 # precedents: 1
 
 # A field with a lower confidence needs review. `onrecord eval` finds the value for your documents.
+# Until you set it, the extractor counts as unmeasured, and accepts only 0.99 or more.
 # review_below: 0.9

@@ -31,6 +31,21 @@ def candidates_of(
     return [one for one, raised in kept if raised] or [one for one, _ in kept]
 
 
+def shortlist(document: TypedText, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
+    """The spans that a scalar field's hints rank first. For a text, none may stand out."""
+    if spec.typed:
+        return [one.span for one in candidates_of(document, spec, spans)]
+    return lookalikes(document.text, spec, spans)
+
+
+def needs_ordering(document: TypedText, spec: FieldSpec, spans: Sequence[TextSpan]) -> bool:
+    """Whether a field's hints put several values first, and so leave the model a second choice."""
+    if not spec.has_hints or spec.type == "list":
+        return spec.has_hints
+    quotes = {span.of(document.text) for span in shortlist(document, spec, spans)}
+    return len(quotes) > 1 or not (quotes or spec.typed)
+
+
 def lookalikes(text: str, spec: FieldSpec, spans: Sequence[TextSpan]) -> list[TextSpan]:
     """The spans that match a text field's `looks_like`. If there are none, any quote will do."""
     if spec.looks_like is None:

@@ -13,7 +13,7 @@ from app.extraction.values.typed_text import Candidate
 from ledger.format.fields import RuleEffect
 
 # Points are log-odds. Each penalty outweighs a label, so that a plain candidate comes first.
-HINTED, EXCLUDED, ADJUSTED, WEAK = 6.0, -10.0, -7.0, -7.0
+HINTED, EXCLUDED, ADJUSTED, WEAK = 8.0, -12.0, -9.0, -9.0
 
 _WEAKNESSES = {
     "money": "it has no decimals and no currency",
@@ -100,6 +100,8 @@ def _fits_context(text: str, spec: FieldSpec, value: TextSpan) -> bool:
     rest = text[value.end : line_around(text, value).end]
     if before and relevance(spec, before[-1]):
         return not re.match(r"\s+\d+[.,]\d", rest)
+    if re.fullmatch(r"\s0", text[value.start - 1 : value.end]) and not rest.strip():
+        return spec.type == "money"
     return (
         spec.type == "money"
         and not rest.strip()

@@ -31,11 +31,12 @@ def label_of(text: str, value: TextSpan) -> TextSpan:
 
 def own_label(text: str, value: TextSpan) -> str:
     """The label of a typed value alone: its column's heading, or its words on a shared line."""
-    if heading := column_heading(text, value):
-        return _trimmed(heading)
     before = label_of(text, value).of(text)
-    # Of two labelled values on a line, each has its own label.
-    pieces = re.split(r"\t|(?<=\d)[ ,;)]+(?=[^\W\d_]{3})", before)
+    in_cell = text[line_around(text, value).start : value.start].rpartition("\t")[2]
+    if not re.search(_WORD, in_cell) and (heading := column_heading(text, value)):
+        return _trimmed(heading)
+    # Of two labelled values on a line, each has its own label. So has each sentence.
+    pieces = re.split(r"\t|(?<=\d)[ ,;)]+(?=[^\W\d_]{3})|(?<=[a-z]{4})\. (?=[A-Z])", before)
     worded = [piece for piece in pieces if re.search(_WORD, piece)]
     return _trimmed(worded[-1] if worded else _cell_above(text, value) if "\t" in before else "")
 
@@ -59,15 +60,21 @@ def labelled_texts(text: str, within: Sequence[TextSpan]) -> Iterator[tuple[str,
         for row, below in zip(rows, [*rows[1:], []], strict=False):
             for column, cell in enumerate(row):
                 label, *rest = re.split(_COLON, cell.of(text), maxsplit=1)
-                if len(label) > LABEL_CHARACTERS or len(label.split()) > LABEL_WORDS:
+                if len(label.split()) > LABEL_WORDS or re.search(r"\d", label):
                     continue
                 if rest and rest[0].strip():
                     yield _trimmed(label), TextSpan(cell.end - len(rest[0].lstrip()), cell.end)
                     continue
-                under = below[column : column + 1] if len(below) == len(row) else []
-                for value in [*row[column + 1 : column + 2], *under]:
-                    if not re.search(_COLON, value.of(text)):
-                        yield _trimmed(label), value
+                beside = [one for one in row[column + 1 : column + 2] if not _is_label(text, one)]
+                # In a row of two cells, the second is the first one's value and no heading.
+                is_heading = len(below) == len(row) and not (beside and (rest or len(row) == 2))
+                under = [one for one in below[column : column + 1] if not _is_label(text, one)]
+                for value in [*beside, *(under if is_heading else [])]:
+                    yield _trimmed(label), value
+
+
+def _is_label(text: str, cell: TextSpan) -> bool:
+    return bool(re.search(_COLON, cell.of(text)))
 
 
 def _cells(text: str, line: TextSpan) -> list[TextSpan]:
@@ -84,4 +91,4 @@ def _cell_above(text: str, value: TextSpan) -> str:
 
 
 def _trimmed(label: str) -> str:
-    return collapse_whitespace(label).strip(" :：.-=(")
+    return collapse_whitespace(label)[-LABEL_CHARACTERS:].strip(" :：.-=($£€¥")

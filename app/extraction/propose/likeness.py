@@ -79,7 +79,8 @@ def _word_likeness(term: str, word: str) -> float:
     # An abbreviation, as in "Serv." and "Subttl".
     letters = iter(term)
     if len(word) >= max(3, len(term) // 2) and term[0] == word[0]:
-        is_short_form = term.startswith(word) or not re.search("[aeiou]", word[2:])
+        is_short_form = term.startswith(word) or not re.search("[aeiou]", word[2:-1])
+        is_short_form = is_short_form and (len(word) > 3 or not re.search("[aeiou]", word[1:]))
         return 0.6 * (is_short_form and all(letter in letters for letter in word))
     return 0
 

@@ -1,21 +1,26 @@
 """Ranks a field's candidates by rules alone. No rule removes one, and "absent" is always one."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from app.extraction.propose.candidates import lookalikes, quotable_spans
+from app.extraction.propose.candidates import lacks_identifiers, lookalikes, quotable_spans
 from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
 from app.extraction.propose.keywords import matched_phrase
-from app.extraction.propose.labels import labelled_texts, own_label, text_label
+from app.extraction.propose.labels import LABEL_WORDS, labelled_texts, own_label, text_label
 from app.extraction.propose.likeness import likeness
-from app.extraction.spec.extractor import MAX_LENGTH, FieldSpec
-from app.extraction.text.spans import TextSpan, collapse_whitespace, fold
+from app.extraction.propose.ranges import bound_sought, find_bounds
+from app.extraction.spec.extractor import MAX_LENGTH, Example, FieldSpec
+from app.extraction.text.spans import TextSpan, collapse_whitespace, fold, line_around
 from app.extraction.values.typed_text import Candidate, TypedText
 from ledger.format.fields import RuleEffect
 
 # Points are log-odds, like those of the hints. This many go to a label that is the field's name.
-NAMED = 6.0
-REQUIRED, UNLABELLED = -3.0, 2.5
+NAMED = 8.0
+REQUIRED, UNLABELLED, BOUND, NOT_A_QUANTITY = -3.0, 2.5, 3.0, -4.0
+# In running text the words before a value are seldom its label, and count for this much.
+PROSE_WEIGHT = 0.3
+PROSE_CHARACTERS = 120
 # From this likeness a label is taken to name a field.
 NAMING = 0.5
 
@@ -39,6 +44,7 @@ def rank_candidates(
     spans: Sequence[TextSpan],
     *,
     siblings: Sequence[FieldSpec] = (),
+    examples: Sequence[Example] = (),
     quoted: Sequence[Candidate] = (),
 ) -> list[RankedCandidate]:
     """A scalar field's candidates and "absent", best first. Ties keep the document's order.
@@ -53,7 +59,12 @@ def rank_candidates(
         ranked = list(_rank_texts(document.tabbed, spec, spans, rivals, quoted))
     else:
         return [RankedCandidate(None, "", ())]
-    ranked.append(RankedCandidate(None, "", _absence_effects(spec, ranked)))
+    absence = _absence_effects(spec, ranked)
+    samples = [*spec.examples, *(example.fields.get(spec.name) for example in examples)]
+    if not spec.typed and lacks_identifiers(document, samples, spans):
+        detail = "every example of the field is a code, and the text holds none"
+        absence = (RuleEffect(rule="examples", points=-EXCLUDED, detail=detail),)
+    ranked.append(RankedCandidate(None, "", absence))
     return sorted(ranked, key=lambda one: -one.points)
 
 
@@ -62,11 +73,41 @@ def _rank_typed(
 ) -> Iterator[RankedCandidate]:
     text = document.tabbed
     found = [one for span in spans for one in document.candidates(spec.type, span)]
+    sought = bound_sought(spec)
+    bounds = find_bounds(text, [one.span for one in found]) if sought else {}
     for one, effects in zip(found, hint_effects(text, spec, found), strict=True):
         label = own_label(text, one.span)
         # The extractor's own list of labels takes the place of the guess from the field's name.
-        guessed = () if spec.labels else _label_effects(spec, label, rivals)
-        yield RankedCandidate(one, label, (*effects, *guessed))
+        if not spec.labels:
+            weight = PROSE_WEIGHT if _is_in_prose(text, one.span) else 1
+            effects += _label_effects(spec, label, rivals, weight)
+        if bound := bounds.get(one.span):
+            points = BOUND if bound == sought else -BOUND
+            effects += [RuleEffect(rule="range", points=points, detail=f"it {bound}s a range")]
+        if spec.type in ("integer", "number") and (detail := _oddity(text, spec, one.span)):
+            effects += [RuleEffect(rule="form", points=NOT_A_QUANTITY, detail=detail)]
+        yield RankedCandidate(one, label, tuple(effects))
+
+
+def _is_in_prose(text: str, value: TextSpan) -> bool:
+    line = line_around(text, value, PROSE_CHARACTERS)
+    before, after = text[line.start : value.start], text[value.end : line.end]
+    if re.search(r"[:\t]\W*$", before):
+        return False
+    cell = before.rpartition("\t")[2] + after.partition("\t")[0]
+    return len(re.findall(r"\b[a-z]{2,}\b", cell)) > LABEL_WORDS
+
+
+def _oddity(text: str, spec: FieldSpec, value: TextSpan) -> str:
+    if re.fullmatch("[A-Za-z]{3}", text[max(0, value.start - 3) : value.start]):
+        return "it is part of a code"
+    if spec.type == "integer" and text.startswith("%", value.end):
+        return (
+            ""
+            if re.search("(?i)%|percent|rate", spec.name + spec.description)
+            else "it is a percentage"
+        )
+    return ""
 
 
 def _rank_texts(
@@ -113,20 +154,27 @@ def _exclusion(text: str, spec: FieldSpec, span: TextSpan, allowed: Sequence[Tex
     return ""
 
 
-def _label_effects(spec: FieldSpec, label: str, rivals: Sequence[FieldSpec]) -> list[RuleEffect]:
+def _label_effects(
+    spec: FieldSpec, label: str, rivals: Sequence[FieldSpec], weight: float = 1
+) -> list[RuleEffect]:
     own = likeness(spec, label)
     best, name = max(((likeness(one, label), one.name) for one in rivals), default=(0.0, ""))
     if best > own and best >= NAMING:
+        rule, points = "other_field", -NAMED * best / 2
         detail = f"its label is more like the field {name}"
-        return [RuleEffect(rule="other_field", points=round(-NAMED * best / 2, 2), detail=detail)]
-    detail = "its label is like the field's name or description"
-    return [RuleEffect(rule="likeness", points=round(NAMED * own, 2), detail=detail)] if own else []
+    else:
+        rule, points = "likeness", NAMED * own
+        detail = "its label is like the field's name or description"
+    points = round(weight * points, 1)
+    return [RuleEffect(rule=rule, points=points, detail=detail)] if points else []
 
 
 def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tuple[RuleEffect, ...]:
     if spec.required:
         return (RuleEffect(rule="required", points=REQUIRED, detail="the field is required"),)
-    if any(effect.rule == "other_field" for one in ranked for effect in one.rules):
-        detail = "the document labels its values in the extractor's words"
+    names_others = any(effect.rule == "other_field" for one in ranked for effect in one.rules)
+    is_labelled = any(one.points >= NAMED * NAMING for one in ranked)
+    if names_others and not is_labelled:
+        detail = "the document labels other fields by name, and not this one"
         return (RuleEffect(rule="unlabelled", points=UNLABELLED, detail=detail),)
     return ()

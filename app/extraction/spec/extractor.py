@@ -32,6 +32,16 @@ MAX_LENGTH = 400
 MAX_ITEMS = 12
 MAX_FIELDS = 100
 
+# Until it is measured, an extractor accepts only what leaves almost no doubt.
+CAUTIOUS_THRESHOLD = 0.99
+
+INSTRUCTIONS_TEMPLATE = "{{ instructions }} Copy each value exactly from the document."
+QUESTION_TEMPLATE = """\
+{% for field in fields %}
+Extract "{{ field.name }}" ({{ field.about }}) as JSON.\
+{{ "" if field.required else " Use null if the document does not give it." }}
+{% endfor %}"""
+# For a template with no question, under which one call asks for all the fields.
 SYSTEM_TEMPLATE = """\
 {{ instructions }} Answer in JSON. Copy each value exactly from the document, or write null if it \
 is not there.
@@ -61,9 +71,9 @@ class FieldSpec(Definition):
     extent: Literal["words", "phrase", "lines"] = "words"
     """Where a text may start and end: at any word, at punctuation, or at the ends of lines."""
     looks_like: Literal["address", "business", "name"] | None = None
-    """Narrows a text to the spans that look like this, where the document has any."""
+    """Ranks first the spans that look like this."""
     final: bool = False
-    """Skips an amount that the next two adjust, as tax adjusts a subtotal."""
+    """Ranks down an amount that the next ones adjust, as tax adjusts a subtotal."""
     label: bool = False
     """Whether the model copies the words before a typed value, and so says which one it means."""
     max_length: int | None = pydantic.Field(default=None, ge=1, le=4000)
@@ -71,9 +81,9 @@ class FieldSpec(Definition):
     search: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
     """Words that occur near the value."""
     labels: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
-    """Narrows a typed value to those whose label has one of these words, where any has."""
+    """Ranks first the typed values whose label has one of these words."""
     exclude: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
-    """Words that rule out a typed value whose label has one, or the rest of a line of text."""
+    """Words that rank down a typed value whose label has one, or the rest of a line of text."""
     near: Literal["start", "end"] | None = None
     review_below: float | None = pydantic.Field(default=None, ge=0, le=1)
     """In place of the extractor's. Under a `max_error`, the least that the threshold may be."""
@@ -123,16 +133,15 @@ class FieldSpec(Definition):
 
     @property
     def without_hints(self) -> "FieldSpec":
-        """The same field without the hints that narrow its candidates."""
-        return self.model_copy(
-            update={
-                "search": self.search + self.labels,
-                "labels": (),
-                "exclude": (),
-                "looks_like": None,
-                "final": False,
-            }
-        )
+        """The same field without the hints that rank its candidates."""
+        hints = {"labels": (), "exclude": (), "looks_like": None, "final": False}
+        columns = tuple(column.without_hints for column in self.fields)
+        return self.model_copy(update={**hints, "fields": columns})
+
+    @property
+    def has_hints(self) -> bool:
+        own = self.labels or self.exclude or self.looks_like or self.final
+        return bool(own) or any(column.has_hints for column in self.fields)
 
     @property
     def columns(self) -> "tuple[FieldSpec, ...]":
@@ -159,6 +168,15 @@ class Template(Definition):
 
     system: Paragraph = SYSTEM_TEMPLATE
     document: Paragraph = "{{ document }}"
+    question: Paragraph = ""
+    """What follows the document. With one, each field is asked for by itself."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _leave_the_fields_to_the_question(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("question"):
+            return {"system": INSTRUCTIONS_TEMPLATE, **given}
+        return given
 
 
 class Sampling(Definition):
@@ -195,13 +213,15 @@ class Extractor(Definition):
     """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
     """A field with a lower confidence needs review."""
+    cautious: bool = False
+    """Raises the threshold for generated values. On in a file that gives no `review_below`."""
     max_error: float | None = pydantic.Field(default=None, gt=0, lt=1)
     """The share of accepted values that may be wrong. Reviews then decide the threshold."""
     spot_check: float = pydantic.Field(default=0, ge=0, le=1)
     """The share of accepted documents that are drawn at random for review."""
     cascade: Phrase | None = None
     """A second model for fields in doubt. It must be one of ONRECORD_CASCADE_MODELS."""
-    template: Template = Template()
+    template: Template = Template(document="Document:\n{{ document }}", question=QUESTION_TEMPLATE)
     parameters: Sampling = Sampling()
     retrieval: Retrieval = Retrieval()
 
@@ -224,6 +244,13 @@ class Extractor(Definition):
 
     def threshold_of(self, spec: FieldSpec) -> float:
         return self.review_below if spec.review_below is None else spec.review_below
+
+    def generation_threshold(self, spec: FieldSpec | None = None) -> float:
+        """The threshold for a generated value, which is higher while nothing has measured it."""
+        if spec and (spec.review_below is not None or spec.max_error):
+            return self.threshold_of(spec)
+        is_unmeasured = self.cautious and not self.max_error
+        return max(self.review_below, CAUTIOUS_THRESHOLD if is_unmeasured else 0)
 
     def only(self, names: Collection[str]) -> Self:
         """The same extractor with some of its fields, for a stage that is asked no others."""

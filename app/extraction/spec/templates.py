@@ -34,6 +34,7 @@ def render(
             "name": spec.name,
             "type": spec.type,
             "description": spec.description,
+            "required": spec.required,
             "about": describe_field(spec),
         }
         for spec in specs

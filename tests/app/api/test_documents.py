@@ -146,7 +146,7 @@ def test_an_extractor_is_registered_or_its_mistake_is_located(client):
 
     wrong = client.post("/v1/extractors", content=BILL.replace("type: date", "type: dat"))
     assert problem(wrong) == (422, "invalid_extractor")
-    assert "line 7" in wrong.json()["detail"] and "date" in wrong.json()["detail"]
+    assert "line 8" in wrong.json()["detail"] and "date" in wrong.json()["detail"]
 
 
 def test_the_life_of_a_conclusion(client):

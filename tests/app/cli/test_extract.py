@@ -50,7 +50,7 @@ def test_a_bad_file_is_refused_without_a_model_and_a_missing_model_stores_nothin
     [
         ("extract a.txt --extractor nope", "There are: bill, invoice"),
         ("extract a.txt --extractor nope.yaml", "nope.yaml: No such file"),
-        ("extract a.txt --extractor bad.yaml", "line 7"),
+        ("extract a.txt --extractor bad.yaml", "line 8"),
         ("extract a.txt --extractor bill --locale zz", "zz"),
         ("extract a.txt", "--extractor"),
         ("explain doc_0 --as-of 03/04/2021", "2031-03-04"),

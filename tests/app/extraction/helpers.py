@@ -59,7 +59,7 @@ def answer(written, finish_reason="stop"):
 def conclude(spec, text, written, *, locale=None, finish_reason="stop", **more):
     """The findings of one call that saw the whole text."""
     passages = (Passage(start=0, end=len(text)),)
-    context = Context(fields=spec.field_names, method="whole", passages=passages)
+    context = Context(fields=spec.field_names, method="whole", passages=passages, offered="all")
     outputs = [(context, answer(written, finish_reason))]
     return parse(spec, reading(text, **more), locale=locale, outputs=outputs)
 

@@ -17,7 +17,7 @@ SALE = "DATE: 02/03/2021\nTOTAL 12.50\n"
 
 def grammar_for(text):
     receipt, document = built_in("receipt"), TypedText(text, "en_MY")
-    return build_grammar(document, receipt.fields, [document.whole], receipt.examples)
+    return build_grammar(document, receipt.fields, [document.whole])
 
 
 def accepts(gbnf, **fields):

@@ -26,5 +26,5 @@ TEXT = TypedText('Café "Moth", Ltd\n24/03/2021\nTea 2.00\nBun 1.50 0.50\nTotal 
     ],
 )
 def test_the_lark_text_is_that_of_the_first_release(field, digest):
-    lark = to_lark(build_grammar(TEXT, extractor(value=field).fields, [TEXT.whole], ()))
+    lark = to_lark(build_grammar(TEXT, extractor(value=field).fields, [TEXT.whole]))
     assert sha256(lark.encode()).hexdigest()[:12] == digest, lark

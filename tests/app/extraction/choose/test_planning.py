@@ -13,11 +13,13 @@ from app.extraction.choose.planning import plan
 from app.extraction.choose.precedents import Precedent, index_terms
 from app.extraction.conclude.parsing import parse
 from app.extraction.evaluate.scoring import labelled_fields
+from app.extraction.spec.extractor import Extractor
 from onrecord.errors import RefusalError
 from tests.app.extraction.helpers import ROWS, extractor, reading
 
 FILLER = "Nothing in this sentence matters to anyone. " * 200
-SHOP = extractor("precedents: 1", shop="text", total="money")
+TOGETHER = 'template: "{{ document }}"\n'
+SHOP = extractor(TOGETHER + "precedents: 1", shop="text", total="money")
 EVERYTHING = extractor(
     name="{type: text, max_length: 30}",
     street="{type: text, extent: phrase, max_length: 30}",
@@ -38,9 +40,9 @@ def calls(spec, text, engine, precedents=()):
     return plan(spec, reading(text), locale=None, precedents=precedents, engine=engine)
 
 
-def extract(spec, text, engine):
+def extract(spec, text, engine, precedents=()):
     async def answers():
-        planned = calls(spec, text, engine)
+        planned = calls(spec, text, engine, precedents)
         return [(call.context, await engine.generate(call.request)) for call in planned]
 
     return parse(spec, reading(text), locale=None, outputs=asyncio.run(answers()))
@@ -91,12 +93,12 @@ def test_an_optional_field_is_also_shown_absent(engine):
     example = (
         'examples: [{text: "Order PO-7781\\nTotal 4.00", fields: {order: PO-7781, total: 4.00}}]'
     )
-    spec = extractor(example, order="{type: text, required: false}", total="money")
+    spec = extractor(TOGETHER + example, order="{type: text, required: false}", total="money")
     (call,) = calls(spec, "Total 9.00", engine)
     assert '{"order": null, "total": "Total 4.00"}' in prompt(call)[-2]
     assert "7781" not in prompt(call)[-3] + call.request.grammar
-    assert extract(spec, "Total 9.00", engine).fields["order"].status == "not_found"
-    assert "substring" in calls(spec, "Ref AB 123\nTotal 9.00", engine)[0].request.grammar
+    order = extract(spec, "Total 9.00", engine).fields["order"]
+    assert (order.status, order.ranking[0].rules[0].rule) == ("not_found", "examples")
 
 
 def test_a_long_document_is_asked_about_by_passage_with_the_rest_on_record(engine):
@@ -129,7 +131,7 @@ def test_an_odd_document_is_planned_within_the_context(engine, text):
 
 
 def test_examples_give_way_to_the_document_in_a_small_context(engine):
-    (call,) = calls(built_in("receipt"), "Total 5.00", with_context(engine, 900))
+    call, *_ = calls(built_in("receipt"), "Total 5.00", with_context(engine, 900))
     assert call.context.examples_left_out > 0
     with pytest.raises(RefusalError, match="does not fit the model's 100 tokens"):
         calls(built_in("receipt"), "Total 5.00", with_context(engine, 100))
@@ -163,7 +165,7 @@ def test_a_precedent_teaches_only_what_the_grammar_allows(engine):
 
 def test_precedents_are_not_shown_unless_the_extractor_opts_in(engine):
     known = precedent("a", "Acme\nTotal 2.00", shop="Acme", total="2.00")
-    (call,) = calls(extractor(shop="text", total="money"), "Acme", engine, [known])
+    (call,) = calls(extractor(TOGETHER, shop="text", total="money"), "Acme", engine, [known])
     assert call.sources == ("extractor", "document")
 
 
@@ -176,5 +178,52 @@ def test_a_verified_value_on_the_same_form_outweighs_the_extractors_hints(engine
     spec = extractor("precedents: 1", shop="text", total="{type: money, exclude: [change]}")
     known = precedent("a", "Acme Bureau\nChange 2.00", shop="Acme Bureau", total="2.00")
     text = "Acme Bureau\nChange 3.00"
-    assert '\\"Change 3.00\\"' not in calls(spec, text, engine)[0].request.grammar
-    assert '\\"Change 3.00\\"' in calls(spec, text, engine, [known])[0].request.grammar
+    assert [call.context.rules_lifted for call in calls(spec, text, engine)] == [(), ()]
+    assert calls(spec, text, engine, [known])[1].context.rules_lifted == ("total",)
+    for precedents, is_ranked_down in ([], True), ([known], False):
+        ranking = extract(spec, text, engine, precedents).fields["total"].ranking
+        assert any(one.rules for one in ranking) == is_ranked_down
+
+
+def test_each_field_has_a_question_of_its_own_after_the_same_turns(engine):
+    spec = extractor("precedents: 1", shop="text", total="{type: money, required: false}")
+    known = precedent("a", "Acme\nTotal 2.00", shop="Acme", total="2.00")
+    shop, total = calls(spec, "Acme\nTotal 3.00", engine, [known])
+    assert shop.request.prompt[:-1] == total.request.prompt[:-1]
+    assert shop.sources == ("extractor", *["a"] * 6, "document", "document", "extractor")
+    assert '{"total": "Total 2.00"}' in prompt(shop)[6]
+    assert ("null" in prompt(shop)[-1], "null" in prompt(total)[-1]) == (False, True)
+
+
+def test_a_hosted_model_is_asked_once(engine):
+    hosted = with_context(engine, 2048)
+    hosted.info = hosted.info.model_copy(update={"engine": "openai", "cache_mode": "its own"})
+    spec = extractor(shop="text", total="{type: money, labels: [total]}")
+    (call,) = calls(spec, "Acme\nCash 5.00\nTotal 2.99\nTotal 3.00", hosted)
+    assert call.context.fields == ("shop", "total")
+    assert prompt(call)[-1].index("Total 3.00") < prompt(call)[-1].index('"shop"')
+
+
+def test_the_model_is_offered_what_hints_rank_down_and_then_their_shortlist(engine):
+    spec = extractor(total="{type: money, labels: [total]}")
+    free, second = calls(spec, "Cash 5.00\nTotal 2.99\nTotal 3.00", engine)
+    assert (free.context.offered, second.context.offered) == ("all", "shortlist")
+    assert free.request.prompt == second.request.prompt
+    assert ("5.00" in free.request.grammar, "5.00" in second.request.grammar) == (True, False)
+    assert len(calls(spec, "Cash 5.00\nTotal 3.00", engine)) == 1
+
+
+def test_an_extractor_of_the_first_release_is_asked_as_it_was(engine):
+    stored = SHOP.model_dump(exclude={"template": {"question"}, "cautious": True})
+    old = Extractor.model_validate(stored)
+    (call,) = calls(old, "Acme\nTotal 3.00", engine)
+    assert "shop: shop\ntotal: total" in prompt(call)[0]
+    assert not old.cautious
+
+
+def test_a_total_with_service_and_a_tip_is_offered_and_concluded(engine):
+    text = "Subtotal 20.00\nService 2.50\nTip 3.00\nAmount paid 25.50"
+    assert "Amount paid 25.50" in calls(built_in("receipt"), text, engine)[0].request.grammar
+    total = extract(built_in("receipt"), text, engine).fields["total"]
+    assert (total.value, total.ranking[0].label) == ("25.50", "Amount paid")
+    assert (total.decided_by == "model") == total.ranking[0].model_choice

@@ -1,3 +1,4 @@
+import math
 import unicodedata
 
 import pytest
@@ -136,19 +137,19 @@ def test_a_cut_off_answer_fails_even_if_it_parses():
     assert refusal.value.code == "output_cut_off"
 
 
-def test_confidence_is_the_chance_of_winning_every_fork():
+def test_confidence_is_a_values_share_against_every_fork():
     tokens = ['{"name": "', ("Ann", "Bob", 0.2), (" Lee", '"}', 1.0), '"}']
     findings = conclude(NAME, "Ann Lee\nBob", tokens)
     name = findings.fields["name"]
-    assert name.confidence == pytest.approx(0.5498 * 0.7311, abs=1e-3)
+    assert name.confidence == pytest.approx(1 / (1 + math.exp(-0.2) + math.exp(-1)), abs=1e-3)
     assert (name.closest.step, name.closest.runner_up) == (1, "Bob")
     assert reason_codes(findings) == [("low_confidence", "name")]
 
 
 def test_another_spelling_of_the_same_value_costs_no_confidence():
-    tokens = ['{"total": "', ("Total", "To", 0.1), (" due", " paid", 0.1), ' 5.00"}']
-    same = conclude(TOTAL, "Total due 5.00\nTotal paid 5.00", tokens).fields["total"]
-    other = conclude(TOTAL, "Total due 5.00\nTotal paid 6.00", tokens).fields["total"]
+    tokens = ['{"total": "', ("Total", "To", 0.1), (" owed", " paid", 0.1), ' 5.00"}']
+    same = conclude(TOTAL, "Total owed 5.00\nTotal paid 5.00", tokens).fields["total"]
+    other = conclude(TOTAL, "Total owed 5.00\nTotal paid 6.00", tokens).fields["total"]
     assert (same.confidence, same.closest.harmless) == (1, True)
     assert other.confidence == pytest.approx(0.525, abs=1e-3)
     assert (other.closest.runner_up, other.closest.harmless) == (" paid", False)
@@ -163,7 +164,7 @@ def test_another_spelling_of_the_same_value_costs_no_confidence():
             "No runner-up pointed to another value. At its closest choice the model wrote ' 5.00' "
             "rather than ' 5', by a margin of 0.20 logits.",
         ),
-        (['{"', ("total", "to", 0.1), '": "5.00"}'], None, "No runner-up is on record"),
+        (['{"', ("total", "to", 0.1), '": "5.00"}'], None, "the runner-up was no value"),
     ],
 )
 def test_only_a_value_with_no_runner_up_has_no_closest_choice(tokens, runner_up, sentence):

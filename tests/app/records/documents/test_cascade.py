@@ -17,10 +17,12 @@ from inference.errors import InferenceError
 from inference.loading import EngineOptions, open_engine
 from onrecord.errors import Code
 from tests.app.records.documents.test_extract import FailingEngine, event_types
-from tests.harness import ANSWER, BILL, ForcedAnswerEngine, reasons
+from tests.harness import ANSWER, BILL, TEXT, ForcedAnswerEngine, reasons
 from tests.inference.tiny import tiny_model
 
 CASCADE = BILL + "cascade: large\n"
+# No label names the total, so no rule removes the model's doubt.
+UNLABELLED = TEXT.replace("Total", "Paid")
 NO_TOTAL = ANSWER | {"total": None}
 
 
@@ -47,7 +49,7 @@ def large(tmp_path_factory):
 
 def run(harness, first, second, definition=CASCADE, job=None):
     harness.register(definition)
-    job = job or harness.send()
+    job = job or harness.send(UNLABELLED)
     if isinstance(first, dict):
         first = ForcedAnswerEngine(harness.service.engine, first)
     others = OtherEngines(harness.ledger, {"large": second} if second else {})

@@ -120,8 +120,9 @@ def test_an_unknown_confidence_needs_review_and_an_unseen_rival_lowers_it(harnes
 
     head, tail = json.dumps(ANSWER).split("9")
     server.replies.append(completion([{head: 0, "x": -30}, {"9": -1}, {tail: 0, "x": -30}]))
-    fields = harness.conclusion(harness.extract(TEXT + "\n", None, extractor="wary")).fields
-    assert [field.confidence for field in fields.values()] == [1, 1, 0.5]
+    unlabelled = TEXT.replace("Total", "Paid")
+    fields = harness.conclusion(harness.extract(unlabelled, None, extractor="wary")).fields
+    assert [field.confidence for field in fields.values()] == [1, 1, pytest.approx(0.6, abs=0.01)]
 
 
 def test_every_try_is_on_record_and_the_key_is_not(harness, server):

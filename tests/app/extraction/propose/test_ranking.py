@@ -1,0 +1,99 @@
+import pytest
+
+from app.extraction.builtin import built_in
+from app.extraction.propose.likeness import likeness
+from app.extraction.propose.ranking import rank_candidates
+from app.extraction.values.typed_text import TypedText
+from tests.app.extraction.helpers import extractor
+
+TIPPED = "Subtotal 20.00\nService 2.50\nTip 3.00\nAmount paid 25.50"
+TILL = extractor(
+    subtotal="{type: money, description: the amount before tax, required: false}",
+    tax="{type: money, required: false}",
+    tip="{type: money, required: false}",
+    total="money",
+)
+
+
+def ranked(definition, name, text):
+    """Each candidate's quote, label and rules."""
+    document = TypedText(text, "en_GB")
+    found = rank_candidates(
+        document, definition.field(name), [document.whole], siblings=definition.fields
+    )
+    return [
+        (one.candidate and one.candidate.span.of(text), one.label, [r.rule for r in one.rules])
+        for one in found
+    ]
+
+
+def test_hints_rank_every_amount_and_remove_none():
+    found = ranked(built_in("receipt"), "total", TIPPED)
+    assert found[0][:2] == ("25.50", "Amount paid")
+    assert ("20.00", "Subtotal", ["labels", "final"]) in found
+    assert {quote for quote, _, _ in found} == {"20.00", "2.50", "3.00", "25.50", None}
+
+
+def test_a_sum_of_several_charges_is_final_under_any_label():
+    found = ranked(built_in("receipt"), "total", TIPPED.replace("Amount paid", "Charged"))
+    assert found[0] == ("25.50", "Charged", ["final"])
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("subtotal", "9.00"), ("tax", "0.90"), ("total", "9.90"), ("tip", None)]
+)
+def test_a_label_goes_to_the_field_that_it_is_most_like(name, first):
+    assert ranked(TILL, name, "Tea 9.00\nSUB TOTAL 9.00\nTaxes 0.90\nT0TAL 9.90")[0][0] == first
+
+
+def test_an_optional_field_is_not_called_absent_where_the_labels_are_foreign():
+    assert (None, "", []) in ranked(TILL, "tip", "Summe 9,90\nTrinkgeld 1,00")
+
+
+@pytest.mark.parametrize(
+    ("near", "far"),
+    [
+        ("Invoice No.", "Customer number"),
+        ("INVOICENUMBER", "Number"),
+        ("lnvoice", "Voice mail"),
+        ("Invoice", "Invoice copy for the carrier"),
+    ],
+)
+def test_likeness_orders_labels(near, far):
+    spec = extractor(invoice_number="identifier").fields[0]
+    assert likeness(spec, near) > likeness(spec, far)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Host: Tom Becker\nSpeaker: Priya Raman",
+        "Host\tTom Becker\nSpeaker\tPriya Raman\nRoom\tHall B",
+        "Host\tSpeaker\tRoom\nTom Becker\tPriya Raman\t5:409",
+        "Speaker:\nPriya Raman",
+    ],
+)
+def test_a_text_is_proposed_by_its_label(text):
+    assert ("Priya Raman", "Speaker", ["likeness"]) in ranked(
+        extractor(speaker="text"), "speaker", text
+    )
+
+
+@pytest.mark.parametrize(("name", "first"), [("valid_from", "1 May 2024"), ("ends", "9 May 2024")])
+def test_the_ends_of_a_range_go_to_the_fields_that_ask_for_them(name, first):
+    both = extractor(valid_from="date", ends="date")
+    assert ranked(both, name, "Printed 2 April 2024\n1 May 2024 - 9 May 2024")[0][0] == first
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Pinder Bolts Ltd\n3 Quay Road, Hull\nINVOICE\nBill to: Oakum Marine Ltd",
+        "Bill to\nOakum Marine Ltd\nINVOICE\nPinder Bolts Ltd",
+        "Customer:\tFrom:\nOakum Marine Ltd\tPinder Bolts Ltd",
+    ],
+)
+def test_the_company_that_is_billed_ranks_below_the_seller(text):
+    found = ranked(built_in("invoice"), "seller", text)
+    assert found[0][0] == "Pinder Bolts Ltd"
+    assert (found[-1][0], found[-1][2][-1]) == ("Oakum Marine Ltd", "exclude")
