@@ -13,25 +13,22 @@ class Format(Enum):
     OFFICE = auto()
     HTML = auto()
     EMAIL = auto()
+    COMPOUND = auto()
+    """An Outlook message, or a file of Office 97-2003."""
 
 
 _HEAD_BYTES = 65536
 _PDF = re.compile(rb"%PDF-\d\.\d")
 _PDF_OBJECT = re.compile(rb"\d+ \d+ obj\b")
 _IMAGE = re.compile(
-    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|....ftypavi[fs]",
+    rb"\xff\xd8\xff|\x89PNG|GIF8[79]a|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}"
+    rb"|\0...ftyp(?:avi[fs]|he[iv].|m[is]f1)",
     re.DOTALL,
 )
 _OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_OLE_STREAMS = {
-    "__properties_version1.0": ("an Outlook message (.msg)", "Save it as .eml or PDF."),
-    "WordDocument": ("a Word 97-2003 file (.doc)", "Save it as DOCX or PDF."),
-    "Workbook": ("an Excel 97-2003 file (.xls)", "Save it as XLSX or CSV."),
-}
 _UNSUPPORTED = {
     rb"\{\\rtf": ("an RTF file", "Save it as DOCX or PDF."),
     rb"%!PS": ("a PostScript file", "Convert it to PDF."),
-    rb"\0...ftyp(hei|hev|mif|msf)": ("a HEIC photo", "Export it as JPEG."),
     rb"\x1f\x8b|7z\xbc\xaf|Rar!\x1a|\xfd7zXZ|BZh\d1AY": ("an archive", "Unpack it first."),
 }
 _PROLOGUE = re.compile(r"(?:\s+|<\?xml[^>]*>|<!--.*?-->)*+", re.DOTALL)
@@ -58,7 +55,7 @@ def detect_format(data: bytes) -> Format:
     if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
         return Format.OFFICE
     if head.startswith(_OLE):
-        raise _refuse_compound_file(data)
+        return Format.COMPOUND
     for signature, (name, advice) in _UNSUPPORTED.items():
         if re.match(signature, head, re.DOTALL):
             raise unsupported(name, advice)
@@ -85,16 +82,3 @@ def _is_pdf_download(head: bytes) -> bool:
 def _is_html(text: str) -> bool:
     markup = _PROLOGUE.sub("", text, count=1)
     return bool(_HTML_PAGE.match(markup) or _HTML_FRAGMENT.match(markup))
-
-
-def _refuse_compound_file(data: bytes) -> RefusalError:
-    """Old Office files and encrypted new ones share a container, whose stream names tell which."""
-    if "EncryptedPackage".encode("utf-16-le") in data:
-        return RefusalError(
-            Code.ENCRYPTED,
-            "it is an Office file protected by a password. Save a copy without the password.",
-        )
-    for stream, (name, advice) in _OLE_STREAMS.items():
-        if stream.encode("utf-16-le") in data:
-            return unsupported(name, advice)
-    return unsupported("an Office 97-2003 file", "Save it as DOCX, XLSX or PDF.")

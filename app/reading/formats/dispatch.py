@@ -43,7 +43,23 @@ def _read(data: bytes, password: str | None, charset: str | None) -> Reading:
             from app.reading.formats.html import read_html
 
             return read_html(data, charset)
+        case Format.COMPOUND:
+            return _read_compound(data, password)
         case Format.EMAIL:
             from app.reading.formats.mail import read_mail
 
             return read_mail(data, lambda content, declared: read_any(content, password, declared))
+
+
+def _read_compound(data: bytes, password: str | None) -> Reading:
+    from app.reading.formats.compound import compound_kind
+
+    if compound_kind(data) == "xls":
+        from app.reading.formats.office.xls import read_xls
+
+        return read_xls(data)
+    from app.reading.formats import outlook
+
+    reading = read_any(outlook.as_email(data), password)
+    origin = {"media_type": outlook.MEDIA_TYPE, "reader": f"msg/1 {reading.reader}"}
+    return reading.model_copy(update=origin)

@@ -36,14 +36,25 @@ def open_image(data: bytes) -> tuple[Image, int]:
     import PIL.Image
 
     PIL.Image.MAX_IMAGE_PIXELS = None  # The stated limit is checked for every page, below.
+    formats = (*_FORMATS, *_heif_format(data))
     try:
-        image = PIL.Image.open(io.BytesIO(data), formats=_FORMATS)
+        image = PIL.Image.open(io.BytesIO(data), formats=formats)
         # In other formats, extra frames are animation, previews and depth maps.
         num_pages = getattr(image, "n_frames", 1) if image.format == "TIFF" else 1
     except (OSError, SyntaxError, TypeError, ValueError):
         raise _damaged() from None
     require_within(num_pages, MAX_OCR_PAGES, "scanned pages")
     return image, num_pages
+
+
+def _heif_format(data: bytes) -> tuple[str, ...]:
+    """Pillow reads HEIC through a plugin, which is loaded only for a file that may need it."""
+    if data[4:8] != b"ftyp" or data[8:11] == b"avi":
+        return ()
+    import pi_heif
+
+    pi_heif.register_heif_opener()
+    return ("HEIF",)
 
 
 def _page(pixels: ocr.Pixels) -> DocumentPage:
@@ -60,10 +71,11 @@ def page_pixels(image: Image, index: int) -> ocr.Pixels:
     import PIL.ImageOps
 
     try:
-        image.seek(index)
+        if image.format == "TIFF":  # Any other file opens at its main picture.
+            image.seek(index)
         require_within(image.width * image.height, MAX_PIXELS, "pixels")
         page = PIL.ImageOps.exif_transpose(image)
-    except (OSError, SyntaxError, EOFError, ValueError):
+    except (OSError, SyntaxError, EOFError, ValueError, RuntimeError):
         raise _damaged() from None
     if page.mode.startswith("I;16"):
         page = PIL.Image.fromarray((np.asarray(page) >> 8).astype(np.uint8))

@@ -81,6 +81,8 @@ def _add_attachment(mail: _Mail, part: Message) -> None:
         return
     mail.notes.append(f"The attachment {name} starts on page {len(mail.pages) + 1}.")
     try:
+        if not (content or part.is_multipart() or part.get_content_maintype() == "text"):
+            raise RefusalError(Code.EMPTY, "the message holds only its name, or a link to it.")
         if part.is_multipart() or detect_format(content) is Format.EMAIL:
             _add_message(mail, _parts(part)[0] if part.is_multipart() else _parse(content))
             return

@@ -7,6 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 from reportlab.lib.utils import ImageReader
 from reportlab.pdfgen.canvas import Canvas
+from xlwt.CompoundDoc import XlsDoc
 
 from app.reading.read import read
 from onrecord.errors import RefusalError
@@ -100,6 +101,17 @@ def archive(parts):
         for name, content in parts.items():
             package.writestr(name, content)
     return file.getvalue()
+
+
+def compound(stream_name, content=bytes(4096)):
+    """A compound file with one stream."""
+    file = io.BytesIO()
+    XlsDoc().save(file, content)
+
+    def entry(name):
+        return name.encode("utf-16-le").ljust(64, b"\0") + bytes([2 * len(name) + 2])
+
+    return file.getvalue().replace(entry("Workbook"), entry(stream_name))
 
 
 def links(**targets):

@@ -6,7 +6,7 @@ import pytest
 from app.reading.limits import MAX_FILE_BYTES, MAX_TEXT_LENGTH
 from app.reading.read import read
 from app.reading.result import Reading
-from tests.app.reading.samples import archive, box_of, docx, paragraph, pdf, refusal
+from tests.app.reading.samples import archive, box_of, compound, docx, paragraph, pdf, refusal
 
 OLE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1" + bytes(504)
 INVOICE = pdf([(50, 100, "Total 9.00")])
@@ -57,11 +57,11 @@ def test_reading_utf8_loads_no_heavy_library():
         (pdf([]), "empty", "no text"),
         (INVOICE[: len(INVOICE) // 2], "corrupt", "cut short"),
         (docx(paragraph("Total"))[:-40], "corrupt", "cut short"),
-        (OLE + "WordDocument".encode("utf-16-le"), "unsupported_format", ".doc"),
-        (OLE + "EncryptedPackage".encode("utf-16-le"), "encrypted", "password"),
+        (compound("WordDocument"), "unsupported_format", ".doc"),
+        (compound("EncryptedPackage"), "encrypted", "password"),
         (archive({"a.txt": "Total"}), "unsupported_format", "ZIP"),
         (rb"{\rtf1 Total}", "unsupported_format", "RTF"),
-        (b"\0\0\0\x18ftypheic", "unsupported_format", "HEIC"),
+        (OLE, "corrupt", "cut short"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,4 +1,4 @@
-"""Passes a ZIP package to the DOCX or XLSX reader. Refuses other kinds, and damaged files."""
+"""Passes a ZIP package to the reader of its kind. Refuses other kinds, and damaged files."""
 
 import io
 import zipfile
@@ -8,6 +8,7 @@ from lxml import etree
 
 from app.reading.formats.detect import unsupported
 from app.reading.formats.office.docx import read_docx
+from app.reading.formats.office.odf import read_odf
 from app.reading.formats.office.package import Package, tag
 from app.reading.formats.office.xlsx import read_xlsx
 from app.reading.result import Reading
@@ -33,7 +34,7 @@ def read_office(data: bytes) -> Reading:
 
 def _read(package: Package) -> Reading:
     if "mimetype" in package:
-        raise unsupported("an OpenDocument or EPUB file", "Save it as DOCX, XLSX or PDF.")
+        return read_odf(package)
     main = next(iter(package.related("", "officeDocument").values()), None)
     if main is None:
         raise unsupported("a ZIP archive", "Unpack it first.")

@@ -11,13 +11,14 @@ import re
 from dataclasses import dataclass, replace
 
 from app.reading.formats.office.package import Element, Package, attribute, child, tag
+from app.reading.formats.office.sheets import hidden_note, sheet_page, uncalculated_note
 from app.reading.formats.office.xlsx_numbers import BUILT_IN_FORMATS, format_number
 from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_PAGES, MAX_TEXT_LENGTH, require_within
-from app.reading.pages import join_pages, page_with_tables
+from app.reading.pages import join_pages
 from app.reading.raised import write_raised
 from app.reading.result import Reading
-from app.reading.tables.source import MAX_SPAN, SourceCell, SourceRow
+from app.reading.tables.source import MAX_SPAN
 
 _MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 _ESCAPE = re.compile(r"_x([0-9A-Fa-f]{4})_")
@@ -48,7 +49,7 @@ def read_xlsx(package: Package, main: str, root: Element) -> Reading:
     for sheet in root.iterfind("{*}sheets/{*}sheet"):
         title, part = sheet.get("name", ""), parts.get(attribute(sheet, "id"))
         if sheet.get("state", "visible") != "visible":
-            workbook.notes.append(f"The hidden sheet {title!r} was left out.")
+            workbook.notes.append(hidden_note(title))
         elif part:
             pages.append(_sheet(package, part, title, workbook))
     return join_pages(pages, _MEDIA_TYPE, "xlsx/2", workbook.notes)
@@ -76,20 +77,10 @@ def _sheet(package: Package, part: str, title: str, workbook: _Workbook) -> Docu
         if cells:
             rows[number] = cells
     if uncalculated:
-        workbook.notes.append(
-            f"Formulas in the sheet {title!r} have no stored result, first in {uncalculated[0]}. "
-            "Open the file in a spreadsheet program and save it."
-        )
+        workbook.notes.append(uncalculated_note(title, uncalculated[0]))
     if any(len(package.xml(name)) for name in package.related(part, "drawing").values()):
         workbook.notes.append(f"Pictures and text boxes in the sheet {title!r} were not read.")
-    lines = []
-    for number, cells in rows.items():
-        if number - 1 not in rows:  # Blank rows part one table from the next.
-            lines.append(SourceRow(()))
-        line = (SourceCell(cells[c], c, *merged.get((number, c), (1, 1))) for c in sorted(cells))
-        lines.append(SourceRow(tuple(line)))
-    page = page_with_tables([title, tuple(lines)] if rows else [])
-    return replace(page, is_unread=bool(uncalculated))
+    return replace(sheet_page(title, rows, merged), is_unread=bool(uncalculated))
 
 
 def _cell(cell: Element, workbook: _Workbook) -> str:
