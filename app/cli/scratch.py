@@ -11,6 +11,7 @@ from app.cli.batch import Item, answer_as_candidates, run_all
 from app.cli.labels import Sample
 from app.cli.render.heads import show_training
 from app.cli.render.output import err, print_error, print_json, print_note, progress
+from app.extraction.evaluate.baseline import conclude_without_model
 from app.extraction.evaluate.gold import assign_folds
 from app.extraction.evaluate.scoring import LabelledResult
 from app.extraction.spec.extractor import Extractor
@@ -69,6 +70,26 @@ def run_trial(
             if trial.learns and document_ids:
                 _learn(service, trial, document_ids, actor)
             return _extract(service, trial, documents, actor)
+
+
+def run_baseline(trial: Trial, documents: list[Sample]) -> list[LabelledResult]:
+    """Concludes the documents by the rules alone. It needs neither a model nor a ledger."""
+    results: list[LabelledResult] = []
+    for document in documents:
+        try:
+            reading = document.submit().reading
+        except RefusalError as refusal:
+            print_error(refusal, trial.as_json, id=document.id, fields={})
+            results.append((document.id, document.gold, {}))
+            continue
+        locale = trial.options(document).locale or trial.extractor.locale
+        findings = conclude_without_model(trial.extractor, reading, locale)
+        results.append((document.id, document.gold, findings.fields))
+        if trial.as_json:
+            status = "needs_review" if findings.reasons else "accepted"
+            shown = findings.model_dump(mode="json", include={"reasons", "fields"})
+            print_json(shown, id=document.id, status=status)
+    return results
 
 
 def _load(service: Service, trial: Trial, examples: list[Sample], actor: str) -> list[str]:

@@ -12,7 +12,7 @@ from app.cli.labels import Sample, read_labels, read_reviews
 from app.cli.render.output import count, out, print_json, print_note
 from app.cli.render.plot import plot_acceptance
 from app.cli.render.scores import show_scores
-from app.cli.scratch import Trial, cross_validate, run_trial
+from app.cli.scratch import Trial, cross_validate, run_baseline, run_trial
 from app.extraction.evaluate import scoring
 from app.extraction.evaluate.gold import text_key
 from app.extraction.spec.extractor import Extractor
@@ -33,6 +33,9 @@ def evaluate(
     locale: o.Locale = None,
     precedents: Annotated[Path | None, Option(help="Labelled lines to load as verified.")] = None,
     learn: Annotated[Path | None, Option(help="Labelled lines to learn from, as reviews.")] = None,
+    no_model: Annotated[
+        bool, Option("--no-model", help="Take each field's first candidate, as a baseline.")
+    ] = False,
     error_rate: Annotated[
         float, Option(min=0, max=1, help="Find the threshold that meets this error rate.")
     ] = 0.05,
@@ -50,7 +53,9 @@ def evaluate(
     documents = read_labels(file, definition.field_names) if file else read_reviews(definition)
     examples = _precedents(precedents, definition, documents) if precedents else []
     examples += _untested(learn, definition, documents, "line") if learn else []
-    if file or precedents or learn:
+    if no_model:
+        results = run_baseline(trial, documents)
+    elif file or precedents or learn:
         results = run_trial(trial, examples, documents)
     else:
         results = cross_validate(trial, documents)

@@ -1,7 +1,8 @@
-"""Finds the amounts that later ones adjust, as tax adjusts a subtotal, for the hint `final`."""
+"""Finds how a text's amounts relate: which add up to another, and which a payment confirms."""
 
 from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from typing import NamedTuple
 
 from app.extraction.text.spans import TextSpan
@@ -46,6 +47,25 @@ def after_deductions(found: Sequence[Candidate], labelled: Collection[TextSpan])
         if deducted and (triple[0].span in labelled or triple[0].span in left):
             left.add(triple[2].span)
     return left
+
+
+def paid_amounts(found: Sequence[Candidate]) -> set[TextSpan]:
+    """The amounts that a later payment, less the change that follows it, comes to."""
+    amounts = _settled(found)
+    paid, later = set(), set()
+    for index in reversed(range(len(amounts))):
+        if _amount(amounts[index]) in later:
+            paid.add(amounts[index].span)
+        if index + 1 < len(amounts):
+            later.add(abs(_amount(amounts[index])) - abs(_amount(amounts[index + 1])))
+            later.discard(Decimal(0))
+    return paid
+
+
+def in_rows_of_figures(text: str, found: Sequence[Candidate]) -> set[TextSpan]:
+    """The amounts that share a label with their neighbour, with only spaces between them."""
+    pairs = pairwise(one.span for one in found if not one.weak)
+    return {span for a, b in pairs if not text[a.end : b.start].strip(" ") for span in (a, b)}
 
 
 def _adds_up(before: Decimal, changes: list[Decimal], after: Decimal) -> bool:

@@ -16,7 +16,13 @@ TYPE_WORD_WEIGHT = 0.3
 DESCRIPTION_WEIGHT = 0.6
 # How much a label loses if none of its other words is in the name or the description.
 STRAY_WORDS_COST = 0.3
+OTHER_KIND_WEIGHT = 0.3
 STEM_LENGTH = 5
+
+_KINDS = (
+    (re.compile(r"(?i)\b(no|nr|number|id|code|ref)\b|#"), ("identifier", "integer", "number")),
+    (re.compile(r"(?i)\b(date|time)\b"), ("date", "time", "duration")),
+)
 
 
 class _Terms(NamedTuple):
@@ -27,7 +33,17 @@ class _Terms(NamedTuple):
 
 def likeness(spec: FieldSpec, label: str) -> float:
     """From 0, for a label that shares nothing with the field, to 1 for its very name."""
-    return _likeness(_terms(spec.name, spec.description, spec.search), label)
+    alike = _likeness(_terms(spec.name, spec.description, spec.search), label)
+    return alike * OTHER_KIND_WEIGHT if alike and _names_another_kind(spec, label) else alike
+
+
+def _names_another_kind(spec: FieldSpec, label: str) -> bool:
+    """Whether the label is of a code or a date that belongs to the field, as "Company No." is."""
+    own = f"{spec.name} {spec.description}".replace("_", " ")
+    return any(
+        spec.type not in types and words.search(label) and not words.search(own)
+        for words, types in _KINDS
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from app.extraction.propose.amounts import find_adjustments, in_rows_of_figures, paid_amounts
 from app.extraction.propose.candidates import lacks_identifiers, lookalikes, quotable_spans
 from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
 from app.extraction.propose.keywords import matched_phrase
@@ -18,6 +19,7 @@ from ledger.format.fields import RuleEffect
 # Points are log-odds, like those of the hints. This many go to a label that is the field's name.
 NAMED = 8.0
 REQUIRED, UNLABELLED, BOUND, NOT_A_QUANTITY = -3.0, 2.5, 3.0, -4.0
+ARITHMETIC = 3.0
 # In running text the words before a value are seldom its label, and count for this much.
 PROSE_WEIGHT = 0.3
 PROSE_CHARACTERS = 120
@@ -55,6 +57,8 @@ def rank_candidates(
     rivals = [one for one in siblings if one.type == spec.type and one.name != spec.name]
     if spec.typed:
         ranked = list(_rank_typed(document, spec, spans, rivals))
+        if spec.type == "money":
+            ranked = list(_weigh_arithmetic(document.tabbed, spec, ranked))
     elif spec.type == "text" and spec.quote:
         ranked = list(_rank_texts(document.tabbed, spec, spans, rivals, quoted))
     else:
@@ -87,6 +91,34 @@ def _rank_typed(
         if spec.type in ("integer", "number") and (detail := _oddity(text, spec, one.span)):
             effects += [RuleEffect(rule="form", points=NOT_A_QUANTITY, detail=detail)]
         yield RankedCandidate(one, label, tuple(effects))
+
+
+def _weigh_arithmetic(
+    text: str, spec: FieldSpec, ranked: Sequence[RankedCandidate]
+) -> Iterator[RankedCandidate]:
+    """Parts amounts whose labels are about as good as each other."""
+    found = [one.candidate for one in ranked if one.candidate]
+    labelled = {one.candidate.span for one in ranked if one.candidate and _is_labelled(one)}
+    sums = () if spec.final else find_adjustments(found, labelled, ())
+    parts = {one.before.span for one in sums if one.after.span in labelled}
+    paid = paid_amounts(found) if spec.final else set()
+    rows = in_rows_of_figures(text, found)
+    findings = [
+        (parts, -ARITHMETIC, "later amounts add to it, under a label that is as good"),
+        (rows & labelled, -ARITHMETIC, "it is one of a row of figures under one label"),
+        (paid, ARITHMETIC, "a later payment, less its change, comes to it"),
+    ]
+    for one in ranked:
+        effects = (
+            RuleEffect(rule="amounts", points=points, detail=detail)
+            for spans, points, detail in findings
+            if one.candidate and one.candidate.span in spans
+        )
+        yield one._replace(rules=(*one.rules, *effects))
+
+
+def _is_labelled(candidate: RankedCandidate) -> bool:
+    return candidate.points >= NAMED * NAMING
 
 
 def _is_in_prose(text: str, value: TextSpan) -> bool:
@@ -173,8 +205,7 @@ def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tupl
     if spec.required:
         return (RuleEffect(rule="required", points=REQUIRED, detail="the field is required"),)
     names_others = any(effect.rule == "other_field" for one in ranked for effect in one.rules)
-    is_labelled = any(one.points >= NAMED * NAMING for one in ranked)
-    if names_others and not is_labelled:
+    if names_others and not any(map(_is_labelled, ranked)):
         detail = "the document labels other fields by name, and not this one"
         return (RuleEffect(rule="unlabelled", points=UNLABELLED, detail=detail),)
     return ()

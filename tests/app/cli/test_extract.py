@@ -105,6 +105,18 @@ def test_documents_are_re_extracted_by_filter_with_another_model(onrecord, harne
     ]
 
 
+def test_eval_without_a_model_takes_the_first_candidate(onrecord, harness, monkeypatch):
+    monkeypatch.setenv("ONRECORD_MODEL", "./no-such-model")
+    lines = [{"text": TEXT, "gold": {"total": total}} for total in ("9.00", "50.00")]
+    Path("test.jsonl").write_text("\n".join(map(json.dumps, lines)))
+    first, _, last = onrecord(
+        "eval", "test.jsonl", "--extractor", "bill", "--no-model", "--json"
+    ).lines
+
+    assert (first["id"], first["fields"]["total"]["decided_by"]) == ("1", "rule")
+    assert last["summary"]["overall"]["accuracy"] == 0.5
+
+
 def test_eval_scores_in_a_scratch_ledger_and_never_shows_a_document_its_own_labels(
     onrecord, harness
 ):

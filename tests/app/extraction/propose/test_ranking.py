@@ -97,3 +97,21 @@ def test_the_company_that_is_billed_ranks_below_the_seller(text):
     found = ranked(built_in("invoice"), "seller", text)
     assert found[0][0] == "Pinder Bolts Ltd"
     assert (found[-1][0], found[-1][2][-1]) == ("Oakum Marine Ltd", "exclude")
+
+
+def test_the_label_of_a_code_does_not_propose_a_name():
+    assert ranked(extractor(company="text"), "company", "Company No: 564429") == [
+        (None, "", ["required"])
+    ]
+
+
+@pytest.mark.parametrize(
+    ("field", "text"),
+    [
+        ("money", "Total 10.00\nTax 2.00\nGrand total 12.00"),
+        ("money", "Total 11.00 1.00\nTotal due 12.00"),
+        ("{type: money, final: true}", "Total 7.00\nTotal 12.00\nCash 20.00\nChange 8.00"),
+    ],
+)
+def test_arithmetic_parts_amounts_with_like_labels(field, text):
+    assert ranked(extractor(total=field), "total", text)[0][0] == "12.00"
