@@ -9,10 +9,8 @@ from app.reading.layout.boxes import pack, unpack
 from app.reading.layout.page import DocumentPage
 from app.reading.layout.table import Table
 from app.reading.limits import MAX_TEXT_LENGTH, require_within
-from app.reading.result import Reading
+from app.reading.result import PAGE_BREAK, Reading
 from app.reading.tables.source import SourceTable, write_table
-
-_PAGE_BREAK = "\n\n"
 
 
 def plain_page(text: str) -> DocumentPage:
@@ -39,11 +37,16 @@ def page_with_tables(blocks: Iterable[str | SourceTable]) -> DocumentPage:
 def join_pages(
     pages: Sequence[DocumentPage], media_type: str, reader: str, notes: Iterable[str] = ()
 ) -> Reading:
-    *starts, length = accumulate((len(page.text) + len(_PAGE_BREAK) for page in pages), initial=0)
-    require_within(length - len(_PAGE_BREAK), MAX_TEXT_LENGTH, "characters")
+    *starts, length = accumulate((len(page.text) + len(PAGE_BREAK) for page in pages), initial=0)
+    require_within(length - len(PAGE_BREAK), MAX_TEXT_LENGTH, "characters")
     has_layout = any(page.word_boxes for page in pages)
+    invoices = [
+        page.e_invoice.model_copy(update={"page": number})
+        for number, page in enumerate(pages, 1)
+        if page.e_invoice
+    ]
     return Reading(
-        text=_PAGE_BREAK.join(page.text for page in pages),
+        text=PAGE_BREAK.join(page.text for page in pages),
         media_type=media_type,
         reader=reader,
         notes=tuple(dict.fromkeys(map(normalise_text, notes))),
@@ -55,11 +58,12 @@ def join_pages(
             for page, start in zip(pages, starts, strict=True)
             for table in page.tables
         ),
+        e_invoice=invoices[0] if len(invoices) == 1 else None,
     )
 
 
 def split_pages(reading: Reading) -> list[DocumentPage]:
-    ends = [start - len(_PAGE_BREAK) for start in reading.page_starts[1:]] + [len(reading.text)]
+    ends = [start - len(PAGE_BREAK) for start in reading.page_starts[1:]] + [len(reading.text)]
     tables: list[list[Table]] = [[] for _ in ends]
     for table in reading.tables:
         index = reading.page_at(table.extent[0]) - 1
@@ -70,6 +74,7 @@ def split_pages(reading: Reading) -> list[DocumentPage]:
             tuple(unpack(reading.layout[index])) if reading.layout else (),
             index + 1 in reading.unread_pages,
             tuple(tables[index]),
+            invoice if (invoice := reading.e_invoice) and invoice.page == index + 1 else None,
         )
         for index, (start, end) in enumerate(zip(reading.page_starts, ends, strict=True))
     ]

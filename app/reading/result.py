@@ -5,8 +5,11 @@ from functools import cached_property
 
 from pydantic import BaseModel, ConfigDict
 
+from app.reading.business_terms import EInvoice
 from app.reading.layout.boxes import Box, WordBox, line_boxes, unpack, words_within
 from app.reading.layout.table import Table
+
+PAGE_BREAK = "\n\n"
 
 
 class Reading(BaseModel):
@@ -25,11 +28,22 @@ class Reading(BaseModel):
     """For each page, its word boxes, as `layout.boxes.pack` writes them."""
     tables: tuple[Table, ...] = ()
     """What the reader saw of tables, page by page. `tables.find.find_tables` gives them whole."""
+    e_invoice: EInvoice | None = None
+    """Where the text has the values of the file's e-invoice, if it holds exactly one."""
 
     @cached_property
     def _word_boxes(self) -> dict[int, list[WordBox]]:
         """The pages unpacked so far. A long table asks for the box of every cell."""
         return {}
+
+    @property
+    def printed(self) -> "Reading":
+        """Without the page of an embedded e-invoice, which repeats the others. Offsets hold."""
+        if not (self.e_invoice and self.e_invoice.is_embedded):
+            return self
+        *starts, last = self.page_starts
+        pages = {"page_starts": tuple(starts), "layout": self.layout[:-1], "e_invoice": None}
+        return self.model_copy(update={"text": self.text[: last - len(PAGE_BREAK)], **pages})
 
     @property
     def has_page_images(self) -> bool:

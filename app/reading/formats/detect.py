@@ -13,6 +13,7 @@ class Format(Enum):
     OFFICE = auto()
     HTML = auto()
     EMAIL = auto()
+    E_INVOICE = auto()
     COMPOUND = auto()
     """An Outlook message, or a file of Office 97-2003."""
 
@@ -37,6 +38,11 @@ _HTML_FRAGMENT = re.compile(
     r"<(?:div|p|table|h[1-6]|ul|ol|span|section|article|main|center|style|title|font|pre)[\s>]"
     r".*</\w+>",
     re.IGNORECASE | re.DOTALL,
+)
+_INVOICE_NAMESPACE = re.compile(
+    r"""xmlns[\w:.-]*\s*=\s*["']urn:(?:oasis:names:specification:ubl:schema:xsd:"""
+    r"(?:Invoice|CreditNote)-2|un:unece:uncefact:data:standard:CrossIndustryInvoice:100"
+    r"|ferd:CrossIndustryDocument:)"
 )
 _HEADERS = re.compile(r"(?:From [^\n]*\n)?(?:[!-9;-~]+:[^\n]*\n(?:[ \t][^\n]*\n)*+)++")
 # A letter may start with From, To and Date as well. Only a mail program writes these.
@@ -67,7 +73,10 @@ def detect_format(data: bytes) -> Format:
         return Format.EMAIL
     if _PDF.match(head) or (_PDF.search(head, 0, 1024) and _PDF_OBJECT.search(head)):
         return Format.PDF
-    return Format.HTML if _is_html(text) else Format.TEXT
+    if _is_html(text):
+        return Format.HTML
+    is_invoice = text.lstrip().startswith("<") and _INVOICE_NAMESPACE.search(text)
+    return Format.E_INVOICE if is_invoice else Format.TEXT
 
 
 def unsupported(name: str, advice: str) -> RefusalError:

@@ -43,6 +43,10 @@ def _read(data: bytes, password: str | None, charset: str | None) -> Reading:
             from app.reading.formats.html import read_html
 
             return read_html(data, charset)
+        case Format.E_INVOICE:
+            from app.reading.formats.einvoice.reader import read_e_invoice
+
+            return read_e_invoice(data) or read_plain(data, charset)
         case Format.COMPOUND:
             return _read_compound(data, password)
         case Format.EMAIL:

@@ -11,6 +11,7 @@ from email.message import Message
 
 from app.reading.decoding import codec_name, decode
 from app.reading.formats.detect import Format, detect_format
+from app.reading.formats.einvoice.attached import with_one_invoice
 from app.reading.formats.html import read_html
 from app.reading.layout.page import DocumentPage
 from app.reading.limits import MAX_ATTACHMENTS, MAX_PAGES, MAX_TEXT_LENGTH, require_within
@@ -33,15 +34,15 @@ class _Mail:
     notes: list[str] = field(default_factory=list)
     readers: list[str] = field(default_factory=lambda: ["email/2"])
     num_attachments: int = 0
+    embedded_invoices: list[DocumentPage] = field(default_factory=list)
 
 
 def read_mail(data: bytes, read: Reader) -> Reading:
     """`read` reads an attachment, given its content and its declared charset."""
     mail = _Mail(read)
     _add_message(mail, _parse(data))
-    return join_pages(
-        mail.pages, "message/rfc822", " ".join(dict.fromkeys(mail.readers)), mail.notes
-    )
+    pages = with_one_invoice(mail.pages, mail.embedded_invoices, mail.notes)
+    return join_pages(pages, "message/rfc822", " ".join(dict.fromkeys(mail.readers)), mail.notes)
 
 
 def _parse(data: bytes) -> Message:
@@ -91,7 +92,9 @@ def _add_attachment(mail: _Mail, part: Message) -> None:
         mail.notes.append(f"The attachment {name} is unread: {refusal.detail}")
         mail.pages.append(DocumentPage(is_unread=True))
         return
-    mail.pages += split_pages(reading)
+    for page in split_pages(reading):
+        is_embedded = page.e_invoice and page.e_invoice.is_embedded
+        (mail.embedded_invoices if is_embedded else mail.pages).append(page)
     mail.notes += (f"In the attachment {name}: {note}" for note in reading.notes)
     mail.readers += reading.reader.split()
 

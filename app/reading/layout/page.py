@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from app.reading.business_terms import EInvoice
 from app.reading.layout.boxes import WordBox
 from app.reading.layout.table import Table
 
@@ -13,3 +14,4 @@ class DocumentPage:
     is_unread: bool = False
     """Whether some or all of what the page shows is missing from its text."""
     tables: tuple[Table, ...] = ()
+    e_invoice: EInvoice | None = None

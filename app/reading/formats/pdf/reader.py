@@ -11,7 +11,9 @@ import pypdfium2
 import pypdfium2.raw as pdfium
 
 from app.reading import ocr
+from app.reading.business_terms import E_INVOICE_READER
 from app.reading.formats.detect import unsupported
+from app.reading.formats.pdf.embedded import embedded_invoice
 from app.reading.formats.pdf.geometry import page_rules
 from app.reading.formats.pdf.mending import has_broken_word, mend_words
 from app.reading.formats.pdf.scans import OcrNeed, ocr_need
@@ -47,6 +49,7 @@ def read_pdf(data: bytes, password: str | None) -> Reading:
         for number in recognised:
             with closing(document[number - 1]) as page:
                 pages[number - 1] = _ocr_page(page, is_scan=number in scans)
+        invoice = embedded_invoice(document, notes)
     notes += ocr.notes(pages, recognised)
     if skipped := [number for number in with_pictures if number not in recognised]:
         notes.append(f"Any text inside the pictures on {page_ranges(skipped)} was not read.")
@@ -55,6 +58,9 @@ def read_pdf(data: bytes, password: str | None) -> Reading:
     reader = f"pdf/2 pdfium/{pypdfium2.PDFIUM_INFO.build}"
     if recognised:
         reader += f" {ocr.version()}"
+    if invoice:
+        pages.append(invoice)
+        reader += f" {E_INVOICE_READER}"
     return ocr.require_text(join_pages(pages, "application/pdf", reader, notes))
 
 

@@ -1,0 +1,1 @@
+"""Reads e-invoices: UBL and CII, by themselves or inside a PDF."""
