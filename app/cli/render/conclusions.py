@@ -201,6 +201,7 @@ def _call(call: CallView, full: bool) -> Iterator[tuple[str, str]]:
             "the whole text" if not context.left_out else count(len(context.passages), "passage")
         )
         examples = "".join(f"; precedent {each.document_id}" for each in context.precedents)
+        examples += "".join(f"; {each.summary}" for each in context.passed_over)
         yield "context", shown + examples
     if call.parameters:
         yield "parameters", ", ".join(f"{name} {value}" for name, value in call.parameters)

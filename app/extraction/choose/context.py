@@ -30,6 +30,25 @@ class ShownPrecedent(Value):
     passages: tuple[Passage, ...]
 
 
+class PassedOver(Value):
+    """A precedent that would have been shown, and why it was not."""
+
+    document_id: str
+    revision: int
+    reason: Literal["unquotable", "too_long", "no_room"]
+    field: str | None = None
+    """The first field whose reviewed value the model could not have quoted."""
+
+    @property
+    def summary(self) -> str:
+        why = {
+            "unquotable": f"it has no value of {self.field} that the model could have quoted",
+            "too_long": "the lines around its values are too long to show",
+            "no_room": "it did not fit the model's context",
+        }
+        return f"{self.document_id} was passed over, because {why[self.reason]}"
+
+
 class Context(Value):
     fields: tuple[str, ...]
     """The fields that the call asks for."""
@@ -40,6 +59,7 @@ class Context(Value):
     unswept_from: int | None = None
     """The offset at which the windows stop, if a list needs more than the limit allows."""
     precedents: tuple[ShownPrecedent, ...] = ()
+    passed_over: tuple[PassedOver, ...] = ()
     examples_left_out: int = 0
     """How many examples and precedents did not fit the model's context."""
     retriever: str = RETRIEVER

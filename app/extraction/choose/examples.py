@@ -93,6 +93,18 @@ def build_example(
     return FewShotExample(spans, join_spans(text, spans), answer)
 
 
+def unquotable_field(
+    document: TypedText, specs: Sequence[FieldSpec], fields: Mapping[str, Field]
+) -> str | None:
+    """The first field whose value keeps a document from being an example."""
+    for spec in specs:
+        try:
+            _answer(document, spec, fields.get(spec.name), [])
+        except _UnreachableValueError:
+            return spec.name
+    return None
+
+
 def rules_miss(document: TypedText, extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
     """Whether the rules rank some other candidate clearly above a value that a person verified."""
     if spec.type == "list" or spec.inferred:

@@ -7,15 +7,14 @@ from typing import Literal, NamedTuple
 
 from app.extraction.choose.answer_schema import build_schema
 from app.extraction.choose.budget import answer_budget
-from app.extraction.choose.context import Context, Offered, Passage, ShownPrecedent
+from app.extraction.choose.context import Context, Offered, Passage, PassedOver, ShownPrecedent
 from app.extraction.choose.examples import (
     FewShotExample,
-    build_example,
     few_shot_examples,
     rules_miss,
 )
 from app.extraction.choose.grammar import build_grammar, escape
-from app.extraction.choose.precedents import Precedent, rank_precedents
+from app.extraction.choose.precedents import Precedent, rank_precedents, select_precedents
 from app.extraction.choose.prompts import WorkedExample, build_turns, group_fields
 from app.extraction.propose import passages
 from app.extraction.propose.candidates import needs_ordering
@@ -118,9 +117,7 @@ def _plan_calls(
     spans = merge(text, view.passages) or [document.whole]
     shown = join_spans(text, spans)
     singly = bool(extractor.template.question) and _is_cheap_to_ask_again(engine.info)
-    precedents = list(
-        islice(_precedents(ranked, view.specs, document.locale), extractor.precedents)
-    )
+    precedents, unfit = select_precedents(ranked, view.specs, document.locale, extractor.precedents)
     examples = _worked_examples(extractor, view, precedents)
     calls = []
     for specs in group_fields(view.specs, singly=singly):
@@ -138,6 +135,10 @@ def _plan_calls(
             if not last_try or spare < 16:
                 return None
         kept = [reference for reference, _ in precedents[: len(examples) - left_out]]
+        no_room = [
+            PassedOver(document_id=one.document_id, revision=one.revision, reason="no_room")
+            for one, _ in precedents[len(kept) :]
+        ]
         lifted = _lifted_rules(extractor, specs, ranked, kept, document.locale)
         context = Context(
             fields=tuple(spec.name for spec in specs),
@@ -149,6 +150,7 @@ def _plan_calls(
             left_out=_uncovered(spans, len(text)),
             unswept_from=view.unswept_from,
             precedents=tuple(kept),
+            passed_over=(*unfit, *no_room),
             examples_left_out=left_out,
             rules_lifted=tuple(sorted(lifted)),
         )
@@ -199,22 +201,6 @@ def _worked_examples(
 
 def _token_count(segment: Segment, engine: Engine) -> int:
     return len(segment.token_ids) or engine.count_tokens(segment.text) + TURN_TOKENS
-
-
-def _precedents(
-    ranked: Sequence[tuple[Precedent, float]], specs: Sequence[FieldSpec], locale: str | None
-) -> Iterator[tuple[ShownPrecedent, FewShotExample]]:
-    for precedent, similarity in ranked:
-        document = TypedText(precedent.reading.text, locale)
-        if example := build_example(document, specs, precedent.fields):
-            reference = ShownPrecedent(
-                document_id=precedent.document_id,
-                revision=precedent.revision,
-                score=precedent.score,
-                similarity=similarity,
-                passages=tuple(Passage(start=start, end=end) for start, end in example.spans),
-            )
-            yield reference, example
 
 
 def _lifted_rules(

@@ -1,10 +1,14 @@
-"""Ranks precedents (documents that a person verified) by similarity to a new document."""
+"""Ranks precedents (documents that a person verified) by similarity, and picks those to show."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from app.extraction.choose.context import Passage, PassedOver, ShownPrecedent
+from app.extraction.choose.examples import FewShotExample, build_example, unquotable_field
+from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import UNSPACED, fold
+from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from ledger.format.fields import Field
 
@@ -46,6 +50,41 @@ def rank_precedents(text: str, precedents: Sequence[Precedent]) -> list[tuple[Pr
         return round(sum(overlaps) / len(overlaps), 4)
 
     return sorted(((one, similarity(one)) for one in precedents), key=lambda pair: -pair[1])
+
+
+def select_precedents(
+    ranked: Sequence[tuple[Precedent, float]],
+    specs: Sequence[FieldSpec],
+    locale: str | None,
+    wanted: int,
+) -> tuple[list[tuple[ShownPrecedent, FewShotExample]], list[PassedOver]]:
+    """The most similar precedents that make an example, and those before them that make none."""
+    shown: list[tuple[ShownPrecedent, FewShotExample]] = []
+    passed_over = []
+    for precedent, similarity in ranked:
+        if len(shown) == wanted:
+            break
+        document = TypedText(precedent.reading.text, locale)
+        if example := build_example(document, specs, precedent.fields):
+            reference = ShownPrecedent(
+                document_id=precedent.document_id,
+                revision=precedent.revision,
+                score=precedent.score,
+                similarity=similarity,
+                passages=tuple(Passage(start=start, end=end) for start, end in example.spans),
+            )
+            shown.append((reference, example))
+        else:
+            field = unquotable_field(document, specs, precedent.fields)
+            passed_over.append(
+                PassedOver(
+                    document_id=precedent.document_id,
+                    revision=precedent.revision,
+                    reason="unquotable" if field else "too_long",
+                    field=field,
+                )
+            )
+    return shown, passed_over
 
 
 def _terms(text: str) -> list[str]:

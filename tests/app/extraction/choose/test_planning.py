@@ -161,6 +161,27 @@ def test_a_precedent_teaches_only_what_the_grammar_allows(engine):
     (call,) = calls(SHOP, "Acme Bakery\nTotal 3.00", engine, [unquotable, older, mended])
     assert call.sources[1] == "c"
     assert '"Acme Bakcry"' in prompt(call)[2]
+    passed_over = [(one.document_id, one.reason, one.field) for one in call.context.passed_over]
+    assert passed_over == [("a", "unquotable", "total"), ("b", "unquotable", "total")]
+
+
+def test_a_precedent_that_is_too_long_or_does_not_fit_is_on_record_as_passed_over(engine):
+    def passed_over(words, context_length):
+        name = " ".join(f"w{number}" for number in range(words))
+        known = precedent("a", f"{name}\nTotal 2.00", shop=name, total="2.00")
+        spec = extractor(
+            TOGETHER + "precedents: 1",
+            shop="{type: text, extent: lines, max_length: 4000}",
+            total="money",
+        )
+        info = engine.info.model_copy(update={"context_length": context_length})
+        small = SimpleNamespace(info=info, render=engine.render, count_tokens=engine.count_tokens)
+        (call,) = calls(spec, "Acme\nTotal 3.00", small, [known])
+        return [one.reason for one in call.context.passed_over]
+
+    assert passed_over(100, 8192) == []
+    assert passed_over(100, 700) == ["no_room"]
+    assert passed_over(700, 8192) == ["too_long"]
 
 
 def test_precedents_are_not_shown_unless_the_extractor_opts_in(engine):

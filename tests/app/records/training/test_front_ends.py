@@ -35,10 +35,11 @@ def test_erasing_a_document_refits_purges_and_names_the_old_head(onrecord, harne
 
 def test_eval_learns_from_labelled_lines_but_not_from_the_tested_ones(onrecord):
     def write(name, seeds):
-        labelled = ({"text": t, "gold": {"total": g["total"]}} for t, g in map(order, seeds))
+        labelled = ({"text": t, "gold": {"sum": g["total"]}} for t, g in map(order, seeds))
         Path(name).write_text("\n".join(map(json.dumps, labelled)))
 
-    Path("orders.yaml").write_text(ORDERS)
+    # A name that no label in the text matches, so that only the examples can show what it means.
+    Path("orders.yaml").write_text(ORDERS.replace("total", "sum"))
     write("learn.jsonl", [*range(12), 40])
     write("test.jsonl", range(40, 44))
     done = onrecord(
@@ -47,9 +48,9 @@ def test_eval_learns_from_labelled_lines_but_not_from_the_tested_ones(onrecord):
 
     *results, last = done.lines
     assert "Left out 1" in done.err
-    assert all(each["fields"]["total"]["stages"][0]["stage"] == "head" for each in results)
+    assert all(each["fields"]["sum"]["stages"][0]["stage"] == "head" for each in results)
     assert not any(each["fields"]["placed"]["stages"] for each in results)
-    assert last["summary"]["fields"]["total"]["accuracy"] == 1
+    assert last["summary"]["fields"]["sum"]["accuracy"] == 1
 
 
 def test_the_routes_train_list_retire_and_erase(harness):
