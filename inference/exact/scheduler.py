@@ -5,8 +5,10 @@ from collections.abc import Callable
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.exact.kv_cache import PagePool
+from inference.exact.layout import PAGE_TOKENS
 from inference.exact.sequence import Sequence, StatesCall, StatesSequence
 from inference.exact.transformer import TokenBatch, Transformer
+from inference.prefixes import common_prefix
 from inference.runtime.call import Call
 from inference.runtime.fairness import FairQueue
 
@@ -101,6 +103,8 @@ class Scheduler:
                 continue
             if isinstance(call, StatesCall):  # The cache holds no states, so every token runs.
                 allocation = self.pool.allocate((), len(call.prompt))
+            elif self._awaits_prefix(call):
+                return
             else:  # The answer's last token is never run.
                 allocation = self.pool.allocate(call.prompt, len(call.prompt) + call.max_tokens - 1)
             if not allocation:
@@ -114,6 +118,14 @@ class Scheduler:
             except BaseException as error:
                 self.pool.release(allocation)
                 call.resolve(error)
+
+    def _awaits_prefix(self, call: Call) -> bool:
+        """Whether a running call is about to compute a page or more of this one's prompt."""
+        return any(
+            common_prefix(one.call.prompt, call.prompt) - one.num_computed >= PAGE_TOKENS
+            for one in self._running
+            if one.num_pending >= PAGE_TOKENS
+        )
 
     def _schedule(self) -> list[tuple[Sequence, TokenBatch]]:
         """Fills a pass, oldest sequence first. Each leaves one row for every later sequence."""

@@ -179,6 +179,14 @@ def test_a_shared_prefix_is_reused_to_the_token(engine):
     assert cached == [0, shared, len(first.token_ids) - 1, len(second.token_ids) - 1]
 
 
+def test_questions_asked_together_compute_their_document_once(engine):
+    asked = [request(engine, text, system="a short bill " * 5) for text in ("who", "when", "sum")]
+    _, *later = ask_together(engine, asked)
+    assert all(
+        answer.conditions.cached_tokens >= len(asked[0].prompt[0].token_ids) for answer in later
+    )
+
+
 def test_forgetting_leaves_nothing_in_the_cache(engine):
     ask(engine, "a secret " * 20)
     assert engine._runner._transformer.cache[:16].any()
