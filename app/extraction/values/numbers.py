@@ -41,7 +41,18 @@ _AFTER = (
     rf"(?P<scale>{_SCALE})?(?P<letter>(?:[kKmMB]|MM)\b)?(?P<whole>[.,][{_MINUS}]{{1,2}}(?!\d))?"
     rf"(?P<minus>[{_MINUS}](?![\w{_MINUS}]|(?:{CURRENCY}){_SPACE}?\d))?(?P<close>\))?"
     rf"(?:{_SPACE}?(?P<sign>{CURRENCY})(?:(?P<last>\))|(?P<late>[{_MINUS}])(?!\S))?)?"
-    rf"(?P<percent>{_SPACE}?%)?(?P<credit>{_SPACE}?C[Rr]\b)?"
+    rf"(?P<percent>{_SPACE}?%)?"
+)
+# These say on which side of an account an amount stands. Its sign depends on whose account it is.
+_SIDE = r"in credit|in debit|overdrawn|guthaben|tegoed|a (?:su |tu )?favor|cr[ée]diteur|d[ée]biteur"
+_SIDE_AFTER = (
+    rf"(?i)(?P<gap>{_SPACE}{{0,3}}|\t)(?P<bracket>\()?(?:cr\b|(?:{_SIDE})\b"
+    # Elsewhere in a line, these are a doctor, a card or a note.
+    rf"|(?:dr|od|credit|debit)(?=[.)]?{_SPACE}*(?:\t|\n|\Z)))(?(bracket)\))"
+)
+_SIDE_BEFORE = (
+    rf"\b(?i:(?:{_SIDE}|credit balance|balance\W{{1,3}}(?:cr|credit))\b\)?(?: by| of| is| von)?)"
+    rf":?[ \t]{{0,3}}(?:(?:{CURRENCY}){_SPACE}?)?\Z"
 )
 # A dash with a space after it may be a minus, if a colon or a tab already ends the label.
 _LOOSE_MINUS = rf"(?:: {{1,3}}|\t)(?P<dash>[{_MINUS}]) (?:(?:{CURRENCY}) ?)?\Z"
@@ -232,10 +243,12 @@ def _with_affixes(text: str, digits: TextSpan, money: bool) -> Number:
     either_sign = text[start] == "(" and (
         sign in _YEN or _may_be_remark(text, TextSpan(start, end))
     )
-    if money and not negative and (dash or after["credit"]):
-        either_sign = True
+    if money and not negative:
+        side = re.compile(_SIDE_AFTER).match(text, after.end())
+        has_side = side or re.compile(_SIDE_BEFORE).search(text, max(0, start - 32), start)
+        either_sign |= bool(dash or has_side)
         start = dash.start("dash") if dash else start
-        end = after.end("credit") if after["credit"] else end
+        end = side.end() if side and side["gap"] != "\t" else end
     in_cells = bool(
         re.fullmatch(r"\d{1,3},[1-9]\d*(\.\d+)?", digits.of(text))
         and re.search(r'(?:[^\W\d]|"),\Z', text[max(0, digits.start - 2) : digits.start])
