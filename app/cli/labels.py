@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from app.cli.render.output import count, print_note
 from app.extraction.evaluate.gold import gold_of
 from app.extraction.evaluate.scoring import Gold
 from app.extraction.spec.extractor import Extractor
+from app.extraction.spec.paths import flatten_values
 from app.reading.decoding import decode
 from app.reading.result import Reading
 from app.records.append import replace_surrogates
@@ -64,7 +65,7 @@ def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Sample]:
             for number, line in lines
             if line.strip()
         ]
-    found = [each for each in parsed if each]
+    found = [replace(each, gold=flatten_values(field_names, each.gold)) for each in parsed if each]
     if left_out := len(parsed) - len(found):
         print_note(
             f"Left out {count(left_out, 'line')} of {path}: not reviewed, withdrawn or erased."

@@ -1,6 +1,7 @@
 """Parses and validates an extractor file. Errors name the line and the key."""
 
 from difflib import get_close_matches
+from itertools import takewhile
 from typing import Any, get_args
 
 from pydantic import ValidationError
@@ -8,6 +9,7 @@ from pydantic_core import ErrorDetails
 
 from app.extraction.choose.examples import build_example, example_fields
 from app.extraction.conclude.checks import validate_check
+from app.extraction.conclude.computed import validate_computed
 from app.extraction.evidence.fields import rows_of
 from app.extraction.spec import json_schema
 from app.extraction.spec.extractor import (
@@ -19,6 +21,8 @@ from app.extraction.spec.extractor import (
     ScalarType,
     Template,
 )
+from app.extraction.spec.nesting import NAME_ADVICE, flatten_fields, without_nulls
+from app.extraction.spec.paths import flatten_values, is_within
 from app.extraction.spec.source import DefinitionError, Path, load
 from app.extraction.spec.templates import render
 from app.extraction.values.locales import check_locale
@@ -27,6 +31,7 @@ from onrecord.errors import Code, RefusalError
 
 _SECTIONS: dict[str | int, Any] = {
     "fields": FieldSpec,
+    "computed": FieldSpec,
     "examples": Example,
     "template": Template,
     "parameters": Sampling,
@@ -36,6 +41,8 @@ _SECTIONS: dict[str | int, Any] = {
 
 def parse_extractor(source: bytes, origin: str) -> Extractor:
     lines: dict[Path, int] = {}
+    # Where the stored form's fields stand in the extractor's data, and that data in a schema.
+    places: dict[Path, Path] = {}
     moved: dict[Path, Path] = {}
     try:
         data, lines = load(source)
@@ -43,11 +50,9 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
             raise DefinitionError((), "must be a mapping with `name` and `fields`")
         if json_schema.is_schema(data):
             data = json_schema.from_schema(data, origin, moved)
-        return _validate(_build(data))
+        return _validate(_build(data, places))
     except DefinitionError as error:
-        path = error.path
-        if moves := [old for old in moved if path[: len(old)] == old]:
-            path = moved[old := max(moves, key=len)] + path[len(old) :]
+        path = _relocate(_relocate(error.path, places), moved)
         known = [lines[path[:n]] for n in range(len(path) + 1) if path[:n] in lines]
         line = error.line or (known[-1] if known else None)
         place = f"{origin}, line {line}" if line else origin
@@ -56,11 +61,14 @@ def parse_extractor(source: bytes, origin: str) -> Extractor:
         raise RefusalError(Code.INVALID_EXTRACTOR, detail) from None
 
 
-def _build(data: dict[str, Any]) -> Extractor:
-    raw = _without_nulls(data)
+def _build(data: dict[str, Any], places: dict[Path, Path]) -> Extractor:
+    raw = without_nulls(data)
     raw.setdefault("cautious", "review_below" not in raw)
-    if "fields" in raw:
-        raw["fields"] = _field_list(raw["fields"], ("fields",))
+    if isinstance(raw.get("fields"), dict):
+        if raw.get("computed"):
+            problem = "is not needed; give such a field among the others, with `compute`"
+            raise DefinitionError(("computed",), problem)
+        raw |= flatten_fields(raw["fields"], places)
     if isinstance(raw.get("template"), str):
         raw["template"] = {"document": raw["template"]}
     if isinstance(switch := raw.get("precedents"), str):
@@ -69,54 +77,29 @@ def _build(data: dict[str, Any]) -> Extractor:
     try:
         if isinstance(raw.get("locale"), str):
             raw["locale"] = check_locale(raw["locale"])
-        return Extractor.model_validate(raw)
+        return _flatten_examples(Extractor.model_validate(raw))
     except RefusalError as refusal:
         raise DefinitionError(("locale",), refusal.detail) from None
     except ValidationError as error:
         # A misspelt key also leaves a needed one missing, and the spelling is the better clue.
         first = min(error.errors(), key=lambda one: one["type"] != "extra_forbidden")
-        raise DefinitionError(_file_path(first["loc"], data), _describe_error(first)) from None
+        path = takewhile(lambda step: not str(step).startswith("literal["), first["loc"])
+        raise DefinitionError(tuple(path), _describe_error(first)) from None
 
 
-def _without_nulls(mapping: dict[str, Any]) -> dict[str, Any]:
-    """A known key with no value takes its default. An unknown one is still a mistake."""
-    known = Extractor.model_fields.keys() | FieldSpec.model_fields.keys()
-    return {key: value for key, value in mapping.items() if value is not None or key not in known}
+def _flatten_examples(extractor: Extractor) -> Extractor:
+    examples = tuple(
+        Example(text=one.text, fields=flatten_values(extractor.field_names, one.fields))
+        for one in extractor.examples
+    )
+    return extractor.model_copy(update={"examples": examples})
 
 
-def _field_list(fields: Any, path: Path) -> Any:
-    """Turns `total: money` and `total: {type: money}` into the stored form, which is a list."""
-    if not isinstance(fields, dict):
-        return fields
-    specs = []
-    for name, raw in fields.items():
-        if not isinstance(raw, str | dict):
-            raise DefinitionError((*path, name), "needs a type, as in {type: text}")
-        spec = _without_nulls({"type": raw} if isinstance(raw, str) else raw)
-        if "name" in spec:
-            raise DefinitionError((*path, name, "name"), "is not needed; the key names the field")
-        if isinstance(item := spec.get("of"), dict):
-            spec = item | spec | {"of": item.get("type")}
-        if "fields" in spec:
-            spec["fields"] = _field_list(spec["fields"], (*path, name, "fields"))
-        specs.append({"name": name} | spec)
-    return specs
-
-
-def _file_path(location: Path, data: Any) -> Path:
-    """Converts a Pydantic error location, which indexes fields by number, to a path in the file."""
-    path: list[str | int] = []
-    for step in location:
-        if isinstance(step, int) and isinstance(data, dict) and step < len(data):
-            step = list(data)[step]
-        elif isinstance(step, str) and step.startswith("literal["):
-            break
-        path.append(step)
-        if isinstance(data, list) and isinstance(step, int):
-            data = data[step]
-        else:
-            data = data.get(step) if isinstance(data, dict) else None
-    return tuple(path)
+def _relocate(path: Path, places: dict[Path, Path]) -> Path:
+    """Replaces the longest start of a path that has another place in the file."""
+    if starts := [start for start in places if path[: len(start)] == start]:
+        return places[start := max(starts, key=len)] + path[len(start) :]
+    return path
 
 
 def _describe_error(error: ErrorDetails) -> str:
@@ -129,12 +112,12 @@ def _describe_error(error: ErrorDetails) -> str:
             return "is not a known key; inside {braces}, put quotes around text that holds a comma"
         return f"is not a known key; use one of {', '.join(keys)}"
     if kind == "literal_error" and {"type", "of"} & set(location[-2:]):
-        types = ", ".join(get_args(ScalarType)) + ("" if location[-1] == "of" else ", list")
+        types = ", ".join(get_args(ScalarType)) + ("" if location[-1] == "of" else ", list, object")
         return f"cannot be {error['input']!r}; use one of {types}"
     if kind == "string_pattern_mismatch" and len(location) == 1:
         return "must be up to 64 lower-case letters, digits, - and _, and start with neither mark"
     if kind == "string_pattern_mismatch":
-        return "must be up to 64 letters, digits, spaces, - and _, and start with a letter"
+        return NAME_ADVICE if location[-1] == "name" else "must be a number, such as 0.5"
     if kind == "value_error":
         return f"is wrong: {error['ctx']['error']}"
     plain = {
@@ -152,6 +135,11 @@ def _describe_error(error: ErrorDetails) -> str:
 
 
 def _validate(extractor: Extractor) -> Extractor:
+    for index in range(len(extractor.computed)):
+        try:
+            validate_computed(extractor, index)
+        except ValueError as error:
+            raise DefinitionError(("computed", index, "compute"), str(error)) from None
     for index, check in enumerate(extractor.checks):
         try:
             validate_check(check, extractor)
@@ -178,8 +166,8 @@ def _check_example(extractor: Extractor, example: Example, path: Path) -> None:
     try:
         fields = example_fields(extractor, example)
     except RefusalError as refusal:
-        first = refusal.detail.partition(" ")[0].partition(".")[0]
-        at = (*path, first) if first in example.fields else path
+        subject = refusal.detail.partition(" ")[0]
+        at = (*path, *(name for name in example.fields if is_within(subject, name)))
         raise DefinitionError(at, f"is wrong: {refusal.detail}") from None
     document = TypedText(example.text, extractor.locale)
     for spec in extractor.fields:

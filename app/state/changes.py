@@ -2,7 +2,10 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from pydantic import JsonValue
+
 from app.extraction.conclude.corrections import same_value
+from app.extraction.spec.paths import nest_values
 from ledger.format.contents import Contents
 from ledger.format.events import DecisionRecorded, FindingsRef
 from ledger.format.fields import Field, Findings
@@ -77,6 +80,19 @@ def leaf_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[tuple
                 yield f"{prefix}{name}.{index}", item
             else:
                 yield from leaf_fields(item, f"{prefix}{name}.{index}.")
+
+
+def plain_value(field: Field) -> JsonValue:
+    """A field's value without its evidence. The objects in a row are nested."""
+    if not isinstance(field.value, list):
+        return field.value
+    return [
+        plain_value(one) if isinstance(one, Field) else plain_values(one) for one in field.value
+    ]
+
+
+def plain_values(fields: Mapping[str, Field]) -> dict[str, JsonValue]:
+    return nest_values({name: plain_value(field) for name, field in fields.items()})
 
 
 def display_field(field: Field | None) -> str:

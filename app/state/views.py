@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from pydantic import JsonValue
+from pydantic import JsonValue, computed_field
 from sqlalchemy import select
 
-from app.state.changes import diff_fields, fields_of
+from app.state.changes import diff_fields, fields_of, plain_values
 from ledger.database import id_lists
 from ledger.database.connections import read_transaction
 from ledger.database.statements import Statement
@@ -43,6 +43,12 @@ class ConclusionView(Value):
     """The position of the last change. Give it with an edit, and a stale one is refused."""
     approved: bool
     """Whether a person has approved these values."""
+
+    @computed_field  # type: ignore[prop-decorator]  # mypy takes no decorator on a property.
+    @property
+    def values(self) -> dict[str, JsonValue]:
+        """The fields' values alone, with objects nested as the extractor defines them."""
+        return plain_values(self.fields)
 
 
 class DocumentFacts(Value):

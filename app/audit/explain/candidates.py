@@ -1,5 +1,6 @@
 """Puts a field's leading candidates, and the rules that moved them, into plain words."""
 
+from app.extraction.conclude.computed import COMPUTE_RULE
 from ledger.format.fields import Field, RuleEffect, ScoredCandidate
 
 ABSENT = "no value"
@@ -22,9 +23,15 @@ def describe_contest(field: Field) -> str | None:
     return f"First came {first}; the runner-up was {second}."
 
 
+def describe_computation(field: Field) -> str | None:
+    """How a computed field came by its value, as a clause. None for any other field."""
+    effects = (effect for candidate in field.ranking for effect in candidate.rules)
+    return next((effect.detail for effect in effects if effect.rule == COMPUTE_RULE), None)
+
+
 def describe_ranking(field: Field) -> tuple[str, ...]:
     """A line for each leading candidate."""
-    return tuple(map(_describe, field.ranking))
+    return () if describe_computation(field) else tuple(map(_describe, field.ranking))
 
 
 def _describe(candidate: ScoredCandidate) -> str:

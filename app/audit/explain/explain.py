@@ -19,6 +19,7 @@ from app.audit.explain.explanation import (
 )
 from app.audit.explain.fragility import Fragility, fragility
 from app.audit.explain.summaries import summarise_event, summarise_fields
+from app.extraction.spec.paths import is_within, split_path
 from app.reading.result import Reading
 from app.state.as_of import resolve_position
 from app.state.calls import CallInputs, Failure
@@ -108,23 +109,26 @@ def explain_record(
 
 
 def _select_answers(field: str | None, answers: list[FieldAccount]) -> tuple[FieldAccount, ...]:
-    chosen = tuple(a for a in answers if field is None or f"{a.field}.".startswith(f"{field}."))
+    chosen = tuple(a for a in answers if field is None or is_within(a.field, field))
     if answers and not chosen:
-        names = ", ".join(dict.fromkeys(answer.field.partition(".")[0] for answer in answers))
+        names = ", ".join(dict.fromkeys(split_path(answer.field).name for answer in answers))
         raise RefusalError(Code.UNKNOWN_FIELD, f"There is no field {field!r}, only: {names}.")
     return chosen
 
 
+def _concerns(name: str, path: str | None) -> bool:
+    """Whether a field is in the object that a path names, or holds the cell that it names."""
+    return path is None or is_within(name, path) or is_within(path, name)
+
+
 def _select_fragility(field: str | None, found: Fragility) -> Fragility:
-    name = field and field.partition(".")[0]
-    chosen = tuple(each for each in found.fields if name in (None, each.field))
+    chosen = tuple(each for each in found.fields if _concerns(each.field, field))
     return found.model_copy(update={"fields": chosen})
 
 
 def _view_history(
     record: DocumentRecord, conclusion: Conclusion, field: str | None
 ) -> Iterator[RevisionView]:
-    name = field and field.partition(".")[0]
     before: dict[str, Field] = {}
     for revision in conclusion.history:
         after = fields_of(revision.findings, record.contents)
@@ -136,7 +140,7 @@ def _view_history(
             cause=revision.cause,
             status=revision.status,
             rule=revision.extraction.request.rule,
-            changes=tuple(each for each in changes if name in (None, each.field)),
+            changes=tuple(each for each in changes if _concerns(each.field, field)),
         )
         before = after
 

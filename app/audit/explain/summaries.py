@@ -5,12 +5,14 @@ from itertools import pairwise
 
 from app.audit.explain.candidates import (
     ABSENT,
+    describe_computation,
     describe_contest,
     describe_ranking,
     name_candidate,
 )
 from app.audit.explain.explanation import Actor, Excerpt, FieldAccount, Happening
 from app.audit.explain.stages import describe_stages
+from app.extraction.spec.paths import split_path
 from app.reading.result import Reading
 from app.state.changes import display_field, fields_of, leaf_fields
 from app.state.record import DocumentRecord
@@ -46,7 +48,7 @@ def summarise_fields(
         return
     model_fields = fields_of(now.extraction.findings, record.contents)
     for path, field in leaf_fields(findings.fields):
-        name = path.partition(".")[0]
+        name = split_path(path).name
         excerpt = _excerpt(field, reading)
         correction = None
         if field.source == "person":
@@ -92,8 +94,8 @@ def _find_correction(
 
     Rows move when one is removed, so a cell is traced by its content and not by its index.
     """
-    name, _, rest = path.partition(".")
-    if not rest:
+    name, item, column = split_path(path)
+    if item is None:
         return conclusion.corrections[name], None
 
     def cells(revision: Revision) -> dict[str, Field]:
@@ -101,8 +103,7 @@ def _find_correction(
         return dict(leaf_fields({name: fields[name]})) if name in fields else {}
 
     def matching_paths(found: dict[str, Field]) -> list[str]:
-        column = rest.partition(".")[2]
-        return [at for at, cell in found.items() if cell == field and at.endswith(column)]
+        return [at for at, cell in found.items() if cell == field and at.endswith(column or "")]
 
     for earlier, later in reversed(list(pairwise(conclusion.history))):
         before, after = cells(earlier), cells(later)
@@ -161,7 +162,9 @@ def _describe_answer(path: str, field: Field, quoted: str | None) -> str:
 
 def _describe_ruling(path: str, field: Field, quoted: str | None) -> Iterator[str]:
     stated = f"{path} is {display_field(field)}"
-    if quoted:
+    if computation := describe_computation(field):
+        yield f"{stated}, because {computation}."
+    elif quoted:
         yield f"{stated}, because the rules put {quoted} first."
     elif field.ranking or isinstance(field.value, list):
         yield f"{stated}, because the rules put “{ABSENT}” first."

@@ -80,6 +80,6 @@ def documents_page(
 
 def _searchable(extractors: list[ExtractorView]) -> list[str]:
     names = set()
-    for spec in (spec for each in extractors for spec in each.definition.fields):
+    for spec in (spec for each in extractors for spec in each.definition.all_fields):
         names |= {f"{spec.name}.{column.name}" for column in spec.fields} or {spec.name}
     return sorted(names)

@@ -68,7 +68,7 @@ def build_entries(
         )
 
     entries = []
-    for spec in extractor.fields:
+    for spec in extractor.all_fields:
         field = conclusion.fields.get(spec.name, UNREAD)
         whole = cell(spec.name, spec, field)
         rows = tuple(row(spec, *each) for each in enumerate(rows_of(spec, field)))

@@ -8,6 +8,7 @@ from pydantic import JsonValue
 from starlette.datastructures import FormData
 
 from app.console.view_models.field_table import Cell, Entry, cells, one_line
+from app.extraction.spec.paths import split_path
 from ledger.format.fields import Evidence
 
 
@@ -88,7 +89,8 @@ def _rows(entries: Sequence[Entry]) -> dict[str, tuple[Cell, ...]]:
 
 
 def _row_of(path: str) -> str:
-    return ".".join(path.split(".")[:2])
+    name, item, _ = split_path(path)
+    return name if item is None else f"{name}.{item}"
 
 
 def _evidence_of(row: Sequence[Cell]) -> set[Evidence]:

@@ -91,6 +91,9 @@ class _GrammarBuilder:
                 else _or_null(self._value(column, [slot.block], cells=True, in_row=True))
                 for column in spec.columns
             ]
+            # An excluded word can leave the anchor, which is never null, nothing to quote.
+            if _NO_VALUE in cells:
+                continue
             item = self._rule(cells[0] if spec.of else _object(spec.fields, cells))
             items = _up_to(slot.max_items, item)
             if later:

@@ -18,7 +18,7 @@ MAX_ROWS_NAMED = 10
 def run_checks(
     extractor: Extractor, fields: Mapping[str, Field], arrival: Arrival | None = None
 ) -> tuple[tuple[CheckResult, ...], tuple[Reason, ...]]:
-    evaluator = Evaluator(extractor.fields, fields, arrival)
+    evaluator = Evaluator(extractor.all_fields, fields, arrival)
     outcomes = [_run(check, evaluator) for check in extractor.checks]
     reasons = tuple(
         Reason(code=code, detail=f"{result.check}: {result.detail}")
@@ -30,12 +30,12 @@ def run_checks(
 
 def failing_rows(extractor: Extractor, fields: Mapping[str, Field], check: str) -> list[str]:
     """The paths, such as `items.2`, of the rows that make a failed check's `all(...)` false."""
-    return _false_rows(parse_expression(check), Evaluator(extractor.fields, fields, None))
+    return _false_rows(parse_expression(check), Evaluator(extractor.all_fields, fields, None))
 
 
 def validate_check(check: str, extractor: Extractor) -> None:
     """Raises ValueError, saying what is wrong with the expression."""
-    if not isinstance(dry_run(check, extractor.fields), bool | None):
+    if not isinstance(dry_run(check, extractor.all_fields), bool | None):
         raise ValueError("must be true or false; compare two things, as in `total > 0`")
 
 

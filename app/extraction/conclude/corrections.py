@@ -1,14 +1,16 @@
 """Applies a person's corrections to extracted fields."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
 
 from pydantic import JsonValue
 
 from app.extraction.evidence import fields
 from app.extraction.evidence.fields import FieldMaker, Row, invalid_value, unknown_field
+from app.extraction.spec.constraints import unmet_constraint
 from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.paths import is_within, split_path
 from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
@@ -28,24 +30,21 @@ def correct(
 ) -> dict[str, Field]:
     """Returns the top-level fields that the changes touch, with the changes applied.
 
-    A key is `total`, `items`, `items.2` or `items.2.amount`. Items count from 0 and keep their
-    numbers until every change is made, so that removing one does not renumber the next.
+    A key is `total`, `seller.city`, `items`, `items.2` or `items.2.amount`. Items count from 0 and
+    keep their numbers until every change is made, so that removing one does not renumber the next.
     """
-    make = fields.strict_maker(reading, TypedText(reading.text, locale))
+    make = _constrained(fields.strict_maker(reading, TypedText(reading.text, locale)))
     corrected: dict[str, Field] = {}
     lists: dict[str, list[Row | None]] = {}
-    for path, raw in changes.items():
-        name, *steps = path.split(".")
-        if name not in extractor.field_names:
-            raise unknown_field(name, extractor.field_names)
-        spec = extractor.field(name)
-        if not steps:
+    for path, raw in _leaf_changes(extractor, changes):
+        spec = _field_to_correct(extractor, path)
+        if (name := spec.name) == path:
             corrected[name] = fields.make_field(spec, raw, name, make)
             lists.pop(name, None)
             continue
         if name not in lists:
             lists[name] = list(fields.rows_of(spec, corrected.get(name, current.get(name))))
-        _change_item(reading.text, spec, lists[name], steps, raw, make)
+        _change_item(reading.text, spec, lists[name], path, raw, make)
     for name, rows in lists.items():
         reviewed = [
             {column: cell.model_copy(update={"review": False}) for column, cell in row.items()}
@@ -54,6 +53,8 @@ def correct(
         ]
         base = Field(status="found", source="person")
         corrected[name] = fields.list_field(extractor.field(name), reviewed, base)
+    for name, field in corrected.items():
+        _require_constraints(extractor.field(name), field, name)
     return corrected
 
 
@@ -81,20 +82,66 @@ def _same_item(a: Field | Row, b: Field | Row) -> bool:
     return a.keys() == b.keys() and all(same_value(a[name], b[name]) for name in a)
 
 
+def _leaf_changes(
+    extractor: Extractor, changes: Mapping[str, JsonValue]
+) -> Iterator[tuple[str, JsonValue]]:
+    """A change to an object is one to each member that it names, or to all if it is null."""
+    for path, raw in changes.items():
+        name, item, column = split_path(path)
+        names = list(extractor.field_names)
+        if column and name in names:
+            names = [f"{name}.{item}.{one.name}" for one in extractor.field(name).fields]
+        members = [one.removeprefix(f"{path}.") for one in names if one.startswith(f"{path}.")]
+        if not members:
+            yield path, raw
+            continue
+        form = f"an object with some of the keys {', '.join(members)}"
+        given = (
+            dict.fromkeys(members)
+            if raw is None
+            else fields.object_values(members, raw, path, form)
+        )
+        if not given:
+            raise invalid_value(path, f"is empty; give {form}")
+        yield from ((f"{path}.{member}", value) for member, value in given.items())
+
+
+def _field_to_correct(extractor: Extractor, path: str) -> FieldSpec:
+    spec = next((one for one in extractor.all_fields if is_within(path, one.name)), None)
+    if spec is None:
+        raise unknown_field(split_path(path).name or path, extractor.field_names)
+    if spec.compute:
+        raise invalid_value(spec.name, f"is computed as {spec.compute}; correct what it rests on")
+    return spec
+
+
+def _constrained(make: FieldMaker) -> FieldMaker:
+    def checked(spec: FieldSpec, raw: JsonValue, path: str, near: TextSpan | None) -> Field:
+        _require_constraints(spec, field := make(spec, raw, path, near), path)
+        return field
+
+    return checked
+
+
+def _require_constraints(spec: FieldSpec, field: Field, path: str) -> None:
+    if unmet := unmet_constraint(spec, field):
+        raise invalid_value(path, f"must {unmet}")
+
+
 def _change_item(
-    text: str,
-    spec: FieldSpec,
-    rows: list[Row | None],
-    steps: list[str],
-    raw: JsonValue,
-    make: FieldMaker,
+    text: str, spec: FieldSpec, rows: list[Row | None], path: str, raw: JsonValue, make: FieldMaker
 ) -> None:
-    path, names = ".".join([spec.name, *steps]), [column.name for column in spec.fields]
+    names = [column.name for column in spec.fields]
     if spec.type != "list":
         raise unknown_field(path, [spec.name])
-    if not re.fullmatch(r"[0-9]{1,6}", steps[0]) or steps[1:] not in ([], *([n] for n in names)):
+    name, item, column = split_path(path)
+    if (
+        name != spec.name
+        or not re.fullmatch(r"[0-9]{1,6}", item or "")
+        or column not in (None, *names)
+    ):
         raise unknown_field(path, [f"{spec.name}.0", *(f"{spec.name}.0.{n}" for n in names)])
-    index, removing = int(steps[0]), raw is None and len(steps) == 1
+    index, removing = int(item or 0), raw is None and column is None
     if index > len(rows) or (index == len(rows) and raw is None):
         raise invalid_value(path, f"is past the end: there are {len(rows)} items, counted from 0")
     if index == len(rows):
@@ -102,11 +149,11 @@ def _change_item(
     near = _search_start(text, rows, index)
     if removing:
         rows[index] = None
-    elif len(steps) == 1:
+    elif column is None:
         rows[index] = fields.make_row(spec, raw, path, make, near)
     else:
         row = rows[index] or fields.make_row(spec, {}, path, make, near)
-        rows[index] = row | {steps[1]: make(spec.fields[names.index(steps[1])], raw, path, near)}
+        rows[index] = row | {column: make(spec.fields[names.index(column)], raw, path, near)}
 
 
 def _search_start(text: str, rows: list[Row | None], index: int) -> TextSpan:

@@ -12,7 +12,7 @@ from app.extraction.conclude.quotes import AnsweredCall, absent_field, quoted_fi
 from app.extraction.evidence.locate import find_quote, rank_occurrences
 from app.extraction.propose.candidates import quote_forms, shortlist
 from app.extraction.propose.ranking import RankedCandidate, rank_candidates
-from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, Extractor, FieldSpec
 from app.extraction.text.spans import collapse_whitespace, fold
 from app.extraction.values.typed_text import Candidate
 from ledger.format.fields import Field, RuleEffect, ScoredCandidate
@@ -135,7 +135,7 @@ def _rank_values(
 def _key(spec: FieldSpec, candidate: Candidate | None) -> _Key:
     if candidate is None:
         return None
-    if spec.type in ("money", "number", "integer") and candidate.values:
+    if spec.type in NUMERIC_TYPES and candidate.values:
         return tuple(map(Decimal, candidate.values))
     if spec.type == "text":
         return (fold(candidate.values[0]) or candidate.values[0],)

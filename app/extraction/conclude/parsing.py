@@ -8,10 +8,13 @@ from app.extraction.choose.context import Context
 from app.extraction.conclude.answers import ParsedOutput
 from app.extraction.conclude.cascade import settle
 from app.extraction.conclude.checks import run_checks
+from app.extraction.conclude.computed import compute_fields
 from app.extraction.conclude.decision import Answered, Answers, decide_fields
 from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.conclude.review import flag_for_review
+from app.extraction.expressions.operands import Arrival
+from app.extraction.spec.constraints import drop_repeats
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import merge
 from app.extraction.values.typed_text import TypedText
@@ -26,11 +29,25 @@ PARSER_VERSION = 2
 Output = tuple[Context, Answer]
 
 # The reasons for review that another stage's answer could remove, or help a person with.
-DOUBTS = frozenset({"low_confidence", "unknown_confidence", "unmeasured", "missing", "invalid"})
+DOUBTS = frozenset(
+    {
+        "low_confidence",
+        "unknown_confidence",
+        "unmeasured",
+        "missing",
+        "invalid",
+        "constraint_failed",
+    }
+)
 
 
 def parse(
-    extractor: Extractor, reading: Reading, *, locale: str | None, outputs: Sequence[Output]
+    extractor: Extractor,
+    reading: Reading,
+    *,
+    locale: str | None,
+    outputs: Sequence[Output],
+    arrival: Arrival | None = None,
 ) -> Findings:
     fields = _read_fields(extractor, reading, locale, outputs)
     if unanswered := [name for name in extractor.field_names if name not in fields]:
@@ -39,8 +56,9 @@ def parse(
         )
     contexts = [context for context, _ in outputs]
     fields, reasons = flag_for_review(extractor, reading, fields, contexts)
-    checks, failures = run_checks(extractor, fields)
-    return Findings(fields=fields, checks=checks, reasons=(*reasons, *failures))
+    fields, uncomputed = compute_fields(extractor, fields, arrival)
+    checks, failures = run_checks(extractor, fields, arrival)
+    return Findings(fields=fields, checks=checks, reasons=(*reasons, *uncomputed, *failures))
 
 
 def open_fields(
@@ -78,7 +96,7 @@ def _read_fields(
         n: json.loads(a.text)["agreement"] for context, a in by_head for n in context.fields
     }
     return {
-        spec.name: settle(spec, answers[spec.name], agreement.get(spec.name, 1))
+        spec.name: drop_repeats(spec, settle(spec, answers[spec.name], agreement.get(spec.name, 1)))
         for spec in extractor.only(answers).fields
     }
 

@@ -6,6 +6,7 @@ from app.extraction.choose.context import Context
 from app.extraction.conclude.cascade import disagreement
 from app.extraction.conclude.lists import missed_lines
 from app.extraction.evidence.fields import list_field, rows_of
+from app.extraction.spec.constraints import unmet_constraint
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.reading.result import Reading
@@ -66,6 +67,8 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
             f"{path} is {field.quote!r}, which could be {' or '.join(field.candidates)}; "
             "a locale may settle it",
         )
+    elif field.status == "invalid" and field.quote and spec.type in ("iban", "vat_number"):
+        yield "invalid", f"{path} is {field.quote!r}, whose check digits or length are wrong"
     elif field.status == "invalid" and field.quote:
         yield "invalid", f"{path} is {field.quote!r}, which gives no exact {spec.type}"
     elif field.status == "invalid":
@@ -78,6 +81,9 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
         )
     elif field.confidence is not None and field.confidence < threshold:
         yield "low_confidence", f"{path} has confidence {field.confidence:g}, below {threshold:g}"
+    if unmet := unmet_constraint(spec, field):
+        value = "" if spec.type == "list" else f" is {field.value!r}, and"
+        yield "constraint_failed", f"{path}{value} must {unmet}"
     unlimited = spec.type == "text" and spec.max_length is None
     if unlimited and len(str(field.value)) > MAX_LENGTH - LIMIT_SLACK:
         yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"

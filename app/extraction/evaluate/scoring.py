@@ -10,6 +10,7 @@ from pydantic import JsonValue
 from app.extraction.evidence.fields import make_field, quoting_maker, rows_of
 from app.extraction.evidence.locate import values_equal
 from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.paths import flatten_values
 from app.extraction.text.spans import TextSpan, fold
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
@@ -99,7 +100,7 @@ def summarise(
         overall=score(outcomes),
         fields={
             name: score(own)
-            for name in extractor.field_names
+            for name in (spec.name for spec in extractor.all_fields)
             if (own := [one for one in outcomes if one.field == name])
         },
         accepted=Acceptance(
@@ -123,7 +124,7 @@ def score_document(
     """An outcome for each field that the labels name. A label of null says that it is absent."""
     id, gold, fields = item
     outcomes = []
-    for spec in extractor.fields:
+    for spec in extractor.all_fields:
         if spec.name in gold:
             field = fields.get(spec.name)
             counts = _counts(spec, gold[spec.name], field, locale)
@@ -228,7 +229,7 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
     rows = rows_of(spec, field)
     left = list(rows)
     for label in labels:
-        cells = label if isinstance(label, dict) else {spec.name: label}
+        cells = _flat_row(spec, label) if isinstance(label, dict) else {spec.name: label}
         columns = [column for column in spec.columns if column.name in cells]
         for index, row in enumerate(left):
             if columns and all(matches(c, cells[c.name], row[c.name], locale) for c in columns):
@@ -238,6 +239,8 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
 
 
 def _always_reviewed(extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
+    if spec.compute:  # It has no confidence of its own for a threshold to test.
+        return True
     # Under a `max_error`, the threshold may be anything, or there may be none yet.
     is_bounded = bool(spec.max_error or extractor.max_error)
     unsure = is_bounded or (field.confidence or 0) < extractor.generation_threshold(spec)
@@ -246,7 +249,14 @@ def _always_reviewed(extractor: Extractor, spec: FieldSpec, field: Field) -> boo
 
 
 def _own_columns(spec: FieldSpec, row: JsonValue) -> JsonValue:
-    return {one.name: row.get(one.name) for one in spec.fields} if isinstance(row, dict) else row
+    if not isinstance(row, dict):
+        return row
+    cells = _flat_row(spec, row)
+    return {one.name: cells.get(one.name) for one in spec.fields}
+
+
+def _flat_row(spec: FieldSpec, row: Gold) -> Gold:
+    return flatten_values([column.name for column in spec.fields], row)
 
 
 def _is_absent(gold: JsonValue) -> bool:

@@ -15,7 +15,8 @@ from app.extraction.evidence.locate import (
     find_value,
     rank_occurrences,
 )
-from app.extraction.spec.extractor import FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
+from app.extraction.spec.paths import flatten_values
 from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around
 from app.extraction.values import currencies
 from app.extraction.values.typed_text import Candidate, TypedText
@@ -31,6 +32,11 @@ _EXPECTED = {
     "identifier": "text",
     "date": "a whole date, such as 2024-03-31",
     "time": "a time of day, such as 14:30",
+    "datetime": "a date and a time, such as 2024-03-31T14:30",
+    "percentage": "a percentage, such as 7.5",
+    "iban": "an IBAN whose check digits are right",
+    "vat_number": "a VAT number with its country, whose check digits are right",
+    "email": "an e-mail address",
     "money": "an amount, such as -1234.50",
     "number": "a number, such as 1234.5",
     "integer": "a whole number, such as 12",
@@ -64,8 +70,7 @@ def make_row(spec: FieldSpec, raw: JsonValue, path: str, make: FieldMaker, near:
             raise invalid_value(path, "is null; leave the item out")
         return {spec.name: make(spec.columns[0], raw, path, near)}
     names = [column.name for column in spec.fields]
-    cells = _decode_json(raw, path, dict, f"a row with the keys {', '.join(names)}")
-    assert isinstance(cells, dict)
+    cells = object_values(names, raw, path, f"a row with the keys {', '.join(names)}")
     for name in cells.keys() - names:
         raise unknown_field(f"{path}.{name}", names)
     row = {}
@@ -76,6 +81,13 @@ def make_row(spec: FieldSpec, raw: JsonValue, path: str, make: FieldMaker, near:
         if cell.evidence:
             near = TextSpan(cell.evidence[0].end, cell.evidence[0].end)
     return row
+
+
+def object_values(names: list[str], raw: JsonValue, path: str, form: str) -> dict[str, JsonValue]:
+    """The members of an object or a row by their dotted names, from a mapping or from its JSON."""
+    members = _decode_json(raw, path, dict, form)
+    assert isinstance(members, dict)
+    return flatten_values(names, members)
 
 
 def list_field(spec: FieldSpec, rows: list[Row], base: Field) -> Field:
@@ -199,12 +211,12 @@ def _parse_value(
         if is_currency(text.upper()):
             return text.upper(), None
     plain = r"-?[0-9]{1,60}" + ("" if spec.type == "integer" else r"(\.[0-9]{1,60})?")
-    if spec.type in ("money", "number", "integer") and re.fullmatch(plain, text):
+    if spec.type in NUMERIC_TYPES and re.fullmatch(plain, text):
         return text, None
     if spec.type == "time" and re.fullmatch(r"([01][0-9]|2[0-3])(:[0-5][0-9]){1,2}", text):
         return text, None
-    typed = TypedText(text, locale)
-    found = typed.candidates(spec.type, typed.whole)
+    typed = TypedText(text.upper() if spec.type == "vat_number" else text, locale)
+    found = typed.candidates("number" if spec.type == "percentage" else spec.type, typed.whole)
     rest = text[: found[0].span.start] + text[found[0].span.end :] if len(found) == 1 else text
     if not found or not found[0].values or not re.fullmatch(_allowed_affixes(spec), rest.strip()):
         raise invalid_value(path, f"cannot be {text[:60]!r}; give {_EXPECTED[spec.type]}")
@@ -217,7 +229,9 @@ def _parse_value(
 
 def _allowed_affixes(spec: FieldSpec) -> str:
     """A pattern for the text that may surround a value without changing it."""
-    return {"money": rf"\+?({currencies.CURRENCY})?([.,]-)?", "number": r"\+?%?"}.get(spec.type, "")
+    if spec.type == "money":
+        return rf"\+?({currencies.CURRENCY})?([.,]-)?"
+    return r"\+?%?" if spec.type in ("number", "percentage") else ""
 
 
 def _caseless(text: str) -> str:

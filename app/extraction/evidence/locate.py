@@ -7,7 +7,7 @@ from decimal import Decimal
 
 from app.extraction.propose.keywords import relevance
 from app.extraction.propose.labels import label_of
-from app.extraction.spec.extractor import FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
 from app.extraction.text.spans import (
     TextSpan,
     collapse_whitespace,
@@ -67,8 +67,10 @@ def find_value(
 
 
 def values_equal(spec: FieldSpec, first: str, second: str) -> bool:
-    if spec.type in ("money", "number", "integer"):
+    if spec.type in NUMERIC_TYPES:
         return Decimal(first) == Decimal(second)
+    if spec.type == "identifier":
+        return "".join(first.split()) == "".join(second.split())
     return first == second
 
 

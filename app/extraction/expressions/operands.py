@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 from pydantic import JsonValue
 
 from app.extraction.evidence.fields import rows_of
-from app.extraction.spec.extractor import FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
+from app.extraction.spec.paths import is_within
 from ledger.format.fields import Field
 
 
@@ -63,6 +64,8 @@ class Untyped(str):
     """A value of the metadata. It takes the type of what it is compared or added to."""
 
     def like(self, other: object) -> Any:
+        if isinstance(other, datetime):
+            return datetime.fromisoformat(self).replace(tzinfo=None)
         if isinstance(other, date):
             return date.fromisoformat(self[:10])
         return Decimal(self) if isinstance(other, Decimal) else self
@@ -103,7 +106,7 @@ class Group:
         return Absent(self.row + name, bool(self.row)) if is_absent else group
 
     def _names_under(self, name: str) -> list[str]:
-        return [one for one in self.specs if f"{one}.".startswith(f"{name}.")]
+        return [one for one in self.specs if is_within(one, name)]
 
 
 def metadata_operand(value: JsonValue | Mapping[str, JsonValue], path: str) -> Any:
@@ -131,7 +134,8 @@ class Metadata:
 def _is_absent(spec: FieldSpec, field: Field | None) -> bool:
     if field is None:
         return True
-    return field.status == "not_found" and (not spec.required or field.source == "person")
+    may_lack = not spec.required or bool(spec.compute) or field.source == "person"
+    return field.status == "not_found" and may_lack
 
 
 def _operand(spec: FieldSpec, field: Field | None, path: str, is_cell: bool) -> Any:
@@ -147,6 +151,8 @@ def _operand(spec: FieldSpec, field: Field | None, path: str, is_cell: bool) -> 
         columns = {column.name: column for column in spec.fields}
         rows = enumerate(rows_of(spec, field))
         return Items(Group(columns, row, row=f"{path}.{index}.") for index, row in rows)
-    if spec.type in ("money", "number", "integer"):
+    if spec.type in NUMERIC_TYPES:
         return Decimal(str(field.value))
+    if spec.type == "datetime":
+        return datetime.fromisoformat(str(field.value)).replace(tzinfo=None)
     return date.fromisoformat(str(field.value)) if spec.type == "date" else field.value

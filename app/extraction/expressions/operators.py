@@ -3,7 +3,7 @@
 import ast
 import operator
 from collections.abc import Callable
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -107,6 +107,8 @@ def _is_blank(value: Any) -> bool:
 
 
 def _matched(left: Any, right: Any) -> tuple[Any, Any]:
+    if {type(left), type(right)} == {date, datetime}:
+        return date(left.year, left.month, left.day), date(right.year, right.month, right.day)
     if isinstance(left, Untyped):
         return left.like(right), right
     return left, right.like(left) if isinstance(right, Untyped) else right

@@ -20,7 +20,7 @@ _SYNTAX = (
     *(ast.BoolOp, ast.boolop, ast.Compare, ast.cmpop, ast.IfExp, ast.expr_context),
     *(ast.GeneratorExp, ast.ListComp, ast.comprehension),
 )
-_SAMPLES: dict[str, str | bool] = {"date": "2000-01-01", "boolean": True}
+_SAMPLES: dict[str, str | bool] = {"date": "2000-01-01", "datetime": "2000-01-01", "boolean": True}
 
 
 @lru_cache(maxsize=1024)

@@ -12,7 +12,7 @@ from app.extraction.heads.arithmetic import Bytes
 from app.extraction.heads.retrieval import select_passages
 from app.extraction.propose.keywords import keywords
 from app.extraction.propose.ranking import rank_candidates
-from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, Extractor, FieldSpec
 from app.extraction.text.spans import GAP, TextSpan, collapse_whitespace
 from app.extraction.values.typed_text import TypedText
 from inference.engine import Conditions
@@ -157,7 +157,7 @@ def to_bytes(states: NDArray[np.float32]) -> Bytes:
 
 def canonical(spec: FieldSpec, value: str) -> str:
     """A typed value in the one spelling that its equals share."""
-    if spec.type not in ("money", "number", "integer"):
+    if spec.type not in NUMERIC_TYPES:
         return value
     written = f"{Decimal(value):f}"
     return written.rstrip("0").removesuffix(".") if "." in written else written

@@ -12,7 +12,7 @@ from app.extraction.heads.candidates import FIRST_CLASS, Candidates
 from app.extraction.heads.head import Kind, Outline
 from app.extraction.heads.scoring import FieldScores, Scored
 from app.extraction.heads.words import find_words, key_of
-from app.extraction.spec.extractor import FieldSpec
+from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace
 from ledger.format.fields import Field
 
@@ -40,7 +40,7 @@ def outline_of(spec: FieldSpec, labels: Sequence[Label]) -> Outline:
         classes = [one for one in item.choices or (False, True) if one in values]
         return Outline(field=spec.name, kind="class", classes=tuple(classes))
     if item.typed:
-        kind: Kind = "number" if item.type in ("money", "number", "integer") else "typed"
+        kind: Kind = "number" if item.type in NUMERIC_TYPES else "typed"
         return Outline(field=spec.name, kind=kind, is_list=bool(spec.of))
     lengths = [len(find_words(text := str(one), TextSpan(0, len(text)))) for one in values]
     before, after = _kept_marks(labels)

@@ -4,8 +4,16 @@ from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import ConfigDict, JsonValue, StringConstraints, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    JsonValue,
+    StringConstraints,
+    field_validator,
+    model_validator,
+)
 
+from app.extraction.spec.patterns import check_pattern
 from ledger.format.value import Value
 
 ScalarType = Literal[
@@ -13,24 +21,36 @@ ScalarType = Literal[
     "identifier",
     "date",
     "time",
+    "datetime",
     "money",
     "currency",
     "number",
     "integer",
+    "percentage",
+    "iban",
+    "vat_number",
+    "email",
     "duration",
     "boolean",
     "choice",
 ]
 FieldType = ScalarType | Literal["list"]
+NUMERIC_TYPES = ("money", "number", "integer", "percentage")
+STRING_TYPES = ("text", "identifier", "iban", "vat_number", "email")
+COMPUTED_TYPES = (*NUMERIC_TYPES, "date", "boolean", "text")
 
 NAME_PATTERN = r"^[a-z0-9][a-z0-9_-]{0,63}$"
 # No dot and no equals sign, which a correction's `items.2.amount=5` needs for itself.
 FIELD_NAME_PATTERN = r"^[^\W\d][\w \-]{0,63}$"
+# A member of a nested object is stored under its path.
+FIELD_PATH_PATTERN = r"^[^\W\d][\w \-]*(\.[^\W\d][\w \-]*)*$"
 
 # Default limits, which stop a model that would otherwise keep copying.
 MAX_LENGTH = 400
 MAX_ITEMS = 12
 MAX_FIELDS = 100
+# A list with a `max_items` up to this is retrieved, and a longer one is read window by window.
+MAX_RETRIEVED_ITEMS = 100
 
 # Until it is measured, an extractor accepts only what leaves almost no doubt.
 CAUTIOUS_THRESHOLD = 0.99
@@ -51,6 +71,12 @@ is not there.
 
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
+Expression = Annotated[str, StringConstraints(max_length=500)]
+Pattern = Annotated[str, StringConstraints(max_length=500), AfterValidator(check_pattern)]
+# Kept as it was written, so that 0.1 is exact.
+Bound = Annotated[
+    str, StringConstraints(pattern=r"^[-+]?[0-9]{1,40}(\.[0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$")
+]
 
 
 class Definition(Value):
@@ -58,7 +84,7 @@ class Definition(Value):
 
 
 class FieldSpec(Definition):
-    name: Annotated[str, StringConstraints(pattern=FIELD_NAME_PATTERN)]
+    name: Annotated[str, StringConstraints(pattern=FIELD_PATH_PATTERN, max_length=200)]
     type: FieldType
     description: Paragraph = ""
     required: bool = True
@@ -77,7 +103,7 @@ class FieldSpec(Definition):
     label: bool = False
     """Whether the model copies the words before a typed value, and so says which one it means."""
     max_length: int | None = pydantic.Field(default=None, ge=1, le=4000)
-    max_items: int | None = pydantic.Field(default=None, ge=1, le=100)
+    max_items: int | None = pydantic.Field(default=None, ge=1)
     search: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
     """Words that occur near the value."""
     labels: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
@@ -89,6 +115,17 @@ class FieldSpec(Definition):
     """In place of the extractor's. Under a `max_error`, the least that the threshold may be."""
     max_error: float | None = pydantic.Field(default=None, gt=0, lt=1)
     """A bound for this field alone, in place of the extractor's."""
+    pattern: Pattern | None = None
+    min_length: int | None = pydantic.Field(default=None, ge=0)
+    minimum: Bound | None = None
+    maximum: Bound | None = None
+    exclusive_minimum: Bound | None = None
+    exclusive_maximum: Bound | None = None
+    multiple_of: Bound | None = None
+    min_items: int | None = pydantic.Field(default=None, ge=0)
+    unique_items: bool = False
+    compute: Expression | None = None
+    """The expression that gives a computed field its value. No model is asked for such a field."""
 
     @model_validator(mode="before")
     @classmethod
@@ -111,15 +148,47 @@ class FieldSpec(Definition):
         kind = self.of or self.type
         if (kind == "choice") != bool(self.choices):
             raise ValueError("the type choice needs `choices`, and no other type takes them")
-        shaped = not self.quote or self.extent != "words" or self.looks_like or self.max_length
+        shaped = not self.quote or self.extent != "words" or self.looks_like
         if kind != "text" and shaped:
-            raise ValueError("`quote`, `extent`, `looks_like` and `max_length` belong to text")
+            raise ValueError("`quote`, `extent` and `looks_like` belong to text")
         if self.final and kind != "money":
             raise ValueError("`final` belongs to the type money")
         if (self.label or self.labels) and kind in ("text", "boolean", "choice", "list"):
             raise ValueError(f"`label` and `labels` do not apply to the type {kind}")
         _refuse_repeats([column.name for column in self.fields], "column")
         _refuse_repeats(list(self.choices), "choice")
+        return self
+
+    @model_validator(mode="after")
+    def _constraints_suit_the_type(self) -> Self:
+        kind = self.of or self.type
+        if kind not in STRING_TYPES and (self.pattern or self.min_length or self.max_length):
+            types = ", ".join(STRING_TYPES)
+            raise ValueError(f"`pattern`, `min_length` and `max_length` belong to {types}")
+        lowest = [float(one) for one in (self.minimum, self.exclusive_minimum) if one]
+        highest = [float(one) for one in (self.maximum, self.exclusive_maximum) if one]
+        if kind not in NUMERIC_TYPES and (lowest or highest or self.multiple_of):
+            raise ValueError(f"bounds and `multiple_of` belong to {', '.join(NUMERIC_TYPES)}")
+        if self.multiple_of and float(self.multiple_of) <= 0:
+            raise ValueError("`multiple_of` must be more than 0")
+        if lowest and highest and max(lowest) > min(highest):
+            raise ValueError("its minimum is above its maximum")
+        if self.type != "list" and (self.min_items or self.unique_items):
+            raise ValueError("`min_items` and `unique_items` belong to the type list")
+        return self
+
+    @model_validator(mode="after")
+    def _only_values_are_computed(self) -> Self:
+        if any(column.compute is not None for column in self.fields):
+            raise ValueError("a column cannot be computed; test the rows in `checks`")
+        if self.compute is None:
+            return self
+        if self.type not in COMPUTED_TYPES:
+            raise ValueError(f"a computed field has one of the types {', '.join(COMPUTED_TYPES)}")
+        allowed = {"name", "type", "description", "required", "label", "compute"}
+        for key, value in self:
+            if key not in allowed and value != FieldSpec.model_fields[key].default:
+                raise ValueError(f"`{key}` does not apply to a computed field; use `checks`")
         return self
 
     @property
@@ -154,7 +223,8 @@ class FieldSpec(Definition):
     def is_windowed_list(self) -> bool:
         """Whether this is a list that is extracted from the whole document, window by window."""
         quoted = any(not column.inferred for column in self.columns)
-        return quoted and not (self.search or self.near or self.max_items)
+        is_short = self.max_items and self.max_items <= MAX_RETRIEVED_ITEMS
+        return quoted and not (self.search or self.near or is_short)
 
 
 class Example(Definition):
@@ -205,10 +275,10 @@ class Extractor(Definition):
     instructions: Paragraph = "Extract fields from the document."
     locale: str | None = None
     fields: tuple[FieldSpec, ...] = pydantic.Field(min_length=1, max_length=MAX_FIELDS)
+    computed: tuple[FieldSpec, ...] = pydantic.Field(default=(), max_length=MAX_FIELDS)
+    """The fields that have a `compute`, which a file gives among the others."""
     examples: tuple[Example, ...] = pydantic.Field(default=(), max_length=20)
-    checks: tuple[Annotated[str, StringConstraints(max_length=500)], ...] = pydantic.Field(
-        default=(), max_length=50
-    )
+    checks: tuple[Expression, ...] = pydantic.Field(default=(), max_length=50)
     precedents: int = pydantic.Field(default=0, ge=0, le=5)
     """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)
@@ -229,7 +299,24 @@ class Extractor(Definition):
     @classmethod
     def _distinct(cls, fields: tuple[FieldSpec, ...]) -> tuple[FieldSpec, ...]:
         _refuse_repeats([field.name for field in fields], "field")
+        if any(field.compute is not None for field in fields):
+            raise ValueError("in a list of fields, those with `compute` go under `computed`")
         return fields
+
+    @field_validator("computed")
+    @classmethod
+    def _have_expressions(
+        cls, computed: tuple[FieldSpec, ...], others: pydantic.ValidationInfo
+    ) -> tuple[FieldSpec, ...]:
+        _refuse_repeats([one.name for one in (*others.data.get("fields", ()), *computed)], "field")
+        if any(field.compute is None for field in computed):
+            raise ValueError("each needs `compute`")
+        return computed
+
+    @property
+    def all_fields(self) -> tuple[FieldSpec, ...]:
+        """The fields of a conclusion: those that are extracted, then those that are computed."""
+        return (*self.fields, *self.computed)
 
     @property
     def field_names(self) -> tuple[str, ...]:
@@ -261,3 +348,5 @@ def _refuse_repeats(names: list[str], noun: str) -> None:
     for index, name in enumerate(names):
         if name in names[:index]:
             raise ValueError(f"the {noun} {name!r} is given twice")
+        if any(other.startswith(f"{name}.") for other in names):
+            raise ValueError(f"the {noun} {name!r} is also the name of an object")

@@ -5,15 +5,41 @@ from pathlib import PurePath
 from typing import Any
 
 from app.extraction.spec.extractor import Extractor, FieldSpec
-from app.extraction.spec.source import DefinitionError, Path
+from app.extraction.spec.source import MAX_NODES, DefinitionError, Path
+
+MAX_OBJECT_DEPTH = 6
+# The longest quote that a grammar can bound. A longer limit can never be passed.
+MAX_QUOTE_LENGTH = 4000
 
 _ANNOTATIONS = {"title", "$comment", "default", "deprecated", "readOnly", "writeOnly"}
-_OBJECT = {"type", "properties", "required", "additionalProperties", "description"}
+_OBJECT = {"type", "properties", "required", "additionalProperties", "description", "examples"}
 _ROOT = {"$schema", "$id", "$defs", "definitions"}
 _VALUE = {"type", "format", "enum", "const", "items", "description", "examples"}
-_LIMITS = {"maxLength": "max_length", "maxItems": "max_items"}
+_LIMITS = {
+    "pattern": "pattern",
+    "minLength": "min_length",
+    "maxLength": "max_length",
+    "minimum": "minimum",
+    "maximum": "maximum",
+    "exclusiveMinimum": "exclusive_minimum",
+    "exclusiveMaximum": "exclusive_maximum",
+    "multipleOf": "multiple_of",
+    "minItems": "min_items",
+    "maxItems": "max_items",
+    "uniqueItems": "unique_items",
+}
 _TYPES = {"string": "text", "number": "number", "integer": "integer", "boolean": "boolean"}
-_FORMATS = {"date", "time", "duration", "money", "currency", "identifier"}
+_NAMED_TYPES = (
+    *("date", "time", "duration", "money", "currency", "identifier"),
+    *("percentage", "iban", "vat_number", "email"),
+)
+_UUID = {"type": "identifier", "pattern": "^[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}$"}
+_FORMATS: dict[str, dict[str, str]] = {name: {"type": name} for name in _NAMED_TYPES} | {
+    "date-time": {"type": "datetime"},
+    "uri": {"type": "text", "pattern": r"^[a-zA-Z][a-zA-Z0-9+.-]*:\S+$"},
+    "uuid": _UUID,
+    "uuid4": _UUID,
+}
 
 
 def is_schema(data: dict[str, Any]) -> bool:
@@ -38,6 +64,10 @@ def _fields(
     properties, required = node.get("properties"), node.get("required") or []
     if not isinstance(properties, dict) or not isinstance(required, list):
         raise DefinitionError(path, "must be an object with `properties`, and a list as `required`")
+    # References can make a small file describe an endless or a huge tree.
+    if target.count("fields") > MAX_OBJECT_DEPTH or len(moved) > MAX_NODES:
+        problem = f"holds itself, is too large, or is nested more than {MAX_OBJECT_DEPTH} deep"
+        raise DefinitionError(path, problem)
     fields = {}
     for name, child in properties.items():
         moved[(*target, name)] = at = (*path, "properties", name)
@@ -55,13 +85,20 @@ def _field(
         field["required"] = False
     kind = node.get("type")
     if kind == "object" or "properties" in node:
-        raise DefinitionError(path, "is a nested object; make its properties fields of their own")
+        _check_keywords(node, path, _OBJECT, FieldSpec)
+        field.pop("examples", None)
+        field |= {
+            "type": "object",
+            "fields": _fields(node, path, schema, (*target, "fields"), moved),
+        }
+        return field | _extensions(node, path, target, moved)
     _check_keywords(node, path, _VALUE | _LIMITS.keys(), FieldSpec)
-    field |= {ours: node[theirs] for theirs, ours in _LIMITS.items() if theirs in node}
+    field |= _limits(node, path, target, moved)
     if kind == "array":
-        if len(target) > 2:
-            raise DefinitionError(path, "is a list inside a list; make it a field of its own")
         items, at = _resolve(node.get("items"), (*path, "items"), schema)
+        if items.get("type") == "array":
+            raise DefinitionError(at, "is a list inside a list; make it a field of its own")
+        items.pop("nullable", None)
         if "properties" in items:
             _check_keywords(items, at, _OBJECT, FieldSpec)
             field["fields"] = _fields(items, at, schema, (*target, "fields"), moved)
@@ -79,12 +116,23 @@ def _field(
                 f"{node['format']!r} is not supported; use one of {', '.join(sorted(_FORMATS))}"
             )
             raise DefinitionError((*path, "format"), problem)
-        field["type"] = node["format"]
+        field = _FORMATS[node["format"]] | field
     elif str(kind) in _TYPES:
         field["type"] = _TYPES[str(kind)]
     else:
         raise DefinitionError(path, f"needs a `type`: one of {', '.join(_TYPES)} or array")
     return field | _extensions(node, path, target, moved)
+
+
+def _limits(
+    node: dict[str, Any], path: Path, target: Path, moved: dict[Path, Path]
+) -> dict[str, Any]:
+    given = {theirs: ours for theirs, ours in _LIMITS.items() if theirs in node}
+    moved |= {(*target, ours): (*path, theirs) for theirs, ours in given.items()}
+    limits = {ours: node[theirs] for theirs, ours in given.items()}
+    if re.fullmatch("[0-9]{1,20}", length := str(limits.get("max_length"))):
+        limits["max_length"] = min(int(length), MAX_QUOTE_LENGTH)
+    return limits
 
 
 def _resolve(node: Any, path: Path, schema: dict[str, Any]) -> tuple[dict[str, Any], Path]:

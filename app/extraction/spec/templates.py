@@ -54,7 +54,7 @@ def render(
 
 def describe_field(spec: FieldSpec) -> str:
     """A field's description for the prompt, with notes on its type, choices and examples."""
-    notes = [spec.description.rstrip(".") or spec.name.replace("_", " ")]
+    notes = [spec.description.rstrip(".") or spec.name.replace("_", " ").replace(".", " ")]
     if spec.fields:
         columns = "; ".join(f"{column.name}: {describe_field(column)}" for column in spec.fields)
         notes.append(f"a list of rows ({columns})")

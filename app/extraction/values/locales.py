@@ -33,6 +33,13 @@ def number_marks(locale: str) -> tuple[str, str]:
 
 
 @cache
+def country(locale: str) -> str | None:
+    from babel import Locale
+
+    return Locale.parse(locale).territory
+
+
+@cache
 def date_order(locale: str) -> str:
     """`dmy`, `mdy` or `ymd`."""
     from babel import Locale

@@ -6,18 +6,28 @@ from typing import NamedTuple
 
 from app.extraction.spec.extractor import FieldType
 from app.extraction.text import tables
-from app.extraction.text.spans import UNSPACED, TextSpan
-from app.extraction.values import currencies, dates, durations, locales, numbers, times
+from app.extraction.text.spans import TextSpan
+from app.extraction.values import (
+    accounts,
+    currencies,
+    dates,
+    durations,
+    identifiers,
+    locales,
+    numbers,
+    times,
+)
 
 # Formats are inferred from this many leading characters, which keeps a huge document quick.
 CONVENTION_CHARACTERS = 100_000
 # A text is scanned lazily, a block at a time.
 BLOCK, MARGIN = 1500, 120
 
-_LETTER = rf"[^\W{UNSPACED}]"
-# The `No.` of `No.1042` is its label.
-_IDENTIFIER = rf"(?!(?i:no|nr)\.)(?<!{_LETTER}){_LETTER}+(?:[-/.]{_LETTER}+)*"
-_AMOUNT = r"\d{1,3}\.\d\d"
+_PERCENT_WORD = re.compile(r"(?i)\s?(per ?cent|pct|prozent|pour ?cent|procent|por ciento)\b")
+# `VAT (%): 20`, and the Turkish `%20`, but not the amount in `VAT 20% 4.00`.
+_PERCENT_LEAD = re.compile(r"(?<![0-9])(?<![0-9]\s)[%％][)\]]?:?[ \t]{0,3}$")
+_DATE_TIME_GAP = re.compile(r"[,T]?[ \t]{0,3}((at|um|à|om|@|-) )?")
+_UTC_OFFSET = re.compile(r"(\.[0-9]{1,6})?(Z\b|[+-]([01][0-9]|2[0-3]):[0-5][0-9]\b)")
 
 
 class Candidate(NamedTuple):
@@ -83,25 +93,48 @@ class TypedText:
                 spans = currencies.find_currencies(text, within)
                 return [Candidate(span, self.currency(span.of(text))) for span in spans]
             case "identifier":
-                runs = re.compile(_IDENTIFIER).finditer(text, *within)
                 days = [one.span for one in dates.find_dates(text, within) if not one.weak]
                 return [
-                    Candidate(
-                        TextSpan(*run.span()),
-                        (run[0],),
-                        len(run[0]) < 3 or any(day.contains(TextSpan(*run.span())) for day in days),
-                    )
-                    for run in runs
-                    if len(run[0]) <= 100
-                    and re.search(r"\d", run[0])
-                    and not re.fullmatch(_AMOUNT, run[0])
+                    Candidate(at, (value,), len(value) < 3 or any(day.contains(at) for day in days))
+                    for at, value in identifiers.find_identifiers(text, within)
                 ]
+            case "email":
+                found = identifiers.find_emails(text, within)
+                return [Candidate(at, (address,)) for at, address in found]
+            case "iban":
+                return [Candidate(*one) for one in accounts.find_ibans(text, within)]
+            case "vat_number":
+                country = locales.country(self.locale) if self.locale else None
+                return [Candidate(*one) for one in accounts.find_vat_numbers(text, within, country)]
+            case "datetime":
+                clock = self._find("time", within, cells)
+                return [self._with_time(day, clock) for day in self._find("date", within, cells)]
             case _:
                 return self._numbers(kind, within, cells)
 
     def _date(self, date: dates.Date) -> Candidate:
         orders = self._date_orders.get(date.separator, set())
         return Candidate(date.span, dates.read_date(date, orders, self.locale), date.weak)
+
+    def _with_time(self, day: Candidate, clock: list[Candidate]) -> Candidate:
+        """A date joined to the time before or after it. With none, no midnight is made up."""
+        for time in sorted(clock, key=lambda one: one.span < day.span):
+            first, last = sorted((day.span, time.span))
+            if first.end <= last.start and _DATE_TIME_GAP.fullmatch(
+                self.tabbed, first.end, last.start
+            ):
+                offset = _UTC_OFFSET.match(self.tabbed, last.end) if last == time.span else None
+                zone = offset[0] if offset else ""
+                values = tuple(f"{one}T{at}{zone}" for one in day.values for at in time.values)
+                return day._replace(span=TextSpan(first.start, last.end + len(zone)), values=values)
+        return day
+
+    def _is_percentage(self, number: numbers.Number) -> bool:
+        start, end = number.span
+        is_marked = _PERCENT_WORD.match(self.text, end) or _PERCENT_LEAD.search(
+            self.text, max(0, start - 8), start
+        )
+        return number.percent or bool(is_marked) or number.span == self.whole
 
     def _numbers(self, kind: FieldType, within: TextSpan, cells: bool) -> list[Candidate]:
         money = kind == "money"
@@ -124,6 +157,11 @@ class TypedText:
             ):
                 continue
             weak = money and not number.looks_like_money
+            if kind == "percentage" and not self._is_percentage(number):
+                # In a table, the column's heading may hold the sign.
+                if number.sign or not cells:
+                    continue
+                weak = True
             candidates.append(Candidate(number.span, values, weak, number.sign))
         return candidates
 

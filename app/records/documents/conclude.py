@@ -131,7 +131,8 @@ def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str 
     fact = record.calibration_of(extraction, attempt)
     calibration = record.contents.require(fact.event.calibration, Calibration) if fact else None
     calibrated = with_thresholds(extractor, calibration)
-    findings = _with_answers(parse, calibrated, record, extraction, attempt)
+    read = partial(parse, arrival=record.arrival)
+    findings = _with_answers(read, calibrated, record, extraction, attempt)
     findings = flag_uncalibrated(extractor, findings, calibration)
     return flag_spot_check(extractor, findings, record.document.id)
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from app.extraction.conclude.checks import CHECK_REASONS, run_checks
+from app.extraction.conclude.computed import compute_fields
 from app.extraction.conclude.corrections import same_value
 from app.extraction.conclude.retyping import changed_types, is_unusable, retype_fields
 from app.extraction.expressions.operands import Arrival
@@ -38,15 +39,15 @@ def add_findings(parts: list[Part], document_id: str, findings: Findings) -> Fin
 def with_corrections(
     extractor: Extractor, findings: Findings, corrected: Mapping[str, Field], arrival: Arrival
 ) -> Findings:
-    """Applies corrected fields, drops their reasons for review, and reruns the checks."""
-    fields = {**findings.fields, **corrected}
+    """Applies corrected fields, drops their reasons for review, and computes and checks again."""
+    fields, uncomputed = compute_fields(extractor, {**findings.fields, **corrected}, arrival)
     checks, failures = run_checks(extractor, fields, arrival)
     remaining = [
         reason
         for reason in findings.reasons
         if reason.field not in corrected and reason.code not in CHECK_REASONS
     ]
-    return Findings(fields=fields, checks=checks, reasons=(*remaining, *failures))
+    return Findings(fields=fields, checks=checks, reasons=(*remaining, *uncomputed, *failures))
 
 
 def with_approval(findings: Findings) -> Findings:
@@ -113,7 +114,7 @@ def _merge(
     arrival: Arrival,
 ) -> Findings:
     verified = approved | corrected
-    compared = [name for name in answer.fields if name in verified]
+    compared = [name for name in extractor.field_names if name in verified]
     disputed = [name for name in compared if not same_value(answer.fields[name], verified[name])]
     confirmed = {
         name: _clear_review_flag(answer.fields[name]) for name in compared if name not in disputed
