@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.extraction.heads.arithmetic import Bytes, Integers
 from app.extraction.heads.calls import EncodedDocument
@@ -22,12 +23,14 @@ class Candidates:
 
     spans: Spans
     keys: Keys
-    """The key of each value that a span spells. `spans.values` indexes it."""
-    blocks: Integers
-    ranges: Integers
-    """[start, end][role][candidate]: the tokens whose mean state each role sees."""
+    """For text, the key of each value that a span spells. `spans.values` indexes it."""
+    blocks: NDArray[np.int16]
     traits: Bytes
     """[candidate][trait]"""
+    tokens: NDArray[np.int32]
+    """[first, the one after the last][span]"""
+    document_ranges: Integers
+    """[start, end][role]: the tokens that score the candidates which are not spans."""
 
     @property
     def num_spans(self) -> int:
@@ -36,18 +39,37 @@ class Candidates:
     def index_of(self, block: int) -> int:
         return self.num_spans + block - ABSENT
 
+    def ranges(self, chosen: Integers) -> Integers:
+        """[start, end][role][candidate]: the tokens whose mean state each role sees.
+
+        For a span: the token before it, its first, all, its last, the next, and the next few.
+        `chosen` must rise.
+        """
+        first, after = self.tokens[:, chosen[chosen < self.num_spans]]
+        ahead = np.minimum(after + AHEAD_TOKENS, self.document_ranges[1, 1])
+        own = [
+            [first - 1, first, first, after - 1, after, after],
+            [first, first + 1, after, after, after + 1, ahead],
+        ]
+        others = np.repeat(self.document_ranges[:, :, None], len(chosen) - len(first), 2)
+        return np.concatenate([np.array(own), others], 2)
+
 
 def list_candidates(outline: Outline, document: EncodedDocument) -> Candidates:
     spans, keys = _find_spans(outline, document)
     others = np.arange(ABSENT, FIRST_CLASS + len(outline.classes))
-    whole = np.repeat(_document_ranges(outline, document)[:, :, None], len(others), 2)
     traits = [describe(outline, document, spans), np.zeros((len(others), NUM_TRAITS), np.int8)]
+    ends = np.array(document.call.token_ends)
+    first = np.minimum(np.searchsorted(ends, spans.starts, "right"), len(ends) - 1)
+    last = np.clip(np.searchsorted(ends, spans.ends), first, len(ends) - 1)
+    # Fitting holds thousands of spans for each of hundreds of documents, so they are kept small.
     return Candidates(
-        spans=spans,
+        spans=Spans._make(one.astype(np.int32) for one in spans),
         keys=keys,
-        blocks=np.concatenate([np.full(len(spans.starts), SPAN), others]),
-        ranges=np.concatenate([_span_ranges(document, spans), whole], 2),
+        blocks=np.concatenate([np.full(len(first), SPAN), others]).astype(np.int16),
         traits=np.concatenate(traits),
+        tokens=np.array([first, last + 1], np.int32),
+        document_ranges=_document_ranges(outline, document),
     )
 
 
@@ -64,20 +86,6 @@ def _find_spans(outline: Outline, document: EncodedDocument) -> tuple[Spans, Key
     meanings = (one.values or document.text[one.start : one.end] for one in proposals)
     values = np.array([numbers.setdefault(one, len(numbers)) for one in meanings], np.int64)
     return Spans(starts, ends, ends - starts, values), np.zeros(0, np.uint64)
-
-
-def _span_ranges(document: EncodedDocument, spans: Spans) -> Integers:
-    """The token before, the first, all, the last, the one after, and a few after."""
-    ends = np.array(document.call.token_ends)
-    first = np.minimum(np.searchsorted(ends, spans.starts, "right"), len(ends) - 1)
-    after = np.clip(np.searchsorted(ends, spans.ends), first, len(ends) - 1) + 1
-    ahead = np.minimum(after + AHEAD_TOKENS, len(ends) + 1)
-    return np.array(
-        [
-            [first - 1, first, first, after - 1, after, after],
-            [first, first + 1, after, after, after + 1, ahead],
-        ]
-    )
 
 
 def _document_ranges(outline: Outline, document: EncodedDocument) -> Integers:

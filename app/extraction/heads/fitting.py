@@ -29,6 +29,7 @@ FOLDS = 5
 # From this many documents, a head fitted to two thirds of them is nearly as good as the whole one.
 MANY_DOCUMENTS, FEWER_FOLDS = 150, 3
 MAX_OCCURRENCES = 24
+NEVER_ABSENT_MARGIN = 3.0
 
 
 class ReviewedDocument(NamedTuple):
@@ -68,28 +69,31 @@ def fit_heads(
     extractor: Extractor,
     documents: Sequence[ReviewedDocument],
     *,
+    made_up: Sequence[ReviewedDocument] = (),
     fields: Collection[str] | None = None,
     cross_validate: bool = True,
     settings: Settings | None = None,
 ) -> dict[str, FittedHead]:
     """A head for each field that can have one and that a document labels.
 
+    `made_up` documents are fitted to as well, and are never held out.
     The same documents in the same order give the same bytes on any machine.
     """
-    fitted = {}
+    fitted, settings = {}, (settings or Settings()).model_copy(update={"snippets": len(made_up)})
     for spec in extractor.fields:
-        own = [one for one in documents if _is_labelled(one.fields.get(spec.name))]
-        if own and can_have_head(spec) and (fields is None or spec.name in fields):
-            labels = [Label(one.encoded, reviewed_values(one.fields[spec.name])) for one in own]
-            fitter = _Fitter(spec, labels, settings or Settings())
+        own, more = (_labelling(spec, some) for some in (documents, made_up))
+        if (own or more) and can_have_head(spec) and (fields is None or spec.name in fields):
+            labels = [Label(d.encoded, reviewed_values(d.fields[spec.name])) for d in own + more]
+            fitter = _Fitter(spec, labels, len(own), settings)
             head, ids = fitter.fit(), tuple(one.id for one in own)
             answers = fitter.cross_validate(ids) if cross_validate else ()
             fitted[spec.name] = FittedHead(head, ids, answers)
     return fitted
 
 
-def _is_labelled(field: Field | None) -> bool:
-    return field is not None and field.status in ("found", "not_found", "ambiguous")
+def _labelling(spec: FieldSpec, documents: Sequence[ReviewedDocument]) -> list[ReviewedDocument]:
+    fields = ((one, one.fields.get(spec.name)) for one in documents)
+    return [one for one, field in fields if field and field.status not in ("unread", "invalid")]
 
 
 class _Example:
@@ -129,9 +133,13 @@ class _Example:
 
 
 class _Fitter:
-    def __init__(self, spec: FieldSpec, labels: Sequence[Label], settings: Settings) -> None:
+    def __init__(
+        self, spec: FieldSpec, labels: Sequence[Label], num_reviewed: int, settings: Settings
+    ) -> None:
+        """The labels after the first `num_reviewed` are made up."""
         self._spec, self._labels, self._settings = spec, labels, settings
-        self._outline = outline = outline_of(spec, labels)
+        self._reviewed = labels[:num_reviewed] or labels
+        self._outline = outline = outline_of(spec, self._reviewed)
         self._candidates = [list_candidates(outline, label.document) for label in labels]
         self._examples = [
             _Example(one, find_targets(spec, outline, label, one), settings.rivals)
@@ -159,13 +167,13 @@ class _Fitter:
     def cross_validate(self, ids: Sequence[str]) -> tuple[HeldOutAnswer, ...]:
         """Call it after `fit`. Copies of a text share a fold, so none vouches for another."""
         texts: dict[str, int] = {}
-        numbers = np.array(
-            [texts.setdefault(one.document.text, len(texts)) for one in self._labels]
-        )
-        if len(texts) < 2:
+        numbers = [texts.setdefault(one.document.text, len(texts)) for one in self._reviewed]
+        if len(ids) < 2 or len(texts) < 2:
             return ()
-        folds, answers = numbers % (FOLDS if len(texts) < MANY_DOCUMENTS else FEWER_FOLDS), {}
-        for fold in np.unique(folds):
+        num_folds = min(len(texts), FOLDS if len(texts) < MANY_DOCUMENTS else FEWER_FOLDS)
+        folds, answers = np.full(len(self._labels), -1), {}
+        folds[: len(ids)] = np.array(numbers) % num_folds
+        for fold in range(num_folds):
             others = self._questions.only(folds[self._owners[self._questions.options]] != fold)
             head = self._head(self._solve(others, self._regression.start, self._settings.steps))
             for index in np.flatnonzero(folds == fold):
@@ -183,7 +191,7 @@ class _Fitter:
         """Pools the states of each document's chosen candidates, and puts the questions."""
         rows, entries, first = [], [], 0
         for label, (example, candidates) in zip(self._labels, self._pairs(), strict=True):
-            starts, ends = (one.T.flatten() for one in candidates.ranges[:, :, example.chosen])
+            starts, ends = (one.T.flatten() for one in candidates.ranges(example.chosen))
             means = kernels.mean_states(label.document.states, starts, ends)
             rows.append(means.reshape(len(example.chosen), NUM_ROLES, -1))
             for asked, right in example.questions(self._outline.is_list):
@@ -192,7 +200,7 @@ class _Fitter:
             first += len(example.chosen)
         self._options = Options(
             np.concatenate(rows),
-            np.concatenate([c.blocks[e.chosen] for e, c in self._pairs()]),
+            np.concatenate([c.blocks[e.chosen] for e, c in self._pairs()], dtype=np.int64),
             np.concatenate([c.traits[e.chosen] for e, c in self._pairs()]),
         )
         self._questions = Questions(*map(np.concatenate, zip(*entries, strict=True)))
@@ -205,13 +213,20 @@ class _Fitter:
     def _head(self, x: Floats) -> Head:
         linear = self._regression.linear(x)
         weights, step = quantise(linear.weights)
+        biases = linear.biases
+        if self._outline.kind != "class":
+            biases[[ABSENT, UNLISTED]] -= self._settings.absent_margin
+        # A guess, with its low confidence, helps a reviewer more than "absent" does.
+        if self._spec.required and self._outline.min_items:
+            biases[ABSENT] -= NEVER_ABSENT_MARGIN
+        shrink = len(self._reviewed) / (len(self._reviewed) + self._settings.caution)
         return Head(
             layers=self._labels[0].document.call.layers,
             outline=self._outline,
             settings=self._settings,
-            step=step,
-            biases=tuple(linear.biases.tolist()),
-            terms=tuple(map(tuple, linear.terms.tolist())),
+            step=step * shrink,
+            biases=tuple((biases * shrink).tolist()),
+            terms=tuple(map(tuple, (linear.terms * shrink).tolist())),
             width=weights.shape[2],
             weights=weights.astype("<i2").tobytes(),
         )

@@ -18,6 +18,8 @@ class Outline(Value):
     field: str
     kind: Kind
     is_list: bool = False
+    min_items: int = 0
+    """The fewest values that a reviewed document had."""
     max_words: int = 0
     """The longest run of words that a text may be."""
     marks_before: str = ""
@@ -35,11 +37,17 @@ class Settings(Value):
     trait_gain: float = 0.5
     document_gain: float = 0.3
     """How freely traits and the states that score "absent" move a score, against a span's."""
+    absent_margin: float = 1.0
+    """Taken off "absent" after fitting: a new document's value scores less than a fitted one's."""
+    caution: float = 1.5
+    """Scores are multiplied by n / (n + caution), since a few documents are fitted too well."""
     rounds: int = 4
     """How often each document's likeliest wrong candidates are added to those fitted to."""
     rivals: int = 16
     """How many are added in a round."""
     steps: int = 30
+    snippets: int = 0
+    """How many made-up documents there were beside the reviewed ones."""
 
 
 class Head(Value):

@@ -63,7 +63,7 @@ def score_candidates(head: Head, document: EncodedDocument, candidates: Candidat
     """Each candidate's score, as a log-probability plus a constant."""
     scores = np.array(head.biases)[candidates.blocks]
     if count := candidates.num_spans:
-        starts, ends = candidates.ranges[:, :, :count]
+        starts, ends = candidates.ranges(np.arange(count))
         size = len(document.states) + 1
         depths = np.bincount(starts.ravel(), minlength=size) - np.bincount(ends.ravel(), None, size)
         seen = np.flatnonzero(np.cumsum(depths))
@@ -71,7 +71,7 @@ def score_candidates(head: Head, document: EncodedDocument, candidates: Candidat
         sums[seen + 1] = products(document.states[seen], head.matrix[SPAN])
         for own, start, end in zip(np.cumsum(sums, 0).T, starts, ends, strict=True):
             scores[:count] += (own[end] - own[start]) / (end - start) * head.step
-    for role, (start, end) in enumerate(candidates.ranges[:, :, count].T):
+    for role, (start, end) in enumerate(candidates.document_ranges.T):
         if start < end:
             state = document.states[start:end].sum(0, np.int64)
             scores[count:] += head.matrix[ABSENT:, role] @ state / (end - start) * head.step
@@ -96,7 +96,8 @@ def summarise(outline: Outline, text: str, candidates: Candidates, scores: Float
     items, certainty = [], 1.0
     while outline.is_list and len(items) < MAX_ITEMS and len(own):
         by_value = totals(own, spans.values, 0)
-        if (mass := float(by_value[best := int(by_value.argmax())])) <= absent + unlisted:
+        mass = float(by_value[best := int(by_value.argmax())])
+        if mass <= (absent + unlisted if len(items) >= outline.min_items else 0):
             break
         # Other extents of the same words are its rivals, and cannot be items as well.
         overlaps = np.zeros(len(own), bool)

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.extraction.heads.arithmetic import Integers
 from app.extraction.heads.calls import EncodedDocument, Proposal, canonical, item_spec
@@ -13,10 +15,12 @@ from app.extraction.heads.head import Kind, Outline
 from app.extraction.heads.scoring import FieldScores, Scored
 from app.extraction.heads.words import find_words, key_of
 from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
-from app.extraction.text.spans import TextSpan, collapse_whitespace
+from app.extraction.text.spans import TextSpan, collapse_whitespace, fold
 from ledger.format.fields import Field
 
 MIN_WORDS, MAX_WORDS = 6, 80
+# A text that is not in its document is sought among so many runs that share its words.
+NUM_COMPARED, MIN_LIKENESS, LIKENESS_SLACK = 30, 0.7, 0.15
 
 
 class Label(NamedTuple):
@@ -39,15 +43,17 @@ def outline_of(spec: FieldSpec, labels: Sequence[Label]) -> Outline:
     if item.inferred:
         classes = [one for one in item.choices or (False, True) if one in values]
         return Outline(field=spec.name, kind="class", classes=tuple(classes))
+    min_items = min(len(label.values) for label in labels)
     if item.typed:
         kind: Kind = "number" if item.type in NUMERIC_TYPES else "typed"
-        return Outline(field=spec.name, kind=kind, is_list=bool(spec.of))
+        return Outline(field=spec.name, kind=kind, is_list=bool(spec.of), min_items=min_items)
     lengths = [len(find_words(text := str(one), TextSpan(0, len(text)))) for one in values]
     before, after = _kept_marks(labels)
     return Outline(
         field=spec.name,
         kind="text",
         is_list=bool(spec.of),
+        min_items=min_items,
         max_words=min(MAX_WORDS, max(MIN_WORDS, max(lengths, default=0) * 5 // 4 + 2)),
         marks_before=before,
         marks_after=after,
@@ -65,6 +71,8 @@ def find_targets(
             targets.append(np.flatnonzero(found) + candidates.index_of(FIRST_CLASS))
         elif outline.kind == "text":
             same = candidates.keys == np.uint64(key_of(str(one.value)))
+            if not same.any():
+                same = _near_values(label.document.text, candidates, str(one.value))
             targets.append(np.flatnonzero(same[candidates.spans.values]))
         else:
             proposals = label.document.call.fields[outline.field].proposals
@@ -82,6 +90,29 @@ def judge(
     wanted = {_meaning(spec, outline, one) for one in label.values}
     is_held = any(len(one) != 1 for one in answered) or (spec.required and not answered)
     return set(answered) == wanted, is_held
+
+
+def _near_values(text: str, candidates: Candidates, value: str) -> NDArray[np.bool_]:
+    """Which values are nearly this one. A reviewer mends misreadings and spells names out.
+
+    They are no right answer, but as wrong ones they would teach a head to avoid the right place.
+    """
+    spans, wanted = candidates.spans, fold(value)
+    words = {fold(word.of(value)) for word in find_words(value, TextSpan(0, len(value)))}
+    single = np.flatnonzero(spans.lengths == 1)
+    starts, ends = spans.starts[single], spans.ends[single]
+    is_shared = [fold(text[a:b]) in words for a, b in zip(starts, ends, strict=True)]
+    first, after = np.searchsorted(starts, spans.starts), np.searchsorted(starts, spans.ends)
+    shared, letters = (
+        (running := np.append(0, np.cumsum(sizes)))[after] - running[first]
+        for sizes in ((ends - starts) * is_shared, ends - starts)
+    )
+    likeliest = np.argsort(-shared / (letters + len(wanted)), kind="stable")[:NUM_COMPARED]
+    matcher, ratios = SequenceMatcher(b=wanted, autojunk=False), np.zeros(len(candidates.keys))
+    for at in likeliest:
+        matcher.set_seq1(fold(text[spans.starts[at] : spans.ends[at]]))
+        ratios[spans.values[at]] = matcher.ratio()
+    return ratios >= max(MIN_LIKENESS, ratios.max(initial=0) - LIKENESS_SLACK)
 
 
 def _may_mean(spec: FieldSpec, text: str, proposal: Proposal, value: Field) -> bool:

@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 
 from app.extraction.heads.calls import can_have_head
 from app.extraction.heads.fitting import FittedHead, ReviewedDocument, fit_heads
 from app.extraction.heads.head import Head
+from app.extraction.heads.snippets import Snippet, make_snippets
 from app.extraction.spec.extractor import Extractor
 from app.records.append import new_id, retrying
 from app.records.catalog import engines
@@ -20,6 +22,7 @@ from inference.engine import EngineInfo
 from inference.hidden_states import StatesEngine
 from ledger.format.contents import Contents, pack
 from ledger.format.events import HEADS, HeadFitted
+from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from projections.catalog import ExtractorVersion, expected_version
 from projections.document import fold_document
@@ -39,19 +42,30 @@ async def fit_to_reviews(
     specs = [spec for spec in extractor.fields if can_have_head(spec)]
     if not specs:
         return {}
-    with progress("Reading reviewed documents", len(reviews)) as tick:
-        encoded = await encode_reviews(extractor, reviews, engine, cache, tick)
+    examples = [*reviews, *map(_as_review, make_snippets(extractor, len(reviews)))]
+    with progress("Reading reviewed documents", len(examples)) as tick:
+        encoded = await encode_reviews(extractor, examples, engine, cache, tick)
     documents = [
         ReviewedDocument(review.document_id, states, review.labels)
-        for review, states in zip(reviews, encoded, strict=True)
+        for review, states in zip(examples, encoded, strict=True)
     ]
+    fit = partial(
+        fit_heads, extractor, documents[: len(reviews)], made_up=documents[len(reviews) :]
+    )
     fitted: dict[str, FittedHead] = {}
     with progress("Fitting heads", len(specs)) as tick:
         # A field at a time, so that a server that is stopping waits for one at most.
         for spec in specs:
-            fitted |= await asyncio.to_thread(fit_heads, extractor, documents, fields=[spec.name])
+            fitted |= await asyncio.to_thread(fit, fields=[spec.name])
             tick()
-    return fitted
+    # With no review of its field, nothing could show that a head is better than generation.
+    return {name: each for name, each in fitted.items() if each.document_ids}
+
+
+def _as_review(snippet: Snippet) -> Review:
+    """A snippet hides nothing, so its states are cached under a salt that is always the same."""
+    reading = Part("snippets", b"", pack("snippets", snippet.reading).content)
+    return Review("snippet", 0, reading, None, snippet.fields, {})
 
 
 def describe_fit(

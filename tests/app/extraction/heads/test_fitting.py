@@ -1,12 +1,13 @@
 import pytest
 
+from app.extraction.evaluate.scoring import labelled_fields
 from app.extraction.evaluate.scoring import score_document as judge
 from app.extraction.heads.fields import fields_of
-from app.extraction.heads.fitting import fit_heads
+from app.extraction.heads.fitting import ReviewedDocument, fit_heads
 from app.extraction.heads.head import Head
 from app.extraction.heads.scoring import HeadOutput, score_document
 from tests.app.extraction.heads.orders import ORDER, encoded, order
-from tests.app.extraction.helpers import reading
+from tests.app.extraction.helpers import extractor, reading
 
 
 def extract(engine, fitted, text):
@@ -68,3 +69,23 @@ def test_only_labelled_fields_get_heads(documents):
     assert fit_heads(ORDER, []) == {}
     [(name, fitted)] = fit_heads(ORDER, some).items()
     assert (name, fitted.document_ids, fitted.answers) == ("total", ("order-0",), ())
+
+
+def test_a_choice_is_among_those_that_were_reviewed(engine):
+    spec = extractor(sky="{type: choice, choices: [clear, foggy, stormy, green]}")
+    skies = {"clear": "o o o o", "foggy": "~~~~~~~", "stormy": "#/#/#/#"}
+
+    def read(sky, day):
+        text = f"Day {day}: {skies[sky]}"
+        fields = labelled_fields(spec, reading(text), None, {"sky": sky})
+        return ReviewedDocument(text, encoded(engine, text, spec), fields)
+
+    fitted = fit_heads(spec, [read(sky, day) for sky in skies for day in range(5)])["sky"]
+
+    assert (fitted.head.outline.classes, fitted.accuracy) == (tuple(skies), 1)
+
+
+def test_a_head_whose_values_are_never_in_the_text_is_unsure(documents):
+    unseen = documents[0].fields["total"].model_copy(update={"value": "123456.78"})
+    answers = fit_heads(ORDER, [one._replace(fields={"total": unseen}) for one in documents])
+    assert all(not one.right and one.confidence < 0.2 for one in answers["total"].answers)

@@ -5,6 +5,7 @@ from pathlib import Path
 from zipfile import ZipFile
 
 from app.audit.verify.bundle_writer import make_bundle
+from app.extraction.heads.snippets import NUM_SNIPPETS
 from app.worker import training
 from tests.app.api.conftest import Client, problem
 from tests.app.cli.conftest import onrecord  # noqa: F401
@@ -25,7 +26,8 @@ def test_erasing_a_document_refits_purges_and_names_the_old_head(onrecord, harne
 
     said = onrecord("erase", gone, "--reason", "On request.", "--yes").err
     assert f"heads erase --learned-from {gone}" in said and "again without it" in said
-    assert len(list(harness.service.settings.home.glob("states/*"))) == NUM_REVIEWED - 1
+    cached = list(harness.service.settings.home.glob("states/*"))
+    assert len(cached) == NUM_SNIPPETS + NUM_REVIEWED - 1
     onrecord("heads", "erase", "--learned-from", gone, "--reason", "On request.", status=2)
     onrecord("heads", "erase", "--learned-from", gone, "--reason", "On request.", "--yes")
     listed = onrecord("heads", "list", "--json").lines

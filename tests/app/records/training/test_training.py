@@ -10,6 +10,7 @@ from app.audit.compare.impact import impact
 from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.extraction.conclude.cascade import settle
+from app.extraction.heads.snippets import NUM_SNIPPETS
 from app.extraction.spec.extractor import FieldSpec
 from app.queue.protocol import Job
 from app.records.catalog import engines
@@ -117,9 +118,9 @@ def test_the_same_reviews_give_the_same_head_and_are_read_once(harness, monkeypa
 
     assert not train(harness).changed and read == []
     shutil.rmtree(harness.service.settings.home / "states")
-    assert train(harness).head == head and len(read) == NUM_REVIEWED
+    assert train(harness).head == head and len(read) == NUM_SNIPPETS + NUM_REVIEWED
     review(harness, NEW)
-    assert train(harness).changed and len(read) == NUM_REVIEWED + 1
+    assert train(harness).changed and len(read) == NUM_SNIPPETS + NUM_REVIEWED + 1
     assert [each.standing for each in list_heads(harness.ledger)] == ["superseded", "in_use"]
 
 
