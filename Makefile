@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint ops/constraints.txt --editable
 SPECIFICATION := pyproject.toml ops/constraints.txt
 
-.PHONY: demo install test lint test-faults test-arm64 test-vllm
+.PHONY: demo install test lint test-faults test-arm64 test-vllm accuracy
 
 demo: install
 	$(BIN)/onrecord demo
@@ -24,6 +24,10 @@ lint: $(VENV)/.installed-test
 KILLS ?= 200
 test-faults: $(VENV)/.installed-test
 	FAULT_KILLS=$(KILLS) $(BIN)/pytest --capture=no --verbose tests/faults/test_kills.py $(ARGS)
+
+# The tables of docs/accuracy.md. The first run takes over an hour, and later ones minutes.
+accuracy: install
+	$(BIN)/python -m ops.accuracy $(ONRECORD_TEST_DATA) $(VENV)/accuracy-cache $(ARGS)
 
 test-arm64: install
 	PYTHON=$(BIN)/python ops/arm64.sh
