@@ -11,9 +11,6 @@ from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.spec.templates import render
 from inference.engine import Message
 
-# Some chat templates refuse two turns of the user in a row.
-ACKNOWLEDGEMENT = "OK."
-
 
 class WorkedExample(NamedTuple):
     source: str
@@ -47,31 +44,20 @@ def build_turns(
     for example in examples:
         messages = _worked(extractor, example, singly)
         turns += (Turn(example.source, message) for message in messages)
-    turns += (Turn("document", one) for one in _document(extractor, asked, shown, singly))
-    if singly:
-        turns.append(Turn("extractor", _question(extractor, asked)))
-    return turns
+    return [*turns, Turn("document", _user_turn(extractor, asked, shown))]
 
 
 def _worked(extractor: Extractor, example: WorkedExample, singly: bool) -> Iterator[Message]:
-    yield from _document(extractor, example.specs, example.shown, singly)
-    for specs in group_fields(example.specs, singly=singly):
-        if singly:
-            yield _question(extractor, specs)
+    """The example's text comes with its first question, and the others follow on their own."""
+    for index, specs in enumerate(group_fields(example.specs, singly=singly)):
+        yield _user_turn(extractor, specs, None if index else example.shown)
         answer = {spec.name: example.answers[spec.name] for spec in specs}
         yield Message(role="assistant", content=json.dumps(answer, ensure_ascii=False))
 
 
-def _document(
-    extractor: Extractor, specs: Sequence[FieldSpec], shown: str, singly: bool
-) -> Iterator[Message]:
-    content = render(extractor.template.document, extractor, specs, shown)
-    if extractor.template.question and not singly:
-        content += "\n\n" + _question(extractor, specs).content
-    yield Message(role="user", content=content)
-    if singly:
-        yield Message(role="assistant", content=ACKNOWLEDGEMENT)
-
-
-def _question(extractor: Extractor, specs: Sequence[FieldSpec]) -> Message:
-    return Message(role="user", content=render(extractor.template.question, extractor, specs))
+def _user_turn(extractor: Extractor, specs: Sequence[FieldSpec], shown: str | None) -> Message:
+    # With the question in a turn of its own, a small model says null far too often.
+    template = extractor.template
+    parts = [] if shown is None else [render(template.document, extractor, specs, shown)]
+    parts += [render(template.question, extractor, specs)] if template.question else []
+    return Message(role="user", content="\n\n".join(parts))

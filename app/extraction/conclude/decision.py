@@ -24,6 +24,7 @@ BEHIND_RUNNER_UP = 1.0
 UNREACHABLE = -100.0
 # Points for a place that another field has quoted.
 TAKEN = -4.0
+PRESUMPTIONS = ("required", "unlabelled")
 
 Answered = tuple[AnsweredCall, JsonNode]
 _Key = tuple[object, ...] | None
@@ -86,7 +87,9 @@ def _decide(
     order = sorted(scores, key=lambda key: (-scores[key], key != odds.written))
     shares = _shares(order[0], scores, odds, values) if answer.confidence is not None else {}
     is_models = order[0] == odds.written
-    field = answer if is_models else _field_of(call, spec, values[order[0]])
+    # A bare amount or date says nothing of which occurrence is meant, and the rules do.
+    is_bare = spec.typed and node.value == answer.quote
+    field = answer if is_models and not is_bare else _field_of(call, spec, values[order[0]])
     ranking = (
         score_candidate(call.document.text, values[key][0], shares.get(key), key == odds.written)
         for key in _leading(order, odds.written)
@@ -202,11 +205,12 @@ def _shares(
     winner: _Key, scores: dict[_Key, float], odds: _Odds, values: _Values
 ) -> dict[_Key, float]:
     """A softmax over the scores, in which no value gains from having no rival."""
-    top = scores[winner]
+    # The rules for and against "absent" are presumptions. They may decide, but add no confidence.
+    presumed = sum(one.points for one in values[None][0].rules if one.rule in PRESUMPTIONS)
+    if (presumed > 0) == (winner is None):
+        scores = scores | {None: scores[None] - presumed}
+    top = max(scores.values())
     weights = {key: math.exp(score - top) for key, score in scores.items()}
-    if winner is not None:
-        # That a field is required says nothing for the one value that happens to be on offer.
-        weights[None] = max(weights[None], math.exp(min(0, odds.listed[None] - top)))
     points = values[odds.written][0].points if odds.written else 0
     others = (math.exp(min(0, points + log_odds - top)) for log_odds in odds.unlisted)
     total = math.fsum([*weights.values(), *others])

@@ -211,8 +211,9 @@ def test_each_field_has_a_question_of_its_own_after_the_same_turns(engine):
     known = precedent("a", "Acme\nTotal 2.00", shop="Acme", total="2.00")
     shop, total = calls(spec, "Acme\nTotal 3.00", engine, [known])
     assert shop.request.prompt[:-1] == total.request.prompt[:-1]
-    assert shop.sources == ("extractor", *["a"] * 6, "document", "document", "extractor")
-    assert '{"total": "Total 2.00"}' in prompt(shop)[6]
+    assert shop.sources == ("extractor", *["a"] * 4, "document")
+    assert '{"total": "Total 2.00"}' in prompt(shop)[4]
+    assert prompt(shop)[-1].index("Total 3.00") < prompt(shop)[-1].index('"shop"')
     assert ("null" in prompt(shop)[-1], "null" in prompt(total)[-1]) == (False, True)
 
 
