@@ -80,6 +80,13 @@ def split_pages(reading: Reading) -> list[DocumentPage]:
     ]
 
 
+def take_runs(reading: Reading, runs: Iterable[tuple[int, int]]) -> list[Reading]:
+    """A reading for each first and last page, as if those pages were a file of their own."""
+    pages, origin = split_pages(reading), (reading.media_type, reading.reader)
+    notes = [f"In the file that it was split from: {note}" for note in reading.notes]
+    return [join_pages(pages[first - 1 : last], *origin, notes) for first, last in runs]
+
+
 def page_ranges(numbers: Sequence[int]) -> str:
     """Page numbers for a message, such as `page 2` or `pages 1-3, 7`."""
     listed = set(numbers)

@@ -12,6 +12,7 @@ import sys
 
 from app.reading import watchdog
 from app.reading.formats.dispatch import read_any
+from app.reading.formats.page_files import cut
 from app.reading.formats.page_images import draw
 from app.reading.sandbox.isolation import ReadRequest
 from onrecord.errors import RefusalError
@@ -41,9 +42,21 @@ def _respond(data: bytes, request: ReadRequest) -> bytes:
     try:
         if request.page is not None:
             return b"\n" + draw(data, request.page)
+        if request.runs or request.as_email:
+            files = _convert(data, request)
+            return b"".join([b"\n", json.dumps(list(map(len, files))).encode(), b"\n", *files])
         return b"\n" + read_any(data, request.password, request.charset).model_dump_json().encode()
     except RefusalError as refusal:
         return json.dumps([refusal.code, refusal.detail]).encode()
+
+
+def _convert(data: bytes, request: ReadRequest) -> list[bytes]:
+    if request.runs:
+        return list(cut(data, request.runs, request.password))
+    from app.reading.formats.compound import compound_kind
+    from app.reading.formats.outlook import as_email
+
+    return [as_email(data)] if compound_kind(data) == "msg" else []
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import signal
 import subprocess
 import threading
 from dataclasses import asdict, dataclass
+from itertools import accumulate, pairwise
 
 from app.reading.limits import MAX_DRAWING_SECONDS, MAX_MEMORY_BYTES, MAX_READERS, MAX_SECONDS
 from app.reading.result import Reading
@@ -28,6 +29,10 @@ class ReadRequest:
     memory_bytes: int = MAX_MEMORY_BYTES
     page: int | None = None
     """If set, the child draws this page (from 1) instead of reading the file."""
+    runs: tuple[tuple[int, int], ...] = ()
+    """If set, the child cuts a file for each first and last page."""
+    as_email: bool = False
+    """If set, the child gives the e-mail in an Outlook file, or nothing if it is no such file."""
 
 
 def read_isolated(data: bytes, request: ReadRequest) -> Reading:
@@ -36,6 +41,11 @@ def read_isolated(data: bytes, request: ReadRequest) -> Reading:
 
 def draw_isolated(data: bytes, page: int) -> bytes:
     return _run(data, ReadRequest(page=page, seconds=MAX_DRAWING_SECONDS), _drawing_slots)
+
+
+def convert_isolated(data: bytes, request: ReadRequest) -> list[bytes]:
+    sizes, _, joined = _run(data, request, _reading_slots).partition(b"\n")
+    return [joined[start:end] for start, end in pairwise(accumulate([0, *json.loads(sizes)]))]
 
 
 def _run(data: bytes, request: ReadRequest, slots: threading.Semaphore) -> bytes:

@@ -37,7 +37,7 @@ def _read(package: Package) -> Reading:
         return read_odf(package)
     main = next(iter(package.related("", "officeDocument").values()), None)
     if main is None:
-        raise unsupported("a ZIP archive", "Unpack it first.")
+        raise unsupported("a ZIP archive", "Unpack it first, or send it with the extractor `auto`.")
     if main.endswith(".bin"):
         raise unsupported("a binary Excel file (.xlsb)", "Save it as XLSX.")
     root = package.xml(main)

@@ -1,0 +1,1 @@
+"""Finds the documents in what arrives: unpacks, splits and classifies. No database."""
