@@ -95,7 +95,7 @@ class OdfText:
     def _table(self, table: Element) -> SourceTable:
         rows = []
         for row in rows_of(table):
-            cells = []
+            cells: list[SourceCell] = []
             height = min(count(row, "number-rows-repeated"), MAX_SPAN)
             for first, width, cell in cells_of(row):
                 text, width = self.text(cell), min(width, MAX_SPAN)
