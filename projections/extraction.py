@@ -52,8 +52,11 @@ class Extraction:
 
     @property
     def is_parsable(self) -> bool:
-        """Whether it ended with every call answered, even if the parse then failed."""
-        return _is_answered(self.deciding_calls)
+        """Whether it ended with every call answered, even if the parse then failed.
+
+        One that an e-invoice answered has no calls.
+        """
+        return bool(self.parses) or _is_answered(self.deciding_calls)
 
     @property
     def engine_id(self) -> str | None:

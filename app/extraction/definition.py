@@ -25,6 +25,7 @@ from app.extraction.spec.nesting import NAME_ADVICE, flatten_fields, without_nul
 from app.extraction.spec.paths import flatten_values, is_within
 from app.extraction.spec.source import DefinitionError, Path, load
 from app.extraction.spec.templates import render
+from app.extraction.spec.terms import check_terms
 from app.extraction.values.locales import check_locale
 from app.extraction.values.typed_text import TypedText
 from onrecord.errors import Code, RefusalError
@@ -135,6 +136,7 @@ def _describe_error(error: ErrorDetails) -> str:
 
 
 def _validate(extractor: Extractor) -> Extractor:
+    check_terms(extractor)
     for index in range(len(extractor.computed)):
         try:
             validate_computed(extractor, index)

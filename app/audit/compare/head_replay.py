@@ -20,7 +20,7 @@ async def replay_head(
     weights = record.contents.require(record.heads[event.head_id].fitted.event.weights, HeadWeights)
     call = record.contents.require(event.inputs, HeadCall)
     call = call.model_copy(update={"token_ids": tuple(request.token_ids)})
-    document = await encode(call, record.load_reading().text, engine)
+    document = await encode(call, record.load_reading().printed.text, engine)
     answer = await asyncio.to_thread(head_answer, weights, event.fields, document)
     return Comparison(
         logits_digest=answer.logits_digest,

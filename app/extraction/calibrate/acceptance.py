@@ -38,6 +38,7 @@ def flag_uncalibrated(
         for bound in (calibration or find_thresholds(extractor, [])).bounds
         if bound.threshold is None
         for name in bound.fields
+        if findings.fields[name].decided_by != "document"
     ]
     flagged = {
         reason.field: findings.fields[reason.field].model_copy(update={"review": True})
@@ -72,6 +73,9 @@ def draw(document_id: str) -> float:
 
 def confidence_for_threshold(findings: Findings, name: str) -> float:
     """The highest threshold that would accept the field, or `HELD` if none would."""
+    # What an e-invoice states would make the model's errors look rarer than they are.
+    if findings.fields[name].decided_by == "document":
+        return HELD
     codes = (reason.code for reason in findings.reasons if reason.field == name)
     if THRESHOLD_REASONS.issuperset(codes):
         return findings.fields[name].confidence or 0.0

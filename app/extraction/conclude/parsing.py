@@ -13,6 +13,7 @@ from app.extraction.conclude.decision import Answered, Answers, decide_fields
 from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.conclude.review import flag_for_review
+from app.extraction.evidence.stated import stated_fields
 from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.constraints import drop_repeats
 from app.extraction.spec.extractor import Extractor, FieldSpec
@@ -71,12 +72,14 @@ def open_fields(
     doubted = {reason.field for reason in reasons if reason.code in DOUBTS}
     # A disagreement goes to a person, whatever a further stage might say.
     doubted -= {reason.field for reason in reasons if reason.code == "answers_disagree"}
+    doubted -= {name for name, field in fields.items() if field.decided_by == "document"}
     return [name for name in extractor.field_names if name not in fields or name in doubted]
 
 
 def _read_fields(
     extractor: Extractor, reading: Reading, locale: str | None, outputs: Sequence[Output]
 ) -> dict[str, Field]:
+    stated, reading = stated_fields(extractor, reading), reading.printed
     document = TypedText(reading.text, locale)
     answers: dict[str, list[tuple[Stage, Field]]] = {}
     for stage, group in groupby(enumerate(outputs), key=lambda call: call[1][0].stage):
@@ -95,9 +98,9 @@ def _read_fields(
     agreement = {
         n: json.loads(a.text)["agreement"] for context, a in by_head for n in context.fields
     }
-    return {
+    return stated | {
         spec.name: drop_repeats(spec, settle(spec, answers[spec.name], agreement.get(spec.name, 1)))
-        for spec in extractor.only(answers).fields
+        for spec in extractor.only(answers.keys() - stated.keys()).fields
     }
 
 

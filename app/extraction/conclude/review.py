@@ -6,6 +6,8 @@ from app.extraction.choose.context import Context
 from app.extraction.conclude.cascade import disagreement
 from app.extraction.conclude.lists import missed_lines
 from app.extraction.evidence.fields import list_field, rows_of
+from app.extraction.evidence.hybrid import page_disagreements
+from app.extraction.evidence.misreads import misreads
 from app.extraction.spec.constraints import unmet_constraint
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
@@ -22,7 +24,8 @@ def flag_for_review(
     extractor: Extractor, reading: Reading, fields: Mapping[str, Field], contexts: Sequence[Context]
 ) -> tuple[dict[str, Field], list[Reason]]:
     """Returns the fields with `review` set where needed, and the reasons."""
-    flagged, reasons = {}, []
+    flagged, reasons, text = {}, [], reading.printed.text
+    contradictions = page_disagreements(extractor, reading)
     others = [TextSpan(at.start, at.end) for field in fields.values() for at in field.evidence]
     for spec in extractor.fields:
         field = fields[spec.name]
@@ -34,9 +37,14 @@ def flag_for_review(
             problems.append(("answers_disagree", detail))
         if spec.type == "list":
             field, more = _flag_cells(spec, field, threshold)
-            problems += more + list(_incomplete(spec, field, reading.text, others, contexts))
+            problems += more
+            if field.decided_by != "document":
+                problems += _incomplete(spec, field, text, others, contexts)
+        problems += misreads(spec, field, reading.text)
+        problems += [(one.code, one.detail) for one in contradictions if one.field == spec.name]
         flagged[spec.name] = field.model_copy(update={"review": bool(problems)})
         reasons += [Reason(code=code, field=spec.name, detail=detail) for code, detail in problems]
+    reasons += [one for one in contradictions if one.field is None]
     if reading.unread_pages:
         pages = ", ".join(map(str, reading.unread_pages))
         reasons.append(Reason(code="unread_page", detail=f"these pages were not read: {pages}"))
@@ -61,11 +69,13 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
         yield "unread", f"{path} was not found, but may stand on a page that was not read"
     elif field.status == "not_found" and spec.required:
         yield "missing", f"{path} is required and was not found"
+    elif field.status == "ambiguous" and field.decided_by == "document":
+        yield "ambiguous", f"the e-invoice gives {path} as {' and as '.join(field.candidates)}"
     elif field.status == "ambiguous":
         yield (
             "ambiguous",
-            f"{path} is {field.quote!r}, which could be {' or '.join(field.candidates)}; "
-            "a locale may settle it",
+            f"{path} is {field.quote!r}, which could be {' or '.join(field.candidates)}"
+            + ("" if _differ_in_sign(field.candidates) else "; a locale may settle it"),
         )
     elif field.status == "invalid" and field.quote and spec.type in ("iban", "vat_number"):
         yield "invalid", f"{path} is {field.quote!r}, whose check digits or length are wrong"
@@ -73,7 +83,7 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
         yield "invalid", f"{path} is {field.quote!r}, which gives no exact {spec.type}"
     elif field.status == "invalid":
         yield "invalid", f"the model's answer for {path} is not one that the document allows"
-    elif field.confidence is None and threshold > 0 and not _had_no_candidates(field):
+    elif field.confidence is None and threshold > 0 and not _needed_no_model(field):
         yield (
             "unknown_confidence",
             f"{path} has no confidence, since the engine told nothing of its tokens; "
@@ -84,13 +94,18 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
     if unmet := unmet_constraint(spec, field):
         value = "" if spec.type == "list" else f" is {field.value!r}, and"
         yield "constraint_failed", f"{path}{value} must {unmet}"
-    unlimited = spec.type == "text" and spec.max_length is None
+    unlimited = spec.type == "text" and spec.max_length is None and field.decided_by != "document"
     if unlimited and len(str(field.value)) > MAX_LENGTH - LIMIT_SLACK:
         yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"
 
 
-def _had_no_candidates(field: Field) -> bool:
-    return (field.status, field.decided_by, field.ranking) == ("not_found", "rule", ())
+def _differ_in_sign(values: Sequence[str]) -> bool:
+    return len({value.removeprefix("-") for value in values}) == 1
+
+
+def _needed_no_model(field: Field) -> bool:
+    had_no_candidates = (field.status, field.decided_by, field.ranking) == ("not_found", "rule", ())
+    return had_no_candidates or field.decided_by == "document"
 
 
 def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field, list[Problem]]:

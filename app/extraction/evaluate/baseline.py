@@ -8,6 +8,7 @@ from app.extraction.conclude.decision import LEADING_CANDIDATES, score_candidate
 from app.extraction.conclude.quotes import absent_field, quoted_field
 from app.extraction.conclude.review import flag_for_review
 from app.extraction.evidence.fields import Row, list_field
+from app.extraction.evidence.stated import stated_fields
 from app.extraction.propose import passages
 from app.extraction.propose.candidates import candidates_of, lookalikes, quotable_spans
 from app.extraction.propose.ranking import rank_candidates
@@ -25,9 +26,9 @@ _BY_RULE = {"decided_by": "rule"}
 
 
 def conclude_without_model(extractor: Extractor, reading: Reading, locale: str | None) -> Findings:
-    document = TypedText(reading.text, locale)
-    fields = {}
-    for spec in extractor.fields:
+    document = TypedText(reading.printed.text, locale)
+    fields = stated_fields(extractor, reading)
+    for spec in [one for one in extractor.fields if one.name not in fields]:
         spans = _passages(extractor, document, spec)
         if spec.type == "list":
             rows = _rows(reading, document, spec, spans)

@@ -111,6 +111,8 @@ class FieldSpec(Definition):
     exclude: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=50)
     """Words that rank down a typed value whose label has one, or the rest of a line of text."""
     near: Literal["start", "end"] | None = None
+    term: Phrase | None = None
+    """The business term of EN 16931, such as BT-112, by which an e-invoice states the value."""
     review_below: float | None = pydantic.Field(default=None, ge=0, le=1)
     """In place of the extractor's. Under a `max_error`, the least that the threshold may be."""
     max_error: float | None = pydantic.Field(default=None, gt=0, lt=1)

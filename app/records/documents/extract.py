@@ -9,6 +9,8 @@ import structlog
 from sqlalchemy.exc import SQLAlchemyError
 
 from app.extraction.choose.planning import plan
+from app.extraction.evidence.stated import stated_fields
+from app.extraction.spec.extractor import Extractor
 from app.logs import describe_exception
 from app.queue.protocol import Job
 from app.records.append import new_id
@@ -73,8 +75,8 @@ async def _run_attempt(
         stage = await asyncio.to_thread(_plan_stage, ledger, record, attempt, engine, event, fields)
         return await generate(ledger, engine, stage)
 
-    fields = list(extractor.field_names)
-    if await _ask_heads(ledger, others, record, attempt):
+    fields = await asyncio.to_thread(_unstated_fields, record, extractor)
+    if fields and await _ask_heads(ledger, others, record, attempt):
         fields = await asyncio.to_thread(_open_fields, ledger, attempt)
     if fields and (error_codes := await ask(engine, ModelAnswered, fields)):
         return error_codes
@@ -82,6 +84,13 @@ async def _run_attempt(
     if second_model and fields and (second := await asyncio.to_thread(others.second, second_model)):
         await ask(second, SecondModelAnswered, fields)
     return set()
+
+
+def _unstated_fields(record: DocumentRecord, extractor: Extractor) -> list[str]:
+    """No model is asked for what an e-invoice states, which may be everything."""
+    has_terms = any(spec.term for spec in extractor.fields)
+    stated = stated_fields(extractor, record.load_reading()) if has_terms else {}
+    return [name for name in extractor.field_names if name not in stated]
 
 
 async def _ask_heads(
@@ -162,7 +171,8 @@ def _plan_stage(
 ) -> PlannedStage:
     extraction = record.document.extractions[attempt.job.extraction_id]
     known = engines.require_model_in_service(engines.register(ledger, engine.info))
-    extractor, reading = record.definition_of(extraction).only(fields), record.load_reading()
+    extractor = record.definition_of(extraction).only(fields)
+    reading = record.load_reading().printed
     precedents = []
     if extractor.precedents:
         precedents = find_precedents(ledger, extractor.name, record.document.id, reading)

@@ -32,7 +32,7 @@ async def ask_heads(
         return
     extraction = record.document.extractions[attempt.job.extraction_id]
     extractor = record.definition_of(extraction)
-    text = (await asyncio.to_thread(record.load_reading)).text
+    text = (await asyncio.to_thread(record.load_reading)).printed.text
     locale = extraction.request.locale or extractor.locale
     call = await asyncio.to_thread(plan_call, extractor, text, locale, engine)
     document = await encode(call, text, engine)

@@ -33,7 +33,7 @@ async def encode_reviews(
     tick: Callable[[], None],
 ) -> list[EncodedDocument]:
     async def encode_one(review: Review) -> EncodedDocument:
-        text = unpack(review.reading, Reading).text
+        text = unpack(review.reading, Reading).printed.text
         call = await asyncio.to_thread(plan_call, extractor, text, review.locale, engine)
         key = _key(call, engine)
         if content := await asyncio.to_thread(cache.get, review.reading, key):
