@@ -99,12 +99,13 @@ def bundle_download(service: Service, document_id: str, *, with_precedents: bool
 
 
 def export_download(
-    ledger: Ledger, criteria: Filter, as_of: str | None, format: Format
+    ledger: Ledger, criteria: Filter, as_of: str | None, format: Format, rows: str | None = None
 ) -> StreamingResponse:
     position = resolve_position(ledger, as_of)
-    lines = export(ledger, criteria, position, format)
+    lines = export(ledger, criteria, position, format, rows)
+    name = "conclusions" if rows is None else "rows"
     headers = {
-        "Content-Disposition": f'attachment; filename="conclusions.{format}"',
+        "Content-Disposition": f'attachment; filename="{name}.{format}"',
         "Ledger-Position": str(position),
     }
     return StreamingResponse(lines, headers=headers, media_type=MEDIA_TYPES[format])

@@ -19,6 +19,10 @@ from projections.document import Document
 router = APIRouter(prefix="/v1", tags=["documents"])
 
 Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}-[0-9]{1,18}$", description=CURSOR)]
+Rows = Annotated[
+    str | None,
+    Query(description="A list, such as `items`, whose rows are exported in place of conclusions."),
+]
 
 
 class DocumentPage(Page[DocumentView]):
@@ -62,7 +66,11 @@ def list_documents(
     responses={200: {"content": {media_type: {} for media_type in MEDIA_TYPES.values()}}},
 )
 def export_conclusions(
-    service: ServiceDep, criteria: SearchFilter, as_of: AsOf = None, format: Format = "jsonl"
+    service: ServiceDep,
+    criteria: SearchFilter,
+    as_of: AsOf = None,
+    format: Format = "jsonl",
+    rows: Rows = None,
 ) -> StreamingResponse:
     """Exports one conclusion a line, as of the position in the `Ledger-Position` header."""
-    return export_download(service.ledger, criteria, as_of, format)
+    return export_download(service.ledger, criteria, as_of, format, rows)

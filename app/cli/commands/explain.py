@@ -92,6 +92,9 @@ def export(
         exports.Format | None,
         Option("--format", help="By default csv for a .csv file, else jsonl."),
     ] = None,
+    rows: Annotated[
+        str | None, Option(metavar="LIST", help="Write this list's rows, such as those of items.")
+    ] = None,
     reference: o.ByReference = None,
     status: o.ByStatus = None,
     extractor: o.ByExtractor = None,
@@ -102,13 +105,13 @@ def export(
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
-    """Write conclusions as JSON Lines or CSV."""
+    """Write conclusions, or the rows of a list, as JSON Lines or CSV."""
     criteria = o.make_filter(reference, status, extractor, since, until, values, state)
     to_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
     with o.open_for_reading() as service:
         position = resolve_position(service.ledger, as_of)
         lines = exports.export(
-            service.ledger, criteria, position, format_ or ("csv" if to_csv else "jsonl")
+            service.ledger, criteria, position, format_ or ("csv" if to_csv else "jsonl"), rows
         )
         if output is None:
             sys.stdout.buffer.writelines(map(str.encode, lines))

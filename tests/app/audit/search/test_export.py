@@ -6,7 +6,7 @@ import pytest
 
 from app.audit.search.export import csv_cell, export
 from app.state.search import Filter
-from tests.harness import TEXT
+from tests.harness import TEXT, refused
 
 
 def test_an_export_has_a_line_for_each_conclusion(harness):
@@ -41,3 +41,41 @@ def test_an_exported_amount_keeps_its_currency(harness):
 )
 def test_no_cell_becomes_a_formula(text):
     assert csv_cell(text) == f"'{text}"
+
+
+ORDER = """\
+name: order
+review_below: 0
+fields:
+  items: {type: list, fields: {name: text, row: {type: text, required: false}, amount: money}}
+  to: {type: object, fields: {copies: {type: list, of: email}}}
+"""
+ORDER_TEXT = "=Tea £4.00\nBun £1.234\nCopy to ann@mill.example\n"
+ITEMS = [
+    {"name": "=Tea", "row": None, "amount": "4.00"},
+    {"name": "Bun", "row": None, "amount": "1.234"},
+]
+
+
+def test_a_list_is_exported_row_by_row_with_its_document(harness):
+    harness.register(ORDER)
+    answer = {"items": ITEMS, "to.copies": ["ann@mill.example"]}
+    ids = [harness.extract(ORDER_TEXT + end, answer, extractor="order") for end in ("", ".")]
+    harness.extract()
+
+    def rows(name, format_="csv"):
+        return export(harness.ledger, Filter(), harness.head, format_, rows=name)
+
+    items = list(csv.DictReader(rows("items")))
+    assert [(one["document_id"], one["row"]) for one in items] == [
+        (id_, n) for id_ in ids for n in "01"
+    ]
+    columns = "name", "fields.row", "amount", "amount.currency", "review"
+    assert [items[0][column] for column in columns] == ["'=Tea", "", "4.00", "GBP", "false"]
+    assert [one["to.copies"] for one in csv.DictReader(rows("to.copies"))] == [
+        "ann@mill.example"
+    ] * 2
+    assert json.loads(next(rows("items", "jsonl")))["values"] == ITEMS[0]
+    with refused("unknown_field") as refusal:
+        rows("total")
+    assert "items, to.copies" in refusal.value.detail
