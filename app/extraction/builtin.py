@@ -7,7 +7,7 @@ from pathlib import Path
 from app.extraction.spec.extractor import NAME_PATTERN, Extractor
 from onrecord.errors import Code, RefusalError
 
-BUILT_IN: tuple[str, ...] = ("receipt", "invoice", "nda")
+BUILT_IN: tuple[str, ...] = ("receipt", "invoice", "purchase_order", "bank_statement", "nda")
 
 _FOLDER = Path(__file__).with_name("extractors")
 

@@ -1,5 +1,5 @@
 name: invoice
-description: A supplier's invoice, with its line items.
+description: A supplier's invoice or credit note, with its line items.
 instructions: Extract fields from the invoice.
 review_below: 0.9
 
@@ -47,6 +47,51 @@ fields:
     description: the currency of the total
     required: false
     search: [total, währung, devise, valuta]
+  buyer:
+    type: text
+    description: the customer to whom the invoice is addressed
+    required: false
+    max_length: 120
+    extent: phrase
+    search: [bill to, billed to, invoice to, sold to, buyer, käufer, rechnungsempfänger, facturé à]
+    near: start
+  order_number:
+    type: identifier
+    description: the number of the buyer's purchase order
+    required: false
+    label: true
+    labels: [order, po, bestellung, bestellnummer, commande, ordine, pedido]
+    exclude: [date, datum]
+    near: start
+  due_date:
+    type: date
+    description: the date by which the invoice must be paid
+    required: false
+    label: true
+    labels: [due, pay by, payable, fällig, zahlbar, échéance, verval, scadenza, vencimiento]
+  net:
+    type: money
+    description: the total before tax
+    required: false
+    labels:
+      [net, subtotal, sub total, excl, before tax, untaxed, netto, nettosumme, nettobetrag,
+       ohne ust, total ht, subtotaal, imponibile, base imponible, 小計]
+  tax:
+    type: money
+    description: the total amount of tax
+    required: false
+    labels: [vat, tax, gst, mwst, ust, umsatzsteuer, steuerbetrag, tva, btw, iva, 消費税]
+    exclude: [incl, excl, before, inkl, ohne, netto, brutto, "no", nr, id, reg, number]
+  iban:
+    type: iban
+    description: the seller's account, into which the invoice is paid
+    required: false
+  is_credit_note:
+    type: boolean
+    description: whether the document is a credit note
+    required: false
+    search: [credit note, credit memo, gutschrift, avoir, creditnota, nota di credito]
+    near: start
   items:
     type: list
     description: the goods and services that are charged for
@@ -56,6 +101,12 @@ fields:
       quantity: {type: number, required: false}
       unit_price: {type: money, required: false}
       amount: {type: money, description: the total of the line}
+
+# The tolerance allows for rounding to the nearest five cents. Lines may be priced with or without tax.
+checks:
+  - abs(net + tax - total) <= 0.05
+  - abs(sum(items.amount) - (net or total - (tax or 0))) <= 0.05 or abs(sum(items.amount) - total) <= 0.05
+  - due_date >= date
 
 # With examples to follow, one call for all the fields does as well as one for each.
 template: "{{ document }}"
@@ -76,15 +127,40 @@ examples:
       VAT 20% 30.00
       Total £180.00
       Thornfield Print Ltd, 9 Kiln Road, Ashcombe
+      IBAN GB33 BUKB 2020 1555 5555 55
     fields:
       invoice_number: TP-2023-0418
       date: 17 April 2023
       seller: Thornfield Print Ltd
       total: Total £180.00
       currency: £
+      buyer: Fenwick Dental Care
+      order_number: "77120"
+      due_date: 17 May 2023
+      net: Subtotal 150.00
+      tax: "30.00"
+      iban: GB33 BUKB 2020 1555 5555 55
+      is_credit_note: false
       items:
         - {name: "Letterhead, A4", quantity: 4, unit_price: 22.50, amount: 90.00}
         - {name: Appointment cards, quantity: 10, unit_price: 6.00, amount: 60.00}
+  - text: |
+      Oakhurst Tiles Inc.
+      CREDIT NOTE CN-310
+      Date: June 2, 2023
+      Customer: Lark & Finch Interiors
+      Returned tiles 42.00
+      Total credited USD 42.00
+    fields:
+      invoice_number: CN-310
+      date: June 2, 2023
+      seller: Oakhurst Tiles Inc.
+      total: Total credited USD 42.00
+      currency: USD
+      buyer: Lark & Finch Interiors
+      is_credit_note: true
+      items:
+        - {name: Returned tiles, amount: 42.00}
   - text: |
       Wendling Werkzeuge GmbH, Am Wehr 3, 34117 Kassel
       Tischlerei Brandhof
@@ -103,6 +179,10 @@ examples:
       seller: Wendling Werkzeuge GmbH
       total: Gesamtbetrag 24,87
       currency: EUR
+      buyer: Tischlerei Brandhof
+      net: Nettosumme 20,90
+      tax: "3,97"
+      is_credit_note: false
       items:
         - {name: Holzbohrer 8 mm, quantity: 5, unit_price: "3,20", amount: "16,00"}
         - {name: Versand, amount: "4,90"}

@@ -10,6 +10,7 @@ from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
 from app.extraction.propose.keywords import matched_phrase
 from app.extraction.propose.labels import LABEL_WORDS, labelled_texts, own_label, text_label
 from app.extraction.propose.likeness import likeness
+from app.extraction.propose.patterns import constraint_effects, pattern_matches
 from app.extraction.propose.ranges import bound_sought, find_bounds
 from app.extraction.spec.extractor import MAX_LENGTH, Example, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, fold, line_around
@@ -90,7 +91,7 @@ def _rank_typed(
             effects += [RuleEffect(rule="range", points=points, detail=f"it {bound}s a range")]
         if spec.type in ("integer", "number") and (detail := _oddity(text, spec, one.span)):
             effects += [RuleEffect(rule="form", points=NOT_A_QUANTITY, detail=detail)]
-        yield RankedCandidate(one, label, tuple(effects))
+        yield RankedCandidate(one, label, (*effects, *constraint_effects(spec, one)))
 
 
 def _weigh_arithmetic(
@@ -159,7 +160,7 @@ def _rank_texts(
     }
     allowed = quotable_spans(text, spec, spans)
     written = {one.span: one for one in quoted}
-    for span in sorted({*shaped, *labels, *written}):
+    for span in sorted({*shaped, *labels, *written, *pattern_matches(text, spec, spans)}):
         effects = []
         if spec.looks_like and span in shaped:
             detail = f"it has the form of {_FORMS[spec.looks_like]}"
@@ -172,6 +173,7 @@ def _rank_texts(
         candidate = written.get(span) or Candidate(span, (collapse_whitespace(span.of(text)),))
         if not label and (before := text_label(text, span)).endswith(":"):
             label = before.rstrip(" :")
+        effects += constraint_effects(spec, candidate)
         yield RankedCandidate(candidate, labels.get(span, label), tuple(effects))
 
 

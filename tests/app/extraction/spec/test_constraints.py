@@ -8,7 +8,9 @@ import pytest
 
 from app.extraction.conclude.corrections import correct
 from app.extraction.definition import parse_extractor
+from app.extraction.propose.ranking import rank_candidates
 from app.extraction.spec.patterns import matches_pattern
+from app.extraction.values.typed_text import TypedText
 from onrecord.errors import RefusalError
 from tests.app.extraction.helpers import conclude, extractor, reading, reason_codes
 
@@ -113,3 +115,18 @@ def test_the_keywords_that_pydantic_writes_are_kept():
     assert (tags.min_items, tags.unique_items, tags.is_windowed_list) == (1, True, True)
     assert (sent.type, site.type, key.type) == ("datetime", "text", "identifier")
     assert parse_extractor(parsed.model_dump_json().encode(), "stored") == parsed
+
+
+@pytest.mark.parametrize(
+    ("field", "text", "first"),
+    [
+        ("{type: text, pattern: '^[A-Z]{2} [0-9]{4}$'}", "Shelf 44 B\nSee (AB 1234).", "AB 1234"),
+        ("{type: identifier, pattern: ^PO}", "Ref 77120 and PO-7781", "PO-7781"),
+        ("{type: integer, maximum: 120}", "Born 1961, aged 63", "63"),
+        ("{type: integer, minimum: 1}", "Shelf 44\nValue: 0", "0"),
+    ],
+)
+def test_a_constraint_ranks_candidates_but_a_bound_does_not_hide_a_labelled_one(field, text, first):
+    document = TypedText(text, None)
+    best, *_ = rank_candidates(document, extractor(value=field).fields[0], [document.whole])
+    assert best.candidate.values == (first,)
