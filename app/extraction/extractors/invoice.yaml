@@ -6,6 +6,7 @@ review_below: 0.9
 fields:
   invoice_number:
     type: identifier
+    term: BT-1
     description: the invoice number
     label: true
     labels:
@@ -15,6 +16,7 @@ fields:
     near: start
   date:
     type: date
+    term: BT-2
     description: the date on which the invoice was issued
     label: true
     labels:
@@ -24,6 +26,7 @@ fields:
     near: start
   seller:
     type: text
+    term: BT-27
     description: the company that issued the invoice
     looks_like: business
     max_length: 120
@@ -34,6 +37,7 @@ fields:
     near: start
   total:
     type: money
+    term: BT-112
     description: the total of the invoice, tax included
     final: true
     labels:
@@ -44,11 +48,13 @@ fields:
        abschlag, total ht]
   currency:
     type: currency
+    term: BT-5
     description: the currency of the total
     required: false
     search: [total, währung, devise, valuta]
   buyer:
     type: text
+    term: BT-44
     description: the customer to whom the invoice is addressed
     required: false
     max_length: 120
@@ -57,6 +63,7 @@ fields:
     near: start
   order_number:
     type: identifier
+    term: BT-13
     description: the number of the buyer's purchase order
     required: false
     label: true
@@ -65,12 +72,14 @@ fields:
     near: start
   due_date:
     type: date
+    term: BT-9
     description: the date by which the invoice must be paid
     required: false
     label: true
     labels: [due, pay by, payable, fällig, zahlbar, échéance, verval, scadenza, vencimiento]
   net:
     type: money
+    term: BT-109
     description: the total before tax
     required: false
     labels:
@@ -78,29 +87,33 @@ fields:
        ohne ust, total ht, subtotaal, imponibile, base imponible, 小計]
   tax:
     type: money
+    term: BT-110
     description: the total amount of tax
     required: false
     labels: [vat, tax, gst, mwst, ust, umsatzsteuer, steuerbetrag, tva, btw, iva, 消費税]
     exclude: [incl, excl, before, inkl, ohne, netto, brutto, "no", nr, id, reg, number]
   iban:
     type: iban
+    term: BT-84
     description: the seller's account, into which the invoice is paid
     required: false
   is_credit_note:
     type: boolean
+    term: BT-3
     description: whether the document is a credit note
     required: false
     search: [credit note, credit memo, gutschrift, avoir, creditnota, nota di credito]
     near: start
   items:
     type: list
+    term: BG-25
     description: the goods and services that are charged for
     required: false
     fields:
-      name: {type: text, description: what was sold}
-      quantity: {type: number, required: false}
-      unit_price: {type: money, required: false}
-      amount: {type: money, description: the total of the line}
+      name: {type: text, term: BT-153, description: what was sold}
+      quantity: {type: number, term: BT-129, required: false}
+      unit_price: {type: money, term: BT-146, required: false}
+      amount: {type: money, term: BT-131, description: the total of the line}
 
 # The tolerance allows for rounding to the nearest five cents. Lines may be priced with or without tax.
 checks:

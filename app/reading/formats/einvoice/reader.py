@@ -34,7 +34,7 @@ def read_e_invoice(data: bytes) -> Reading | None:
     """None if the XML holds no invoice."""
     notes: list[str] = []
     page = invoice_page(data, notes, is_embedded=False)
-    return page and join_pages([page], "application/xml", E_INVOICE_READER, notes)
+    return join_pages([page], "application/xml", E_INVOICE_READER, notes) if page else None
 
 
 def invoice_page(data: bytes, notes: list[str], *, is_embedded: bool) -> DocumentPage | None:
