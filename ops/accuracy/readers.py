@@ -105,7 +105,8 @@ class Readers:
         if text in self._encoded:
             self._engine.cached_seconds += self._encoded[text][1]
         else:
-            with self._timed(seconds := []):
+            seconds: list[float] = []
+            with self._timed(seconds):
                 call = plan_call(self._corpus.extractor, text, locale, self._engine)
                 document = asyncio.run(encode(call, text, self._engine))
             self._encoded[text] = document, seconds[0]

@@ -30,7 +30,7 @@ def total(values: NDArray[Any]) -> float:
     return float(np.cumsum(values)[-1]) if len(values) else 0.0
 
 
-def totals(values: Floats, groups: NDArray[Any], count: int) -> Floats:
+def totals(values: NDArray[np.floating[Any]], groups: NDArray[Any], count: int) -> Floats:
     """The running sum of each group's values."""
     return np.bincount(groups, values, count).astype(np.float64, copy=False)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from app.extraction.heads import kernels
 from app.extraction.heads.arithmetic import Floats, Integers, quantise
@@ -176,7 +177,7 @@ class _Fitter:
         for fold in range(num_folds):
             others = self._questions.only(folds[self._owners[self._questions.options]] != fold)
             head = self._head(self._solve(others, self._regression.start, self._settings.steps))
-            for index in np.flatnonzero(folds == fold):
+            for index in np.flatnonzero(folds == fold).tolist():
                 label, candidates = self._labels[index], self._candidates[index]
                 scores = score_candidates(head, label.document, candidates)
                 summary = summarise(self._outline, label.document.text, candidates, scores)
@@ -189,7 +190,8 @@ class _Fitter:
 
     def _gather(self) -> None:
         """Pools the states of each document's chosen candidates, and puts the questions."""
-        rows, entries, first = [], [], 0
+        rows, first = [], 0
+        entries: list[tuple[Integers, Integers, NDArray[np.bool_]]] = []
         for label, (example, candidates) in zip(self._labels, self._pairs(), strict=True):
             starts, ends = (one.T.flatten() for one in candidates.ranges(example.chosen))
             means = kernels.mean_states(label.document.states, starts, ends)

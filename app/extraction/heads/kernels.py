@@ -1,12 +1,21 @@
 """The inner loops of fitting. Each sums integers, so no compiler or processor can change a bit."""
 
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
 import numpy as np
 from numba import njit
 
 from app.extraction.heads.arithmetic import CHUNK, Bytes, Integers, Weights
 
+F = TypeVar("F", bound=Callable[..., Any])
 
-@njit(nogil=True)
+
+def _compiled(function: F) -> F:
+    return cast(F, njit(nogil=True)(function))
+
+
+@_compiled
 def dot_rows(rows: Bytes, blocks: Integers, weights: Weights) -> Integers:
     """Each row's dot product with the weights of its block."""
     sums = np.zeros(len(rows), np.int64)
@@ -21,7 +30,7 @@ def dot_rows(rows: Bytes, blocks: Integers, weights: Weights) -> Integers:
     return sums
 
 
-@njit(nogil=True)
+@_compiled
 def add_rows(rows: Bytes, blocks: Integers, factors: Weights, num_blocks: int) -> Integers:
     """For each block, the sum of its rows, each multiplied by its factor."""
     sums = np.zeros((num_blocks, rows.shape[1]), np.int64)
@@ -44,7 +53,7 @@ def add_rows(rows: Bytes, blocks: Integers, factors: Weights, num_blocks: int) -
     return sums
 
 
-@njit(nogil=True)
+@_compiled
 def mean_states(states: Bytes, starts: Integers, ends: Integers) -> Bytes:
     """For each range of tokens, the mean of their states, rounded. Zero for an empty range."""
     means = np.zeros((len(starts), states.shape[1]), np.int8)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import chain, zip_longest
 
-from app.extraction.propose.passages import has_candidate, score_passages, split
+from app.extraction.propose.passages import PASSAGE_CHARACTERS, has_candidate, score_passages, split
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import GAP, TextSpan, merge
 from app.extraction.values.typed_text import TypedText
@@ -23,7 +23,7 @@ def select_passages(
     engine: StatesEngine,
     room: int,
 ) -> list[TextSpan]:
-    """Passages in the document's order, of at most `room` tokens. None if not even one fits."""
+    """Passages in the document's order, of at most `room` tokens. Empty if none fits."""
     text = document.text
 
     def length(span: TextSpan) -> int:
@@ -33,7 +33,9 @@ def select_passages(
     whole = min(room, max(WHOLE_TOKENS, budget))
     if len(text) <= TOKEN_CHARACTERS * whole and length(document.whole) <= whole:
         return [document.whole]
-    pieces, gap = split(text), len(engine.tokenize(GAP).ids)
+    # In some scripts a passage of the usual length would take the whole budget.
+    density = max(1, length(TextSpan(0, PASSAGE_CHARACTERS)) / OPENING_TOKENS)
+    pieces, gap = split(text, int(PASSAGE_CHARACTERS / density)), len(engine.tokenize(GAP).ids)
     opening: list[TextSpan] = []
     while sum(map(length, opening)) < min(OPENING_TOKENS, budget // 2) and pieces[len(opening) :]:
         opening.append(pieces[len(opening)])

@@ -93,7 +93,8 @@ def summarise(outline: Outline, text: str, candidates: Candidates, scores: Float
         widened = tuple(_with_marks(outline, text, quote) for quote in quotes)
         return Scored(spans=widened, probability=_share(mass, whole))
 
-    items, certainty = [], 1.0
+    items: list[Scored] = []
+    certainty = 1.0
     while outline.is_list and len(items) < MAX_ITEMS and len(own):
         by_value = totals(own, spans.values, 0)
         mass = float(by_value[best := int(by_value.argmax())])

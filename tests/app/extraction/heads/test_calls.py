@@ -24,6 +24,11 @@ def test_a_long_text_is_read_at_its_opening_and_where_each_field_may_be(engine):
     assert tuple(engine.tokenize(prompt_text(spec, text, call)).ids) == call.token_ids
 
 
+def test_a_script_with_many_tokens_to_a_letter_is_read(engine):
+    call = plan_call(extractor(name="text"), "ስምምነት" * 2000, None, engine)
+    assert MIN_TOKENS / 2 < len(call.token_ends) - call.token_ends.count(0) <= MIN_TOKENS
+
+
 def test_fields_that_fill_the_context_are_refused(engine):
     spec = extractor(**{f"f{n}": f"{{type: text, description: {'z' * 99}}}" for n in range(50)})
     with pytest.raises(RefusalError, match="no room"):
