@@ -47,6 +47,19 @@ OUTPUTS = [
 ANSWERS = st.sampled_from(OUTPUTS)
 CHANGES = st.sampled_from([{"total": "4.00"}, {"total": None}, {"items.0": BUN}, {"items": [TEA]}])
 PICK = st.integers(0, 99)
+# Events that need another engine, a dozen reviews or a changed host, and have tests of their own.
+TESTED_APART = {
+    "ClockReset",
+    "ExtractorPromoted",
+    "HeadAnswered",
+    "HeadErased",
+    "HeadFitted",
+    "HeadRetired",
+    "PrincipalRevoked",
+    "SecondModelAnswered",
+    "SignerStarted",
+    "ThresholdsCalibrated",
+}
 
 
 def pick(options, number):
@@ -249,4 +262,4 @@ def test_the_record_holds_through_every_kind_of_event(tmp_path, tiny):
         machine.remember_the_present()
     seen = {envelope.type for envelope in machine.ledger.read()}
     machine.teardown()
-    assert seen == EVENT_TYPES.keys() - {"PrincipalRevoked"}
+    assert seen == EVENT_TYPES.keys() - TESTED_APART

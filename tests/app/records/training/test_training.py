@@ -171,6 +171,7 @@ def test_an_old_heads_weights_can_be_deleted(any_harness):
     erased, *_ = orders.fill(harness)
     old = train(harness).head.head_id
     answered = send(harness, NEW)
+    then = harness.explain(answered)
 
     assert harness.erase(erased).heads == (old,)
     assert replayed(harness, load_record(ledger, answered)).verdict == "identical"
@@ -185,7 +186,7 @@ def test_an_old_heads_weights_can_be_deleted(any_harness):
     assert not owned_by(ledger, old) and learned_from(ledger, erased) == []
     bundle = open_bundle(make_bundle(ledger, harness.service.signer, answered))
     assert replayed(harness, bundle.record).verdict == "inputs_erased"
-    assert harness.values(answered)["total"] == order(NEW)[1]["total"]
+    assert harness.explain(answered, then.position) == then
     harness.assert_consistent()
 
 
