@@ -169,6 +169,9 @@ def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, s
     locale = f", locale {extraction.locale}" if extraction.locale else ""
     yield "status", f"{extraction.status}, {standing}"
     yield "extractor", f"{extractor.name}@{extractor.version}{locale}"
+    if extractor.definition.is_unmeasured:
+        least = extractor.definition.generation_threshold()
+        yield "measured", f"never, so a generated value needs a confidence of {least:g}"
     if engine := extraction.engine:
         commit = f" at {engine.model.commit[:12]}" if engine.model.commit else ""
         yield "model", engine.model.name + commit

@@ -204,6 +204,9 @@ def _label_effects(
 
 
 def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tuple[RuleEffect, ...]:
+    if spec.required and spec.typed and len(ranked) == 1:
+        detail = "the field is required, and the text has just one value of its type"
+        return (RuleEffect(rule="required", points=2 * REQUIRED, detail=detail),)
     if spec.required:
         return (RuleEffect(rule="required", points=REQUIRED, detail="the field is required"),)
     names_others = any(effect.rule == "other_field" for one in ranked for effect in one.rules)

@@ -338,8 +338,11 @@ class Extractor(Definition):
         """The threshold for a generated value, which is higher while nothing has measured it."""
         if spec and (spec.review_below is not None or spec.max_error):
             return self.threshold_of(spec)
-        is_unmeasured = self.cautious and not self.max_error
-        return max(self.review_below, CAUTIOUS_THRESHOLD if is_unmeasured else 0)
+        return max(self.review_below, CAUTIOUS_THRESHOLD if self.is_unmeasured else 0)
+
+    @property
+    def is_unmeasured(self) -> bool:
+        return self.cautious and not self.max_error
 
     def only(self, names: Collection[str]) -> Self:
         """The same extractor with some of its fields, for a stage that is asked no others."""

@@ -51,6 +51,17 @@ def verdicts(harness, data):
     ]
 
 
+def test_its_report_shows_the_candidates_in_plain_words(harness):
+    harness.register("name: till\nfields:\n  total: money")
+    text = "Subtotal 20.00\nService 2.50\nTip 3.00\nAmount <paid> 25.50"
+    document_id = harness.extract(text, {"total": "25.50"}, extractor="till")
+    report = unzip(bundle_of(harness, document_id))["report.html"].decode()
+
+    assert "First came 25.50, beside “Amount &lt;paid&gt;”; the runner-up was" in report
+    assert "Never, so a generated value needs a confidence of 0.99." in report
+    assert harness.explain(document_id).answers[0].decided_by == "model"
+
+
 def test_a_bundle_verifies_and_says_whether_its_signer_was_checked(any_harness):
     data = bundle_of(any_harness, any_harness.extract(answer=None))
     key = any_harness.service.signer.verifier_key()
