@@ -45,7 +45,7 @@ fields:
        à payer, razem, ogółem, zu zahlen, 合計, 請求金額, 請求額]
     exclude:
       [subtotal, sub total, excl, excluding, before, total tax, total vat, netto, zuschlag,
-       abschlag, total ht]
+       abschlag, total ht, carried forward, brought forward, carried over, übertrag, à reporter]
   currency:
     type: currency
     term: BT-5

@@ -9,11 +9,13 @@ from app.extraction.propose.labels import LABEL_CHARACTERS, label_of
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan, line_around
 from app.extraction.text.tables import column_heading
+from app.extraction.values.conversions import Currencies
 from app.extraction.values.typed_text import Candidate
 from ledger.format.fields import RuleEffect
 
 # Points are log-odds. Each penalty outweighs a label, so that a plain candidate comes first.
 HINTED, EXCLUDED, ADJUSTED, WEAK = 8.0, -12.0, -9.0, -9.0
+CONVERTED = -6.0
 
 _WEAKNESSES = {
     "money": "it has no decimals and no currency",
@@ -40,6 +42,13 @@ def hint_effects(text: str, spec: FieldSpec, found: Sequence[Candidate]) -> list
             excluded.add(one.span)
             detail = f"it stands beside “{word}”"
             effects[one.span].append(RuleEffect(rule="exclude", points=EXCLUDED, detail=detail))
+    if (currencies := Currencies(text, spec)).main:
+        for one in found:
+            if sign := currencies.other(one.span):
+                detail = f"it is in {sign}, and the document is in {currencies.main}"
+                effects[one.span].append(
+                    RuleEffect(rule="currency", points=CONVERTED, detail=detail)
+                )
     if spec.final:
         for span, effect in _final_effects(text, found, labelled, excluded):
             if all((one.rule, one.points) != (effect.rule, effect.points) for one in effects[span]):

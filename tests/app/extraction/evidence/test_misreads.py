@@ -1,6 +1,7 @@
 import pytest
 
-from tests.app.extraction.helpers import conclude, extractor, reason_codes
+from app.extraction.evaluate.baseline import conclude_without_model
+from tests.app.extraction.helpers import conclude, extractor, reading, reason_codes
 
 
 def codes(spec, text, answer):
@@ -38,6 +39,14 @@ def test_an_amount_in_a_second_currency_is_flagged(copy):
     assert codes("money", TWO + copy, "86.40") == ["second_currency"]
     assert codes("money", TWO + copy, "20.00") == []
     assert codes("{type: money, description: the VAT in PLN}", TWO + copy, "86.40") == []
+
+
+def test_the_rules_prefer_the_amount_in_the_documents_own_currency():
+    spec = extractor(tax="{type: money, description: the VAT}")
+    text = "Net 100.00 EUR\nTax (20%) 20.00 EUR\nTotal 120.00 EUR\nTax 86.40 PLN"
+    first, *others = conclude_without_model(spec, reading(text), None).fields["tax"].ranking
+    assert first.value == "20.00"
+    assert ["currency" in {rule.rule for rule in one.rules} for one in others] == [True, False]
 
 
 def test_two_signs_of_one_currency_are_no_conversion():
