@@ -84,9 +84,10 @@ def _items(pairs: _Pairs, name: str) -> Iterator[tuple[dict[str, JsonValue], Map
         field = conclusion.fields.get(name)
         about = {column: getattr(document, column) for column in ROW_DOCUMENT_COLUMNS}
         about |= {column: getattr(conclusion, column) for column in CONCLUSION_COLUMNS}
-        for index, item in enumerate(
+        items: Sequence[Field | dict[str, Field]] = (
             field.value if field and isinstance(field.value, list) else ()
-        ):
+        )
+        for index, item in enumerate(items):
             cells = {name: item} if isinstance(item, Field) else item
             yield about | {"row": index, "review": any(one.review for one in cells.values())}, cells
 

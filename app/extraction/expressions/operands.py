@@ -1,5 +1,6 @@
 """What an expression sees of a document: its fields, its rows and the caller's metadata."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime
@@ -68,7 +69,15 @@ class Untyped(str):
             return datetime.fromisoformat(self).replace(tzinfo=None)
         if isinstance(other, date):
             return date.fromisoformat(self[:10])
-        return Decimal(self) if isinstance(other, Decimal) else self
+        return self.as_number() if isinstance(other, Decimal) else self
+
+    def as_number(self) -> Decimal:
+        # A long exponent would stand for more digits than memory holds.
+        if not re.fullmatch(
+            r"[-+]?[0-9]{1,60}(\.[0-9]{1,60})?([eE][-+]?[0-9]{1,2})?", self.strip()
+        ):
+            raise ValueError(f"the metadata's {self[:60]!r} is not a number such as 1234.50")
+        return Decimal(self)
 
 
 @dataclass(frozen=True, eq=False)

@@ -47,7 +47,7 @@ def present(value: Any) -> Any:
 def as_number(value: Any) -> Any:
     if isinstance(value, Items) and any(isinstance(item, Untyped) for item in value):
         return Items(map(as_number, value))
-    return Decimal(value) if isinstance(value, Untyped) else value
+    return value.as_number() if isinstance(value, Untyped) else value
 
 
 def call(name: str, arguments: list[Any]) -> Any:

@@ -165,6 +165,7 @@ def test_loops_inside_loops_are_stopped(monkeypatch):
         ("metadata.since + days(2) == received", "passed"),
         ("received < date('2024-03-01')", "failed"),
         ("metadata.name > closing", "failed"),
+        ("received + days(metadata.huge) > received", "failed"),
         ("metadata.other != None", "failed"),
         ("metadata.other.sum == closing", "skipped"),
     ],
@@ -172,6 +173,7 @@ def test_loops_inside_loops_are_stopped(monkeypatch):
 def test_a_check_sees_the_metadata_and_the_day_of_arrival(check, outcome):
     metadata = {"expected": "110.00", "order": {"sum": 110.1, "number": 7781}, "allowed": [5, 110]}
     metadata |= {"urgent": True, "since": "2024-02-28T09:00:00Z", "name": "Moth"}
+    metadata |= {"huge": "1e99999999999"}
     arrival = Arrival(date(2024, 3, 1), metadata)
     assert check_statement(check, [(1, 1, 1)], arrival=arrival)[0].outcome == outcome
 
