@@ -7,8 +7,9 @@ from typing import NamedTuple
 from app.extraction.propose.amounts import find_adjustments, in_rows_of_figures, paid_amounts
 from app.extraction.propose.candidates import lacks_identifiers, lookalikes, quotable_spans
 from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
-from app.extraction.propose.keywords import matched_phrase
+from app.extraction.propose.keywords import content_words, matched_phrase
 from app.extraction.propose.labels import LABEL_WORDS, labelled_texts, own_label, text_label
+from app.extraction.propose.letterheads import find_addresses
 from app.extraction.propose.likeness import likeness
 from app.extraction.propose.patterns import constraint_effects, pattern_matches
 from app.extraction.propose.ranges import bound_sought, find_bounds
@@ -20,7 +21,7 @@ from ledger.format.fields import RuleEffect
 # Points are log-odds, like those of the hints. This many go to a label that is the field's name.
 NAMED = 8.0
 REQUIRED, UNLABELLED, BOUND, NOT_A_QUANTITY = -3.0, 2.5, 3.0, -4.0
-ARITHMETIC = 3.0
+ARITHMETIC, WHOLE_ADDRESS = 3.0, 4.0
 # In running text the words before a value are seldom its label, and count for this much.
 PROSE_WEIGHT = 0.3
 PROSE_CHARACTERS = 120
@@ -127,8 +128,11 @@ def _is_in_prose(text: str, value: TextSpan) -> bool:
     before, after = text[line.start : value.start], text[value.end : line.end]
     if re.search(r"[:\t]\W*$", before):
         return False
-    cell = before.rpartition("\t")[2] + after.partition("\t")[0]
-    return len(re.findall(r"\b[a-z]{2,}\b", cell)) > LABEL_WORDS
+    return _is_prose(before.rpartition("\t")[2] + after.partition("\t")[0])
+
+
+def _is_prose(text: str) -> bool:
+    return len(re.findall(r"\b[a-z]{2,}\b", text)) > LABEL_WORDS
 
 
 def _oddity(text: str, spec: FieldSpec, value: TextSpan) -> str:
@@ -156,15 +160,23 @@ def _rank_texts(
         value: label
         for label, value in labelled_texts(text, spans)
         if likeness(spec, label) >= NAMING
+        # Under a clause's heading comes a sentence, of which the value is at most a part.
+        and not _is_prose(value.of(text))
         and value.end - value.start <= (spec.max_length or MAX_LENGTH)
     }
+    addresses = set(find_addresses(text, spans)) if _is_postal_address(spec) else set()
     allowed = quotable_spans(text, spec, spans)
     written = {one.span: one for one in quoted}
-    for span in sorted({*shaped, *labels, *written, *pattern_matches(text, spec, spans)}):
+    for span in sorted(
+        {*shaped, *addresses, *labels, *written, *pattern_matches(text, spec, spans)}
+    ):
         effects = []
         if spec.looks_like and span in shaped:
             detail = f"it has the form of {_FORMS[spec.looks_like]}"
             effects.append(RuleEffect(rule="looks_like", points=HINTED, detail=detail))
+        if span in addresses:
+            detail = f"it has the form of {_FORMS['address']}"
+            effects.append(RuleEffect(rule="form", points=WHOLE_ADDRESS, detail=detail))
         # A quote that starts in a labelled text may be the better extent of it.
         label = next((labels[at] for at in labels if at.start <= span.start < at.end), "")
         effects += _label_effects(spec, labels.get(span, label), rivals)
@@ -175,6 +187,16 @@ def _rank_texts(
             label = before.rstrip(" :")
         effects += constraint_effects(spec, candidate)
         yield RankedCandidate(candidate, labels.get(span, label), tuple(effects))
+
+
+def _is_postal_address(spec: FieldSpec) -> bool:
+    """Whether a field with no `looks_like` is named as one. A small model stops short in those."""
+    words = {*content_words(spec.name)}
+    is_other = {"email", "mail", "web", "ip", "mac", "wallet"} & {
+        *words,
+        *content_words(spec.description),
+    }
+    return "address" in words and not spec.looks_like and not is_other
 
 
 def _exclusion(text: str, spec: FieldSpec, span: TextSpan, allowed: Sequence[TextSpan]) -> str:

@@ -115,3 +115,16 @@ def test_the_label_of_a_code_does_not_propose_a_name():
 )
 def test_arithmetic_parts_amounts_with_like_labels(field, text):
     assert ranked(extractor(total=field), "total", text)[0][0] == "12.00"
+
+
+def test_a_sentence_under_a_heading_is_no_value():
+    text = "Warranty:\nThe maker shall mend or replace any part that fails within"
+    assert ranked(extractor(warranty="text"), "warranty", text) == [(None, "", ["required"])]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"), [("shop_address", "9 Kiln Road\nLeeds LS1 4AB"), ("email_address", None)]
+)
+def test_a_field_named_as_an_address_is_proposed_whole_addresses(name, first):
+    text = "Moth Cafe\n9 Kiln Road\nLeeds LS1 4AB\nTea 2.00"
+    assert ranked(extractor(**{name: "text"}), name, text)[0][0] == first
