@@ -19,6 +19,7 @@ START_POINTS = -1.5
 SURE_POINTS = 1.5
 # A full page has text in this band, which lies above any footer.
 FOOT_OF_TEXT = (0.0, 0.78, 1.0, 0.86)
+LOWER_HALF = (0.0, 0.6, 1.0, 0.86)
 
 
 class Boundary(Value):
@@ -69,7 +70,7 @@ def find_boundaries(reading: Reading) -> list[Boundary]:
         elif not page.lines or not document:
             rules = [_rule("blank", -3, "it is blank, or only blank pages come before it")]
         else:
-            rules = list(_compare(document, page, _is_full(reading, last)))
+            rules = [*_compare(document, page), _filling(reading, last)]
         points = START_POINTS + sum(rule.points for rule in rules)
         boundaries.append(Boundary(page=number, points=points, rules=tuple(rules)))
         if page.lines:
@@ -83,24 +84,23 @@ def page_runs(starts: Sequence[int], num_pages: int) -> list[tuple[int, int]]:
     return list(zip([1, *starts], [*(page - 1 for page in starts), num_pages], strict=True))
 
 
-def _compare(document: list[PageSigns], page: PageSigns, is_full: bool) -> Iterator[RuleEffect]:
+def _compare(document: list[PageSigns], page: PageSigns) -> Iterator[RuleEffect]:
     """`document` is the first and the latest page of the document so far."""
     first, before = document[0], document[-1]
     yield from _page_numbers(before, page)
     yield from _references(first, before, page)
     yield from _flow(before, page)
     if page.opens_with_heading:
-        yield _rule("heading", 1, "it opens with a heading")
+        yield _rule("heading", 0.5, "it opens with a heading")
         if page.has_date_at_top:
-            yield _rule("dated", 1, "it has a date near the top")
-        if page.has_amounts and before.has_amounts and not is_full:
+            yield _rule("dated", 1.5, "it has a date near the top")
+        if page.has_amounts and before.has_amounts:
             yield _rule("own_amounts", 0.5, "it has amounts of its own")
     if page.has_prose != before.has_prose and page.has_amounts != before.has_amounts:
-        yield _rule("other_content", 1.5, "one of the two pages is prose, and the other figures")
-    if is_full:
-        yield _rule("full_page", -1, "the page before it is full")
-    else:
-        yield _rule("short_page", 1, "the page before it ends early")
+        yield _rule("other_content", 0.5, "one of the two pages is prose, and the other figures")
+    # Terms and annexes name their sender, as the letterhead did, but have no date of their own.
+    if not page.has_date_at_top and any(first.lines[0] in line for line in page.lines):
+        yield _rule("same_sender", -2, "it is undated, and repeats the document's first line")
 
 
 def _page_numbers(before: PageSigns, page: PageSigns) -> Iterator[RuleEffect]:
@@ -147,8 +147,12 @@ def _flow(before: PageSigns, page: PageSigns) -> Iterator[RuleEffect]:
         yield _rule("table_goes_on", -3, "it opens with the rows of a table")
 
 
-def _is_full(reading: Reading, number: int) -> bool:
-    return bool(reading.text_in_box(number, FOOT_OF_TEXT).strip())
+def _filling(reading: Reading, page_before: int) -> RuleEffect:
+    if reading.text_in_box(page_before, FOOT_OF_TEXT):
+        return _rule("full_page", -1, "the page before it is full")
+    if reading.text_in_box(page_before, LOWER_HALF):
+        return _rule("short_page", 1.25, "the page before it ends early")
+    return _rule("half_page", 1.75, "the page before it is half empty")
 
 
 def _rule(name: str, points: float, detail: str) -> RuleEffect:

@@ -51,7 +51,8 @@ class PageSigns:
 
     @property
     def has_date_at_top(self) -> bool:
-        return any(_DATE.search(line) for line in self.lines[:TOP_LINES] if not is_row(line))
+        top = self.lines[:TOP_LINES]
+        return any(_DATE.search(line) for line in top if not (is_row(line) or is_prose(line)))
 
     @property
     def opens_with_heading(self) -> bool:

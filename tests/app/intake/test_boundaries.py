@@ -18,6 +18,7 @@ PROSE = "\n".join(["The tenant shall keep the premises in good repair at all tim
         ([invoice("A-101"), "Quince Supplies Ltd\nInvoice number: A-101\nNails 2.00"], []),
         ([invoice("A-101") + "\nPage 1 of 2", invoice("A-102") + "\nPage 2 of 2"], []),
         (["Offer\nSeite 1 von 2", "Terms\nSeite 2 von 2", "Offer\nSeite 1 von 1"], [3]),
+        ([invoice("A-101"), "Terms of Quince Supplies Ltd\n" + PROSE], []),
         ([invoice("A-101"), "", invoice("A-102")], [3]),
         (["LEASE\n" + PROSE, "pay the rent.\n" + PROSE[:200] + ".", invoice("A-101")], [3]),
     ],
