@@ -12,17 +12,10 @@ from app.extraction.conclude.checks import validate_check
 from app.extraction.conclude.computed import validate_computed
 from app.extraction.evidence.fields import rows_of
 from app.extraction.spec import json_schema
-from app.extraction.spec.extractor import (
-    Example,
-    Extractor,
-    FieldSpec,
-    Retrieval,
-    Sampling,
-    ScalarType,
-    Template,
-)
+from app.extraction.spec.extractor import Example, Extractor, FieldSpec, ScalarType
 from app.extraction.spec.nesting import NAME_ADVICE, flatten_fields, without_nulls
 from app.extraction.spec.paths import flatten_values, is_within
+from app.extraction.spec.prompting import Retrieval, Sampling, Template
 from app.extraction.spec.source import DefinitionError, Path, load
 from app.extraction.spec.templates import render
 from app.extraction.spec.terms import check_terms

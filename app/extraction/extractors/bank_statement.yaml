@@ -1,7 +1,6 @@
 name: bank_statement
 description: A bank's statement of an account, with its balances and transactions.
 instructions: Extract fields from the bank statement.
-review_below: 0.9
 
 fields:
   account_holder:

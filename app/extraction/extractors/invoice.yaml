@@ -44,8 +44,9 @@ fields:
       [total, amount due, balance due, payable, gesamt, brutto, endbetrag, totaal, totale, ttc,
        à payer, razem, ogółem, zu zahlen, 合計, 請求金額, 請求額]
     exclude:
-      [subtotal, sub total, excl, excluding, before, total tax, total vat, netto, zuschlag,
-       abschlag, total ht, carried forward, brought forward, carried over, übertrag, à reporter]
+      [subtotal, sub total, excl, excluding, before, total tax, total taxes, total vat, netto,
+       zuschlag, abschlag, total ht, carried forward, brought forward, carried over, übertrag,
+       à reporter]
   currency:
     type: currency
     term: BT-5
@@ -59,7 +60,7 @@ fields:
     required: false
     max_length: 120
     extent: phrase
-    search: [bill to, billed to, invoice to, sold to, buyer, käufer, rechnungsempfänger, facturé à]
+    search: [bill to, billed to, invoice to, sold to, buyer, käufer, empfänger, facturé à]
     near: start
   order_number:
     type: identifier

@@ -1,7 +1,6 @@
 name: purchase_order
 description: A purchase order, in which a buyer orders goods or services from a supplier.
 instructions: Extract fields from the purchase order.
-review_below: 0.9
 
 fields:
   order_number:

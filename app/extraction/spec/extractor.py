@@ -1,4 +1,4 @@
-"""The extractor's schema: which fields to extract, and how to prompt for them."""
+"""The extractor's schema: which fields to extract, and what must hold of them."""
 
 from collections.abc import Collection
 from typing import Annotated, Any, Literal, Self
@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, Self
 import pydantic
 from pydantic import (
     AfterValidator,
-    ConfigDict,
     JsonValue,
     StringConstraints,
     field_validator,
@@ -14,7 +13,14 @@ from pydantic import (
 )
 
 from app.extraction.spec.patterns import check_pattern
-from ledger.format.value import Value
+from app.extraction.spec.prompting import (
+    QUESTION_TEMPLATE,
+    Definition,
+    Paragraph,
+    Retrieval,
+    Sampling,
+    Template,
+)
 
 ScalarType = Literal[
     "text",
@@ -55,32 +61,13 @@ MAX_RETRIEVED_ITEMS = 100
 # Until it is measured, an extractor accepts only what leaves almost no doubt.
 CAUTIOUS_THRESHOLD = 0.99
 
-INSTRUCTIONS_TEMPLATE = "{{ instructions }} Copy each value exactly from the document."
-QUESTION_TEMPLATE = """\
-{% for field in fields %}
-Extract "{{ field.name }}" ({{ field.about }}) as JSON.\
-{{ "" if field.required else " Use null if the document does not give it." }}
-{% endfor %}"""
-# For a template with no question, under which one call asks for all the fields.
-SYSTEM_TEMPLATE = """\
-{{ instructions }} Answer in JSON. Copy each value exactly from the document, or write null if it \
-is not there.
-{% for field in fields %}
-{{ field.name }}: {{ field.about }}
-{% endfor %}"""
-
 Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
-Paragraph = Annotated[str, StringConstraints(strip_whitespace=True, max_length=4000)]
 Expression = Annotated[str, StringConstraints(max_length=500)]
 Pattern = Annotated[str, StringConstraints(max_length=500), AfterValidator(check_pattern)]
 # Kept as it was written, so that 0.1 is exact.
 Bound = Annotated[
     str, StringConstraints(pattern=r"^[-+]?[0-9]{1,40}(\.[0-9]{1,40})?([eE][-+]?[0-9]{1,3})?$")
 ]
-
-
-class Definition(Value):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
 class FieldSpec(Definition):
@@ -233,42 +220,6 @@ class Example(Definition):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]
     fields: dict[str, JsonValue]
     """Values as the text prints them. A field that is left out is absent."""
-
-
-class Template(Definition):
-    """Jinja sources of the system turn, and of each turn that shows a document."""
-
-    system: Paragraph = SYSTEM_TEMPLATE
-    document: Paragraph = "{{ document }}"
-    question: Paragraph = ""
-    """What follows the document. With one, each field is asked for by itself."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _leave_the_fields_to_the_question(cls, given: Any) -> Any:
-        if isinstance(given, dict) and given.get("question"):
-            return {"system": INSTRUCTIONS_TEMPLATE, **given}
-        return given
-
-
-class Sampling(Definition):
-    max_tokens: int | None = pydantic.Field(default=None, ge=1)
-    """None sizes each call's limit to what it asks for."""
-    temperature: float = 0.0
-
-    @field_validator("temperature")
-    @classmethod
-    def _greedy(cls, temperature: float) -> float:
-        if temperature != 0:
-            raise ValueError("must be 0, since extraction decodes greedily")
-        return temperature
-
-
-class Retrieval(Definition):
-    whole_tokens: int = pydantic.Field(default=2000, ge=0)
-    """A document up to this long is shown whole, in one call."""
-    passage_tokens: int = pydantic.Field(default=500, ge=50)
-    """How much of a longer one is shown for each field, and the size of a list's windows."""
 
 
 class Extractor(Definition):
