@@ -27,7 +27,7 @@ from inference.model.vocabulary import Vocabulary
 from inference.numerics.constants import NUMERICS_VERSION
 from onrecord.errors import Code
 
-ENGINE_VERSION = "1.0"
+ENGINE_VERSION = "1.1"
 LIBRARIES = ("llguidance", "llvmlite", "numba", "numpy", "tokenizers")
 PACKER_SOURCES = ("layout.py", "packing.py", "../numerics/rotary.py", "../model/tensors.py")
 LARGEST_PAGE_TOKENS = 32
