@@ -8,6 +8,8 @@ from ledger.format.value import Value
 
 RETRIEVER = "passages/1"
 
+Method = Literal["whole", "retrieved", "window", "sample"]
+"""A `sample` is a list's first rows. Its answer only advises the rules on the columns."""
 Offered = Literal["all", "shortlist"]
 
 
@@ -52,7 +54,7 @@ class PassedOver(Value):
 class Context(Value):
     fields: tuple[str, ...]
     """The fields that the call asks for."""
-    method: Literal["whole", "retrieved", "window"]
+    method: Method
     passages: tuple[Passage, ...]
     left_out: tuple[Passage, ...] = ()
     """The rest of the document, which this call did not see."""
@@ -68,6 +70,10 @@ class Context(Value):
     """Every candidate, or those that the hints rank first. None if that was not recorded."""
     rules_lifted: tuple[str, ...] = ()
     """The fields that no rule ranks, since the rules were wrong on a precedent of this form."""
+
+    def generates(self, name: str) -> bool:
+        """Whether the model writes this field's value in the call."""
+        return name in self.fields and self.stage != "head" and self.method != "sample"
 
     @property
     def spans(self) -> list[TextSpan]:

@@ -3,11 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from app.extraction.choose.answer_schema import build_schema
 from app.extraction.choose.budget import answer_budget
-from app.extraction.choose.context import Context, Offered, Passage, PassedOver, ShownPrecedent
+from app.extraction.choose.context import (
+    Context,
+    Method,
+    Offered,
+    Passage,
+    PassedOver,
+    ShownPrecedent,
+)
 from app.extraction.choose.examples import (
     FewShotExample,
     few_shot_examples,
@@ -19,6 +26,7 @@ from app.extraction.choose.prompts import WorkedExample, build_turns, group_fiel
 from app.extraction.propose import passages
 from app.extraction.propose.candidates import needs_ordering
 from app.extraction.propose.rows import row_slots
+from app.extraction.rows.read import RowReader
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, join_spans, merge
 from app.extraction.values.typed_text import TypedText
@@ -47,7 +55,7 @@ class _View(NamedTuple):
     """What the model is shown of a document, and the fields that it is asked about there."""
 
     specs: tuple[FieldSpec, ...]
-    method: Literal["whole", "retrieved", "window"]
+    method: Method
     passages: dict[TextSpan, float] | dict[TextSpan, None]
     unswept_from: int | None = None
 
@@ -66,10 +74,11 @@ def plan(
     per_token = _characters_per_token(reading.text, engine)
     whole = int(min(extractor.retrieval.whole_tokens, context_length / 2) * per_token)
     part = int(min(extractor.retrieval.passage_tokens, context_length / 6) * per_token)
+    reader = RowReader(extractor, reading, document)
     while True:
         last_try = max(part, whole) <= MIN_CHARACTERS
         calls = []
-        for view in _views(extractor, document, whole, max(part, MIN_CHARACTERS)):
+        for view in _views(extractor, reader, whole, max(part, MIN_CHARACTERS)):
             if not (more := _plan_calls(extractor, document, view, ranked, engine, last_try)):
                 break
             calls += more
@@ -84,9 +93,9 @@ def plan(
         whole, part = whole // 2, part // 2
 
 
-def _views(extractor: Extractor, document: TypedText, whole: int, part: int) -> Iterator[_View]:
-    """One view of a short document, one per field of a long one, and one per list window."""
-    text = document.text
+def _views(extractor: Extractor, reader: RowReader, whole: int, part: int) -> Iterator[_View]:
+    """One view of a short document, one per field of a long one, and those that lists need."""
+    document, text = reader.values.document, reader.reading.text
     if singles := tuple(spec for spec in extractor.fields if not spec.is_windowed_list):
         if len(text) <= whole:
             yield _View(singles, "whole", dict.fromkeys([document.whole]))
@@ -95,8 +104,14 @@ def _views(extractor: Extractor, document: TypedText, whole: int, part: int) -> 
             for spec in singles:
                 best = passages.retrieve(document, pieces, spec, part)
                 yield _View((spec,), "retrieved", best)
-    for spec in extractor.fields:
-        if spec.is_windowed_list:
+    lists = [spec for spec in extractor.fields if spec.is_windowed_list]
+    if not singles and not any(map(reader.needs_model, lists)):
+        # An extraction rests on at least one stored answer.
+        yield _View((lists[0],), "sample", dict.fromkeys([reader.sample(lists[0], part)]))
+    for spec in filter(reader.needs_model, lists):
+        if not reader.needs_generation(spec):
+            yield _View((spec,), "sample", dict.fromkeys([reader.sample(spec, part)]))
+        else:
             all_windows = passages.windows(text, part)
             windows = list(islice(all_windows, MAX_WINDOWS))
             unswept_from = windows[-1].end if windows[-1].end < len(text) else None

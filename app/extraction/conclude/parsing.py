@@ -9,19 +9,22 @@ from app.extraction.conclude.answers import ParsedOutput
 from app.extraction.conclude.cascade import settle
 from app.extraction.conclude.checks import run_checks
 from app.extraction.conclude.computed import compute_fields
+from app.extraction.conclude.consistency import prefer_consistent
 from app.extraction.conclude.decision import Answered, Answers, decide_fields
 from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.conclude.review import flag_for_review
+from app.extraction.conclude.row_lists import flag_failing_rows, read_row_lists
 from app.extraction.evidence.stated import stated_fields
 from app.extraction.expressions.operands import Arrival
+from app.extraction.rows.read import RowReader, is_row_list
 from app.extraction.spec.constraints import drop_repeats
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import merge
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from inference.engine import Answer
-from ledger.format.fields import Field, Findings, Stage
+from ledger.format.fields import CheckResult, Field, Findings, Stage
 from onrecord.errors import Code, RefusalError
 
 # Increment on any change that could make the same answer give different findings.
@@ -51,14 +54,25 @@ def parse(
     arrival: Arrival | None = None,
 ) -> Findings:
     fields = _read_fields(extractor, reading, locale, outputs)
+    document = TypedText(reading.printed.text, locale)
+    reader = RowReader(extractor, reading.printed, document)
+    lists = read_row_lists(reader, (s for s in extractor.fields if s.name not in fields), outputs)
+    fields |= {name: readings[0] for name, readings in lists.items()}
     if unanswered := [name for name in extractor.field_names if name not in fields]:
         raise RefusalError(
             Code.OUTPUT_INVALID, f"no call answered {unanswered[0]}; extract it again"
         )
+
+    def check(fields: Mapping[str, Field]) -> Sequence[CheckResult]:
+        return run_checks(extractor, compute_fields(extractor, fields, arrival)[0], arrival)[0]
+
+    rivals = {name: readings[1:] for name, readings in lists.items()}
+    fields = prefer_consistent(extractor, reading.printed, document, fields, rivals, check)
     contexts = [context for context, _ in outputs]
     fields, reasons = flag_for_review(extractor, reading, fields, contexts)
     fields, uncomputed = compute_fields(extractor, fields, arrival)
     checks, failures = run_checks(extractor, fields, arrival)
+    fields = flag_failing_rows(extractor, fields, checks)
     return Findings(fields=fields, checks=checks, reasons=(*reasons, *uncomputed, *failures))
 
 
@@ -73,7 +87,14 @@ def open_fields(
     # A disagreement goes to a person, whatever a further stage might say.
     doubted -= {reason.field for reason in reasons if reason.code == "answers_disagree"}
     doubted -= {name for name, field in fields.items() if field.decided_by == "document"}
-    return [name for name in extractor.field_names if name not in fields or name in doubted]
+    # Rules and heads read rows better than generation does, where they can read them at all.
+    reader = RowReader(extractor, reading.printed, TypedText(reading.printed.text, locale))
+    is_first = all(context.stage == "head" for context in contexts)
+    is_open = {name: name not in fields or name in doubted for name in extractor.field_names}
+    for spec in filter(is_row_list, extractor.fields):
+        if not any(context.generates(spec.name) for context in contexts):
+            is_open[spec.name] = spec.name not in fields and is_first and reader.needs_model(spec)
+    return [name for name in extractor.field_names if is_open[name]]
 
 
 def _read_fields(
@@ -123,6 +144,8 @@ def _generated_fields(
 ) -> dict[str, Field]:
     answered: dict[str, list[Answered]] = {}
     for index, (context, answer) in calls.items():
+        if context.method == "sample":
+            continue
         output = ParsedOutput(index, answer)
         call = AnsweredCall(reading, document, merge(reading.text, context.spans), output, context)
         for name, node in output.members(output.root, list(context.fields)).items():

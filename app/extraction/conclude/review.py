@@ -8,6 +8,8 @@ from app.extraction.conclude.lists import missed_lines
 from app.extraction.evidence.fields import list_field, rows_of
 from app.extraction.evidence.hybrid import page_disagreements
 from app.extraction.evidence.misreads import misreads
+from app.extraction.rows.fields import doubts
+from app.extraction.rows.read import is_row_list
 from app.extraction.spec.constraints import unmet_constraint
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
@@ -38,7 +40,9 @@ def flag_for_review(
         if spec.type == "list":
             field, more = _flag_cells(spec, field, threshold)
             problems += more
-            if field.decided_by != "document":
+            if is_row_list(spec) and not any(one.generates(spec.name) for one in contexts):
+                problems += doubts(spec, field, threshold)
+            elif field.decided_by != "document":
                 problems += _incomplete(spec, field, text, others, contexts)
         problems += misreads(spec, field, reading.text)
         problems += [(one.code, one.detail) for one in contradictions if one.field == spec.name]

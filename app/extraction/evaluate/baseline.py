@@ -13,6 +13,8 @@ from app.extraction.propose import passages
 from app.extraction.propose.candidates import candidates_of, lookalikes, quotable_spans
 from app.extraction.propose.ranking import rank_candidates
 from app.extraction.propose.rows import anchor_column, row_slots
+from app.extraction.rows.fields import read_fields
+from app.extraction.rows.read import RowReader, is_row_list
 from app.extraction.spec.extractor import MAX_ITEMS, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, fold, lines, merge
 from app.extraction.values.typed_text import Candidate, TypedText
@@ -28,9 +30,12 @@ _BY_RULE = {"decided_by": "rule"}
 def conclude_without_model(extractor: Extractor, reading: Reading, locale: str | None) -> Findings:
     document = TypedText(reading.printed.text, locale)
     fields = stated_fields(extractor, reading)
+    reader = RowReader(extractor, reading.printed, document)
     for spec in [one for one in extractor.fields if one.name not in fields]:
         spans = _passages(extractor, document, spec)
-        if spec.type == "list":
+        if is_row_list(spec) and not reader.needs_generation(spec):
+            fields[spec.name] = read_fields(reader, spec)[0]
+        elif spec.type == "list":
             rows = _rows(reading, document, spec, spans)
             fields[spec.name] = list_field(spec, rows, Field(status="found", decided_by="rule"))
         else:

@@ -7,14 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from app.extraction.heads.arithmetic import Bytes
 from app.extraction.heads.retrieval import select_passages
 from app.extraction.propose.keywords import keywords
 from app.extraction.propose.ranking import rank_candidates
+from app.extraction.rows.options import RowInputs, list_options
+from app.extraction.rows.read import RowReader, is_row_list
 from app.extraction.spec.extractor import NUMERIC_TYPES, Extractor, FieldSpec
 from app.extraction.text.spans import GAP, TextSpan, collapse_whitespace
 from app.extraction.values.typed_text import TypedText
+from app.reading.result import Reading
 from inference.engine import Conditions
 from inference.hidden_states import StatesEngine
 from ledger.format.value import Value
@@ -62,6 +66,8 @@ class HeadCall(Value):
     left_out: tuple[TextSpan, ...]
     """The rest of the document, which the model did not read."""
     fields: dict[str, FieldInputs]
+    rows: dict[str, RowInputs] = Field(default_factory=dict)
+    """The candidates of each list of rows."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +82,7 @@ class EncodedDocument:
 
 
 def can_have_head(spec: FieldSpec) -> bool:
-    """False for rows, and for text that is written freely and not quoted."""
+    """Whether a head can choose its value or values. Lists of rows have heads of another kind."""
     if spec.type == "list":
         return spec.of is not None and not spec.columns[0].inferred
     return spec.quote
@@ -88,9 +94,16 @@ def item_spec(spec: FieldSpec) -> FieldSpec:
 
 
 def plan_call(
-    extractor: Extractor, text: str, locale: str | None, engine: StatesEngine
+    extractor: Extractor,
+    text: str,
+    locale: str | None,
+    engine: StatesEngine,
+    reading: Reading | None = None,
 ) -> HeadCall:
-    """The same call serves whichever fields have heads, so its states can be kept and reused."""
+    """The same call serves whichever fields have heads, so its states can be kept and reused.
+
+    Without the text's `reading`, tables are only those that the text itself shows.
+    """
     document = TypedText(text, locale)
     specs = [spec for spec in extractor.fields if can_have_head(spec)]
     tokens, closing, *cues = (engine.tokenize(part).ids for part in _frame(specs))
@@ -115,6 +128,9 @@ def plan_call(
             keywords=_keywords(text, spec, passages),
         )
         tokens += cue
+    plain = Reading(text=text, media_type="text/plain", reader="")
+    reader = RowReader(extractor, reading or plain, document)
+    lists = filter(is_row_list, extractor.fields)
     edges = [0, *(edge for passage in passages for edge in passage), len(text)]
     gaps = map(TextSpan, edges[::2], edges[1::2])
     return HeadCall(
@@ -124,6 +140,7 @@ def plan_call(
         passages=tuple(passages),
         left_out=tuple(gap for gap in gaps if gap.start < gap.end),
         fields=fields,
+        rows={spec.name: list_options(reader, spec, passages) for spec in lists},
     )
 
 

@@ -4,6 +4,7 @@ from app.extraction.evidence.locate import cite, currency_of
 from app.extraction.heads.calls import item_spec
 from app.extraction.heads.scoring import FieldScores, HeadOutput, Scored
 from app.extraction.propose.labels import own_label, text_label
+from app.extraction.rows.fields import head_field
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace
 from app.extraction.values.typed_text import Candidate, TypedText
@@ -18,11 +19,15 @@ def fields_of(
 ) -> dict[str, Field]:
     """The fields that the output has, not yet checked or flagged for review."""
     document = TypedText(reading.text, locale)
-    return {
-        spec.name: (_list_field if spec.of else _scalar_field)(reading, document, spec, scores)
-        for spec in extractor.fields
-        if (scores := output.fields.get(spec.name))
-    }
+    fields = {}
+    for spec in extractor.only(output.fields).fields:
+        scores = output.fields[spec.name]
+        if not scores.rows:
+            read = _list_field if spec.of else _scalar_field
+            fields[spec.name] = read(reading, document, spec, scores)
+        elif scores.rows.rows is not None:
+            fields[spec.name] = head_field(reading, document, spec, scores.rows)
+    return fields
 
 
 def _scalar_field(

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from app.extraction.evidence.fields import rows_of
 from app.extraction.heads import kernels
 from app.extraction.heads.arithmetic import Floats, Integers, quantise
 from app.extraction.heads.calls import EncodedDocument, can_have_head
@@ -20,9 +21,12 @@ from app.extraction.heads.candidates import (
 )
 from app.extraction.heads.head import Head, Settings
 from app.extraction.heads.regression import Options, Questions, Regression
-from app.extraction.heads.scoring import FieldScores, score_candidates, summarise
+from app.extraction.heads.rows.fitting import RowFitter, RowLabel
+from app.extraction.heads.rows.scoring import choose_rows
+from app.extraction.heads.scoring import FieldScores, row_scores, score_candidates, summarise
 from app.extraction.heads.targets import Label, find_targets, judge, outline_of, reviewed_values
 from app.extraction.heads.traits import prior_terms
+from app.extraction.rows.read import is_row_list
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from ledger.format.fields import Field
 
@@ -83,13 +87,40 @@ def fit_heads(
     fitted, settings = {}, (settings or Settings()).model_copy(update={"snippets": len(made_up)})
     for spec in extractor.fields:
         own, more = (_labelling(spec, some) for some in (documents, made_up))
-        if (own or more) and can_have_head(spec) and (fields is None or spec.name in fields):
+        if fields is not None and spec.name not in fields:
+            continue
+        if own and is_row_list(spec):
+            fitted[spec.name] = _fit_rows(spec, own, cross_validate, settings)
+        elif (own or more) and can_have_head(spec):
             labels = [Label(d.encoded, reviewed_values(d.fields[spec.name])) for d in own + more]
             fitter = _Fitter(spec, labels, len(own), settings)
             head, ids = fitter.fit(), tuple(one.id for one in own)
             answers = fitter.cross_validate(ids) if cross_validate else ()
             fitted[spec.name] = FittedHead(head, ids, answers)
     return fitted
+
+
+def _fit_rows(
+    spec: FieldSpec, documents: Sequence[ReviewedDocument], cross_validate: bool, settings: Settings
+) -> FittedHead:
+    labels = [RowLabel(one.encoded, rows_of(spec, one.fields[spec.name])) for one in documents]
+    fitter, answers = RowFitter(spec, labels, settings), {}
+    folds = _folds([one.encoded.text for one in documents])
+    for fold in np.unique(folds) if cross_validate and folds.any() else ():
+        head = fitter.fit(np.flatnonzero(folds != fold).tolist())
+        for index in np.flatnonzero(folds == fold).tolist():
+            rows = choose_rows(head, documents[index].encoded)
+            verdict = fitter.judge(index, rows)
+            answers[index] = HeldOutAnswer(documents[index].id, row_scores(rows), *verdict)
+    head, ids = fitter.fit(range(len(labels))), tuple(one.id for one in documents)
+    return FittedHead(head, ids, tuple(answers[index] for index in sorted(answers)))
+
+
+def _folds(texts: Sequence[str]) -> Integers:
+    """Copies of a text share a fold, so none vouches for another."""
+    distinct: dict[str, int] = {}
+    numbers = np.array([distinct.setdefault(text, len(distinct)) for text in texts], np.int64)
+    return numbers % (FOLDS if len(distinct) < MANY_DOCUMENTS else FEWER_FOLDS)
 
 
 def _labelling(spec: FieldSpec, documents: Sequence[ReviewedDocument]) -> list[ReviewedDocument]:
@@ -166,15 +197,13 @@ class _Fitter:
         return self._head(self._solve(self._questions, x, self._settings.steps))
 
     def cross_validate(self, ids: Sequence[str]) -> tuple[HeldOutAnswer, ...]:
-        """Call it after `fit`. Copies of a text share a fold, so none vouches for another."""
-        texts: dict[str, int] = {}
-        numbers = [texts.setdefault(one.document.text, len(texts)) for one in self._reviewed]
-        if len(ids) < 2 or len(texts) < 2:
+        """Call it after `fit`."""
+        own = _folds([one.document.text for one in self._reviewed])
+        if len(ids) < 2 or not own.any():
             return ()
-        num_folds = min(len(texts), FOLDS if len(texts) < MANY_DOCUMENTS else FEWER_FOLDS)
         folds, answers = np.full(len(self._labels), -1), {}
-        folds[: len(ids)] = np.array(numbers) % num_folds
-        for fold in range(num_folds):
+        folds[: len(ids)] = own
+        for fold in range(own.max() + 1):
             others = self._questions.only(folds[self._owners[self._questions.options]] != fold)
             head = self._head(self._solve(others, self._regression.start, self._settings.steps))
             for index in np.flatnonzero(folds == fold).tolist():

@@ -3,13 +3,13 @@
 from typing import Literal, Self
 
 import numpy as np
-from pydantic import ConfigDict
+from pydantic import ConfigDict, Field
 
 from app.extraction.heads.arithmetic import Weights
 from app.extraction.heads.calls import SCHEME
 from ledger.format.value import Value
 
-Kind = Literal["text", "typed", "number", "class"]
+Kind = Literal["text", "typed", "number", "class", "rows"]
 
 
 class Outline(Value):
@@ -26,7 +26,9 @@ class Outline(Value):
     marks_after: str = ""
     """Punctuation that reviewers kept when it touched a text, such as the stop of `Inc.`"""
     classes: tuple[str | bool, ...] = ()
-    """The choices or booleans that reviewed documents had."""
+    """The choices or booleans that reviewed documents had. For rows, the columns."""
+    headings: tuple[tuple[str, str], ...] = Field(default=(), exclude_if=lambda known: not known)
+    """For rows: the hash of a table's heading, and the column that reviewers took from under it."""
 
 
 class Settings(Value):

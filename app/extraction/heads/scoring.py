@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic import Field
 
 from app.extraction.heads.arithmetic import Floats, exp, products, total, totals
 from app.extraction.heads.calls import SCHEME, EncodedDocument
@@ -15,6 +16,8 @@ from app.extraction.heads.candidates import (
     list_candidates,
 )
 from app.extraction.heads.head import Head, Outline
+from app.extraction.heads.rows.scoring import score_rows
+from app.extraction.rows.options import RowScores
 from app.extraction.text.spans import TextSpan
 from ledger.format.value import Value
 from onrecord.errors import Code, RefusalError
@@ -43,6 +46,8 @@ class FieldScores(Value):
     """A list's items, in the document's order."""
     confidence: float
     """The first value's probability. For a list, that of all its items and of no more."""
+    rows: RowScores | None = Field(default=None, exclude_if=lambda rows: rows is None)
+    """For a list of rows, in place of `leading` and `items`."""
 
 
 class HeadOutput(Value):
@@ -53,10 +58,17 @@ def score_document(heads: Sequence[Head], document: EncodedDocument) -> HeadOutp
     fields = {}
     for head in heads:
         _check_fit(head, document)
+        if head.outline.kind == "rows":
+            fields[head.outline.field] = row_scores(score_rows(head, document))
+            continue
         candidates = list_candidates(head.outline, document)
         scores = score_candidates(head, document, candidates)
         fields[head.outline.field] = summarise(head.outline, document.text, candidates, scores)
     return HeadOutput(fields=fields)
+
+
+def row_scores(rows: RowScores) -> FieldScores:
+    return FieldScores(leading=(), confidence=rows.confidence, rows=rows)
 
 
 def score_candidates(head: Head, document: EncodedDocument, candidates: Candidates) -> Floats:
@@ -160,6 +172,6 @@ def _check_fit(head: Head, document: EncodedDocument) -> None:
     if (head.layers, head.width) != (call.layers, document.states.shape[1]):
         detail = f"the head of {name} was fitted to another model's states; train it again"
         raise RefusalError(Code.BAD_REQUEST, detail)
-    if name not in call.fields:
+    if name not in call.fields and name not in call.rows:
         detail = f"the call was planned without the field {name}; train the extractor again"
         raise RefusalError(Code.BAD_REQUEST, detail)

@@ -32,10 +32,10 @@ async def ask_heads(
         return
     extraction = record.document.extractions[attempt.job.extraction_id]
     extractor = record.definition_of(extraction)
-    text = (await asyncio.to_thread(record.load_reading)).printed.text
+    reading = (await asyncio.to_thread(record.load_reading)).printed
     locale = extraction.request.locale or extractor.locale
-    call = await asyncio.to_thread(plan_call, extractor, text, locale, engine)
-    document = await encode(call, text, engine)
+    call = await asyncio.to_thread(plan_call, extractor, reading.text, locale, engine, reading)
+    document = await encode(call, reading.text, engine)
     answered: set[str] = set()
     for head in heads:
         if fields := tuple(name for name in head.fitted.event.fields if name not in answered):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from app.extraction.conclude.corrections import same_value
+from app.extraction.evidence.fields import rows_of
 from app.extraction.heads.calls import item_spec
 from app.extraction.heads.fields import fields_of
 from app.extraction.heads.fitting import FittedHead, HeldOutAnswer
@@ -49,7 +50,8 @@ def worth_of_agreement(
     """How much likelier generation is to agree with a doubted answer if that is right."""
     agreed: dict[bool, list[bool]] = {True: [], False: []}
     for spec in extractor.only(fitted).fields:
-        for answer, generated, _ in _pairs(spec, fitted[spec.name], reviews):
+        # Rows that a head doubts go to a person, so nothing can agree with them.
+        for answer, generated, _ in () if spec.fields else _pairs(spec, fitted[spec.name], reviews):
             if answer.confidence < extractor.review_below:
                 review = reviews[answer.document_id]
                 reading = unpack(review.reading, Reading)
@@ -74,6 +76,14 @@ def _pairs(spec: FieldSpec, fitted: FittedHead, reviews: Mapping[str, Review]) -
 
 def _is_right(spec: FieldSpec, answer: Field, label: Field) -> bool:
     """Ignores what a head's judge does: a text's case and punctuation, and a list's order."""
+    if spec.fields:
+        given_rows, wanted_rows = rows_of(spec, answer), rows_of(spec, label)
+        return len(given_rows) == len(wanted_rows) and all(
+            _is_right(column, a[column.name], b[column.name])
+            for a, b in zip(given_rows, wanted_rows, strict=True)
+            for column in spec.fields
+            if column.name in a and column.name in b
+        )
     is_text = item_spec(spec).type == "text"
 
     def same(a: Field, b: Field) -> bool:

@@ -9,6 +9,7 @@ from app.extraction.heads.calls import can_have_head
 from app.extraction.heads.fitting import FittedHead, ReviewedDocument, fit_heads
 from app.extraction.heads.head import Head
 from app.extraction.heads.snippets import Snippet, make_snippets
+from app.extraction.rows.read import is_row_list
 from app.extraction.spec.extractor import Extractor
 from app.records.append import new_id, retrying
 from app.records.catalog import engines
@@ -39,7 +40,7 @@ async def fit_to_reviews(
     cache: StatesCache,
     progress: Progress,
 ) -> dict[str, FittedHead]:
-    specs = [spec for spec in extractor.fields if can_have_head(spec)]
+    specs = [spec for spec in extractor.fields if can_have_head(spec) or is_row_list(spec)]
     if not specs:
         return {}
     examples = [*reviews, *map(_as_review, make_snippets(extractor, len(reviews)))]

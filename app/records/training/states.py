@@ -33,8 +33,9 @@ async def encode_reviews(
     tick: Callable[[], None],
 ) -> list[EncodedDocument]:
     async def encode_one(review: Review) -> EncodedDocument:
-        text = unpack(review.reading, Reading).printed.text
-        call = await asyncio.to_thread(plan_call, extractor, text, review.locale, engine)
+        reading = unpack(review.reading, Reading).printed
+        text = reading.text
+        call = await asyncio.to_thread(plan_call, extractor, text, review.locale, engine, reading)
         key = _key(call, engine)
         if content := await asyncio.to_thread(cache.get, review.reading, key):
             document = _from_bytes(content, text, call)

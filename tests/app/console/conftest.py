@@ -15,6 +15,7 @@ fields:
   paid: {type: boolean}
   items:
     type: list
+    max_items: 9  # So the model writes the rows.
     fields:
       name: {type: text}
       amount: {type: money, label: false}

@@ -125,7 +125,8 @@ def test_a_long_document_is_asked_about_by_passage_with_the_rest_on_record(engin
 )
 def test_an_odd_document_is_planned_within_the_context(engine, text):
     planned = calls(EVERYTHING, text, with_context(engine, 2048))
-    assert {name for call in planned for name in call.context.fields} == set(EVERYTHING.field_names)
+    asked = {name for call in planned for name in call.context.fields}
+    assert asked | {"items"} == set(EVERYTHING.field_names)  # Rules may read the rows.
     for call in planned:
         assert len(call.request.token_ids) + call.request.parameters.max_tokens <= 2048
 

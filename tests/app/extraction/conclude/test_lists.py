@@ -8,6 +8,8 @@ from app.extraction.conclude.parsing import parse
 from tests.app.extraction.helpers import ROWS, answer, conclude, extractor, reading, reason_codes
 
 ORDER = extractor(total="money", items=ROWS)
+# With no amount among its columns, and no table, a list is written by the model.
+PARTS = extractor(total="money", items="{type: list, fields: {name: text, size: number}}")
 NUMBERED = [f"Part {number} {number}.50" for number in range(1, 87)]
 
 
@@ -15,25 +17,25 @@ def gathered(engine, rows, keep=lambda name: True):
     """Findings from a model that copies every row it is shown."""
     text = "\n".join(["Order", *rows, "Total 1.00"])
     outputs = []
-    for call in plan(ORDER, reading(text), locale=None, precedents=(), engine=engine):
+    for call in plan(PARTS, reading(text), locale=None, precedents=(), engine=engine):
         shown = re.findall(r"(?m)^(Part.*) (\S+)$", call.context.spans[0].of(text))
-        items = [{"name": name, "amount": amount} for name, amount in shown if keep(name)]
+        items = [{"name": name, "size": size} for name, size in shown if keep(name)]
         written = {"items": items} if call.context.method == "window" else {"total": "Total 1.00"}
         outputs.append((call.context, answer(written)))
     assert len(outputs) > 2
-    return parse(ORDER, reading(text), locale=None, outputs=outputs)
+    return parse(PARTS, reading(text), locale=None, outputs=outputs)
 
 
 def test_rows_in_the_overlap_of_windows_come_once(engine):
     findings = gathered(engine, NUMBERED)
     rows = findings.fields["items"].value
-    assert [f"{row['name'].value} {row['amount'].value}" for row in rows] == NUMBERED
+    assert [f"{row['name'].value} {row['size'].value}" for row in rows] == NUMBERED
     assert findings.reasons == ()
 
 
 def test_equal_rows_all_come_each_with_its_own_evidence(engine):
     rows = gathered(engine, ["Part A 2.50"] * 86).fields["items"].value
-    assert len(rows) == len({row["amount"].evidence[0].start for row in rows}) == 86
+    assert len(rows) == len({row["size"].evidence[0].start for row in rows}) == 86
 
 
 @pytest.mark.parametrize("skipped", ["Part 1", "Part 40", "Part 86"])

@@ -71,7 +71,9 @@ def test_a_value_that_breaks_the_standard_goes_to_a_person_and_not_to_a_model(ol
 
 def test_what_a_small_profile_lacks_is_looked_for_on_the_page():
     reading = read_any(factur_x(CII.replace(CII_LINES, "")))
-    assert open_fields(PAYABLE, reading, locale=None, outputs=[]) == ["order", "lines"]
+    assert open_fields(PAYABLE, reading, locale=None, outputs=[]) == ["order"]
+    lines = parse(PAYABLE.only(["lines"]), reading, locale=None, outputs=[]).fields["lines"]
+    assert lines.decided_by == "rule"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ ORDER = """\
 name: order
 review_below: 0
 fields:
-  items: {type: list, fields: {name: text, amount: money}}
+  items: {type: list, max_items: 9, fields: {name: text, amount: money}}
   total: {type: money, label: false}
 checks: [sum(items.amount) == total]
 """

@@ -1,0 +1,1 @@
+"""Heads for lists of rows: which candidates are items, and which span is each of their cells."""
