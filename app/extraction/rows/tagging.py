@@ -29,6 +29,9 @@ _NAME_END = re.compile(rf"(?:\s(?:{CURRENCY}|[xX×])(?![^\W\d])|[\s:=@|$€£¥]
 _WORDS = effect("words", 1, "these words stand before the row's figures")
 _POSITION = effect("position", 1, "its place among the row's figures gives its column")
 
+# From the right.
+_RATES: tuple[Role, ...] = ("tax", "discount")
+
 _Tags = dict[Role, Candidate]
 
 
@@ -142,6 +145,9 @@ class _Tagger:
             tags.setdefault("unit_price", tags["amount"])
         cells = {role: Cell(found, row.proof or _POSITION) for role, found in tags.items()}
         cells["name"] = Cell(self._values.text_at(name), _WORDS)
+        rates = [one.number for one in reversed(block.figures) if not one.money]
+        rated = [role for role in _RATES if role in self.roles and self.roles[role].type != "money"]
+        cells |= {role: Cell(rate, _POSITION) for role, rate in zip(rated, rates, strict=False)}
         if line.code:
             cells["code"] = Cell(self._values.text_at(line.code), _POSITION)
         if not self.roles.keys().isdisjoint(("debit", "credit")):

@@ -35,6 +35,13 @@ def test_a_name_that_may_run_on_is_doubted():
     assert [row["name"].confidence for row in field.value] == [0.8, 0.9]
 
 
+def test_rates_fill_their_columns():
+    rows = "{type: list, fields: {name: text, discount: percentage, vat: percentage, sum: money}}"
+    assert values(read("Tea 2 5.00 10% 20% 9.00\nTotal 9.00", rows)) == [
+        ("Tea", "10", "20", "9.00")
+    ]
+
+
 def test_a_number_in_a_name_stays_there():
     text = "Flour 500 g 1.20\n3 Cola 330 ml 2.70\nTotal 3.90"
     assert values(read(text), "name", "quantity") == [("Flour 500 g", None), ("Cola 330 ml", "3")]
