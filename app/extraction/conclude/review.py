@@ -10,7 +10,7 @@ from app.extraction.evidence.hybrid import page_disagreements
 from app.extraction.evidence.misreads import misreads
 from app.extraction.rows.fields import doubts
 from app.extraction.rows.read import is_row_list
-from app.extraction.spec.constraints import unmet_constraint
+from app.extraction.spec.constraints import as_needed, unmet_constraint
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.reading.result import Reading
@@ -32,7 +32,7 @@ def flag_for_review(
     for spec in extractor.fields:
         field = fields[spec.name]
         threshold = extractor.threshold_of(spec)
-        problems = list(_problems(spec, field, spec.name, threshold))
+        problems = list(_problems(as_needed(spec, fields), field, spec.name, threshold))
         if not problems and (detail := _unmeasured(extractor, spec, field)):
             problems.append(("unmeasured", detail))
         if detail := disagreement(spec.name, field):
@@ -117,7 +117,7 @@ def _flag_cells(spec: FieldSpec, field: Field, threshold: float) -> tuple[Field,
     for index, row in enumerate(rows):
         for column in spec.columns:
             path = f"{spec.name}.{index}" + ("" if spec.of else f".{column.name}")
-            found = list(_problems(column, row[column.name], path, threshold))
+            found = list(_problems(as_needed(column, row), row[column.name], path, threshold))
             row[column.name] = row[column.name].model_copy(update={"review": bool(found)})
             # The list's confidence is that of its weakest cell, and has its own reason.
             problems += [problem for problem in found if not problem[0].endswith("_confidence")]

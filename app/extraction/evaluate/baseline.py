@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from app.extraction.conclude.checks import run_checks
+from app.extraction.conclude.computed import compute_fields
 from app.extraction.conclude.decision import LEADING_CANDIDATES, score_candidate
 from app.extraction.conclude.quotes import absent_field, quoted_field
 from app.extraction.conclude.review import flag_for_review
@@ -41,8 +42,9 @@ def conclude_without_model(extractor: Extractor, reading: Reading, locale: str |
         else:
             fields[spec.name] = _scalar(extractor, reading, document, spec, spans)
     fields, reasons = flag_for_review(extractor, reading, fields, [])
+    fields, uncomputed = compute_fields(extractor, fields, None)
     checks, failures = run_checks(extractor, fields)
-    return Findings(fields=fields, checks=checks, reasons=(*reasons, *failures))
+    return Findings(fields=fields, checks=checks, reasons=(*reasons, *uncomputed, *failures))
 
 
 def _passages(extractor: Extractor, document: TypedText, spec: FieldSpec) -> list[TextSpan]:

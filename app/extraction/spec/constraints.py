@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from fractions import Fraction
 
 from app.extraction.spec.extractor import MAX_RETRIEVED_ITEMS, FieldSpec
+from app.extraction.spec.paths import is_within
 from app.extraction.spec.patterns import matches_pattern
 from ledger.format.fields import Field
 
@@ -37,6 +38,15 @@ def unmet_by_value(spec: FieldSpec, value: str) -> str | None:
         if bound is not None and not holds(Fraction(value), Fraction(bound)):
             return f"be {words} {bound}"
     return None
+
+
+def as_needed(spec: FieldSpec, fields: Mapping[str, Field]) -> FieldSpec:
+    """The field, required if the optional object that needs it is there among `fields`."""
+    members = (
+        f for name, f in fields.items() if spec.required_in and is_within(name, spec.required_in)
+    )
+    is_there = spec.required_in and any(member.status == "found" for member in members)
+    return spec.model_copy(update={"required": True}) if is_there else spec
 
 
 def drop_repeats(spec: FieldSpec, field: Field) -> Field:

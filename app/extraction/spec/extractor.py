@@ -75,6 +75,8 @@ class FieldSpec(Definition):
     type: FieldType
     description: Paragraph = ""
     required: bool = True
+    required_in: str | None = None
+    """An optional object that needs this member, if the document has any of it."""
     examples: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=10)
     """Values that the field might have, named in the prompt."""
     choices: tuple[Phrase, ...] = pydantic.Field(default=(), max_length=300)
@@ -174,7 +176,7 @@ class FieldSpec(Definition):
             return self
         if self.type not in COMPUTED_TYPES:
             raise ValueError(f"a computed field has one of the types {', '.join(COMPUTED_TYPES)}")
-        allowed = {"name", "type", "description", "required", "label", "compute"}
+        allowed = {"name", "type", "description", "required", "required_in", "label", "compute"}
         for key, value in self:
             if key not in allowed and value != FieldSpec.model_fields[key].default:
                 raise ValueError(f"`{key}` does not apply to a computed field; use `checks`")

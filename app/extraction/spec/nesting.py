@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from pydantic import TypeAdapter
+
 from app.extraction.spec.extractor import FIELD_NAME_PATTERN, Extractor, FieldSpec
 from app.extraction.spec.source import DefinitionError, Path
 
@@ -68,23 +70,25 @@ def _members(name: str, outer: dict[str, Any], path: Path) -> Iterator[_Leaf]:
             raise DefinitionError((*path, key), problem)
     if not isinstance(outer.get("fields"), dict) or not outer["fields"]:
         raise DefinitionError(path, "is an object, and needs `fields`: a mapping of names to types")
-    shared = _shared_keys(name, outer, path)
+    if not isinstance(about := outer.get("description", ""), str):
+        raise DefinitionError((*path, "description"), "must be text; put it in quotes")
+    is_optional = not _is_required(outer, path)
     for spec, at in _leaves(outer["fields"], (*path, "fields")):
         member = {key: outer[key] for key in ("search", "near") if key in outer} | spec
         member["name"] = f"{name}.{spec['name']}"
-        if not shared.required:
-            member["required"] = False
+        if inner := spec.get("required_in"):
+            member["required_in"] = f"{name}.{inner}"
+        elif is_optional and _is_required(spec, at):
+            member |= {"required": False, "required_in": name}
         # A member is asked for by itself, and `city` alone would not say whose.
         own = spec.get("description") or re.sub("[._]", " ", spec["name"])
-        if shared.description and isinstance(own, str):
-            member["description"] = f"{own.rstrip('.')} ({shared.description.rstrip('.')})"
+        if about.strip() and isinstance(own, str):
+            member["description"] = f"{own.rstrip('.')} ({about.strip().rstrip('.')})"
         yield _Leaf(member, at)
 
 
-def _shared_keys(name: str, outer: dict[str, Any], path: Path) -> FieldSpec:
-    given = {key: outer[key] for key in ("description", "required") if key in outer}
+def _is_required(spec: dict[str, Any], path: Path) -> bool:
     try:
-        return FieldSpec.model_validate({"name": name, "type": "text", **given})
+        return TypeAdapter(bool).validate_python(spec.get("required", True))
     except ValueError:
-        problem = "needs text as its `description`, and true or false as `required`"
-        raise DefinitionError(path, problem) from None
+        raise DefinitionError((*path, "required"), "must be true or false") from None

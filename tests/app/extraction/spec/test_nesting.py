@@ -7,7 +7,7 @@ from app.extraction.definition import parse_extractor
 from app.extraction.evaluate.scoring import labelled_fields, score_document
 from app.extraction.spec.paths import flatten_values
 from onrecord.errors import RefusalError
-from tests.app.extraction.helpers import extractor, reading
+from tests.app.extraction.helpers import conclude, extractor, reading, reason_codes
 
 
 class Address(pydantic.BaseModel):
@@ -54,6 +54,17 @@ def test_a_schema_and_yaml_give_the_same_dotted_fields():
     assert (destination.name, destination.required) == ("destination.city", False)
     assert [column.name for column in lines.fields] == ["name", "price.net"]
     assert parse_extractor(written.model_dump_json().encode(), "stored") == written
+
+
+@pytest.mark.parametrize(
+    ("street", "city", "codes"),
+    [(None, None, []), ("Mill Lane", "York", []), ("Mill Lane", None, [("missing", "a.to.city")])],
+)
+def test_an_optional_object_is_absent_or_has_its_required_members(street, city, codes):
+    to = "{type: object, required: no, fields: {street: text, city: text}}"
+    spec = extractor("review_below: 0", a=f"{{type: object, fields: {{to: {to}}}}}")
+    findings = conclude(spec, "Mill Lane, York", {"a.to.street": street, "a.to.city": city})
+    assert reason_codes(findings) == codes
 
 
 def test_a_schema_that_holds_itself_is_refused():
