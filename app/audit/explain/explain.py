@@ -19,6 +19,7 @@ from app.audit.explain.explanation import (
 )
 from app.audit.explain.fragility import Fragility, fragility
 from app.audit.explain.summaries import summarise_event, summarise_fields
+from app.audit.explain.waiting import find_waiting_reason
 from app.extraction.spec.paths import is_within, split_path
 from app.reading.result import Reading
 from app.state.as_of import resolve_position
@@ -59,7 +60,12 @@ def explain(
         record = replace(record, contents=shown)
     duplicate_of = find_first_copy(ledger, record.document, record.contents)
     proof = prove_conclusions(Tree(ledger), record)
-    return explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
+    explained = explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
+    if as_of is not None:  # The queue keeps no past.
+        return explained
+    shown = (record.document.extractions[each.extraction_id] for each in explained.extractions)
+    reasons = (find_waiting_reason(ledger, each) for each in shown)
+    return explained.model_copy(update={"waiting": tuple(filter(None, reasons))})
 
 
 def explain_record(

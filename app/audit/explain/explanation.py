@@ -172,3 +172,5 @@ class Explanation(Value):
     events: tuple[EventView, ...]
     extractions: tuple[ExtractionView, ...]
     proof: Proof
+    waiting: tuple[Reason, ...] = ()
+    """`no_worker` for each pending extraction that no worker can run now. It is not on record."""

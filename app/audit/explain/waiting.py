@@ -11,6 +11,7 @@ from ledger.format.fields import Reason
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from projections.document import Document
+from projections.extraction import Extraction
 
 
 class UnservedJob(Value):
@@ -39,18 +40,23 @@ def view_queue(ledger: Ledger) -> QueueState:
     return QueueState(pending=pending, unserved=tuple(unserved))
 
 
-def with_waiting_reason(ledger: Ledger, document: Document, view: ConclusionView) -> ConclusionView:
-    """Adds the reason `no_worker` if it holds now. It is the queue's state, and not on record."""
-    if view.status != "pending":
-        return view
-    request = document.extractions[view.extraction_id].request
+def find_waiting_reason(ledger: Ledger, extraction: Extraction) -> Reason | None:
+    """The reason `no_worker`, if it holds now. It is the queue's state, and not on record."""
+    if extraction.status != "pending":
+        return None
     with read_transaction(ledger.database) as connection:
         # A command that extracts has claimed its own jobs, and serves no route.
-        is_served = QueuePosition.of(request).route in workers.served_routes(connection)
-        if is_served or not queue_of(ledger).is_unclaimed(connection, view.extraction_id):
-            return view
-    reason = Reason(code="no_worker", detail=_describe(request))
-    return view.model_copy(update={"reasons": (reason,)})
+        is_served = QueuePosition.of(extraction.request).route in workers.served_routes(connection)
+        if is_served or not queue_of(ledger).is_unclaimed(connection, extraction.id):
+            return None
+    return Reason(code="no_worker", detail=_describe(extraction.request))
+
+
+def with_waiting_reason(ledger: Ledger, document: Document, view: ConclusionView) -> ConclusionView:
+    if view.status != "pending":
+        return view
+    reason = find_waiting_reason(ledger, document.extractions[view.extraction_id])
+    return view.model_copy(update={"reasons": (reason,)}) if reason else view
 
 
 def with_waiting_reasons(ledger: Ledger, document: Document, view: DocumentView) -> DocumentView:

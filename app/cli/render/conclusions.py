@@ -74,6 +74,7 @@ def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterato
     notes += [f"Under the legal hold {hold}." for hold in document.holds]
     if document.duplicate_of:
         notes.append(f"The same file came earlier, as {document.duplicate_of}.")
+    notes += [reason.detail for reason in explanation.waiting]
     yield from (text(note, "yellow") for note in notes)
 
     for conclusion in explanation.conclusions:

@@ -7,6 +7,7 @@ def test_queue_names_the_jobs_that_no_worker_can_run(onrecord, harness):
     assert (state["pending"], state["unserved"][0]["extraction_id"]) == (1, job.extraction_id)
     shown = " ".join(onrecord("queue").out.split())
     assert "ONRECORD_MODEL=large" in shown and "1 extraction pending, 1 with no worker" in shown
+    assert "ONRECORD_MODEL=large" in onrecord("explain", job.document_id).out
 
 
 def test_a_disabled_webhook_is_enabled_by_name(onrecord, harness):

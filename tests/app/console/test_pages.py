@@ -144,7 +144,7 @@ def test_a_failed_extraction_is_filled_in_by_hand_or_asked_for_again(visitor):
     visitor.review(document_id, "correct", {f"value:{k}": v for k, v in ANSWER.items()})
     assert visitor.harness.conclusion(document_id).status == "accepted"
     page = visitor.submit(f"/console/documents/{document_id}/extractions?extractor=bill")
-    assert "An extraction is under way" in page.text
+    assert "No worker is in service" in page.text and "updates by itself" in page.text
 
 
 def test_the_impact_of_a_retirement_is_shown_before_it(visitor):
