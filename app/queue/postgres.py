@@ -16,6 +16,7 @@ from psycopg.types.json import Jsonb
 from sqlalchemy import Connection, text
 
 from app.queue import protocol
+from app.queue.expiry import HORIZON_SECONDS
 from app.queue.protocol import Job, Priority, QueuePosition, Route
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ _CLAIM = text("UPDATE procrastinate_jobs SET status = 'doing', worker_id = :work
 _CLAIM_NEXT = text(
     "WITH next AS MATERIALIZED (SELECT id FROM procrastinate_jobs"
     " WHERE status = 'todo' AND priority = :priority AND queue_name = ANY (:queues)"
+    " AND (NOT :only_short OR args ->> 'is_short' = 'true')"
     " ORDER BY id LIMIT :limit FOR UPDATE SKIP LOCKED)"
     " UPDATE procrastinate_jobs AS job SET status = 'doing', worker_id = :worker"
     " FROM next WHERE job.id = next.id RETURNING job.id, args"
@@ -42,6 +44,10 @@ _CLAIMED = text(
 _HEARTBEAT = text(
     "INSERT INTO procrastinate_workers (id) OVERRIDING SYSTEM VALUE VALUES (:worker)"
     " ON CONFLICT (id) DO UPDATE SET last_heartbeat = now()"
+)
+_PRUNE_FUTURE = text(
+    "DELETE FROM procrastinate_workers"
+    f" WHERE last_heartbeat > clock_timestamp() + interval '{HORIZON_SECONDS} seconds'"
 )
 _HAS_SUSPECT = text(
     "SELECT EXISTS (SELECT FROM procrastinate_jobs"
@@ -59,7 +65,7 @@ _EXTRACTION_IDS = text("SELECT args ->> 'extraction_id' FROM procrastinate_jobs"
 def add(connection: Connection, position: QueuePosition, worker: str | None) -> None:
     job = jobs.Job(
         task_name="extract",
-        task_kwargs=vars(position.job),
+        task_kwargs={**vars(position.job), "is_short": position.is_short},
         queue=_queue_name(position.route, position.priority is Priority.SUSPECT),
         priority=int(position.priority),
         lock=None,
@@ -72,11 +78,16 @@ def add(connection: Connection, position: QueuePosition, worker: str | None) -> 
 
 
 def claim(
-    connection: Connection, worker: str, routes: Collection[Route], priority: Priority, limit: int
+    connection: Connection,
+    worker: str,
+    routes: Collection[Route],
+    priority: Priority,
+    limit: int,
+    only_short: bool = False,
 ) -> list[Job]:
     renew(connection, worker)
     queues = _queue_names(routes, priority is Priority.SUSPECT)
-    wanted = {"queues": queues, "priority": int(priority), "limit": limit}
+    wanted = {"queues": queues, "priority": int(priority), "limit": limit, "only_short": only_short}
     rows = connection.execute(_CLAIM_NEXT, {"worker": _hash63(worker), **wanted})
     return [_job(row.args) for row in sorted(rows, key=lambda row: row.id)]
 
@@ -101,6 +112,7 @@ def claimed_by(connection: Connection, worker: str) -> list[Job]:
 
 def abandoned(connection: Connection) -> list[Job]:
     manager = _manager(connection)
+    connection.execute(_PRUNE_FUTURE)
     _run_sync(manager.prune_stalled_workers(PRUNE_WORKER_SECONDS))
     stalled = _run_sync(manager.get_stalled_jobs(seconds_since_heartbeat=protocol.LEASE_SECONDS))
     return [_job(job.task_kwargs) for job in stalled]

@@ -16,6 +16,8 @@ from ledger.format.events import ExtractionRequested
 # A worker that has not renewed its lease for this long is presumed dead.
 LEASE_SECONDS = 15.0
 RENEW_SECONDS = 2.0
+# About two pages of text, which take a call or two. A worker keeps places for such uploads.
+SHORT_CHARACTERS = 5000
 
 Route = str | None
 """The models that a job needs, as one key. None is a job that any worker can run."""
@@ -57,6 +59,7 @@ class QueuePosition:
     job: Job
     route: Route
     priority: Priority
+    is_short: bool = False
 
     @classmethod
     def of(cls, request: ExtractionRequested, *, suspect: bool = False) -> "QueuePosition":
@@ -79,13 +82,14 @@ class Queue(Protocol):
         routes: Collection[Route],
         priority: Priority,
         limit: int,
+        only_short: bool = False,
     ) -> list[Job]:
         """Claims the oldest jobs of one priority."""
 
     def renew(self, connection: Connection, worker: str) -> None: ...
 
     def requeue(self, connection: Connection, position: QueuePosition) -> None:
-        """Releases a claimed job, which keeps its age."""
+        """Releases a claimed job, which keeps its age and whether it is short."""
 
     def remove(self, connection: Connection, extraction_id: str) -> None: ...
 

@@ -1,15 +1,16 @@
 """The SQLite queue: a table of jobs with leases. All workers share one host, and so one clock."""
 
-import time
 from collections.abc import Collection
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, column, func, select, table
+from sqlalchemy import ColumnElement, Connection, Select, column, func, select, table
 
 from app.queue import protocol
+from app.queue.expiry import expiry_ms, has_lapsed
 from app.queue.protocol import Job, Priority, QueuePosition, Route
 
-_COLUMNS = ("id", "extraction_id", "document_id", "model", "priority", "worker", "expires_ms")
-jobs = table("jobs", *map(column, _COLUMNS))
+_PLACE = ("id", "extraction_id", "document_id", "model", "priority", "is_short")
+jobs = table("jobs", *map(column, (*_PLACE, "worker", "expires_ms")))
 
 _JOBS = select(jobs.c.document_id, jobs.c.extraction_id)
 _WAITING = _JOBS.where(jobs.c.worker.is_(None)).order_by(jobs.c.id)
@@ -17,25 +18,33 @@ _WAITING = _JOBS.where(jobs.c.worker.is_(None)).order_by(jobs.c.id)
 
 def add(connection: Connection, position: QueuePosition, worker: str | None) -> None:
     row = {**vars(position.job), "model": position.route, "priority": int(position.priority)}
-    connection.execute(jobs.insert(), row | _lease(worker))
+    row["is_short"] = position.is_short
+    connection.execute(jobs.insert(), row | _lease(connection, worker))
 
 
 def claim(
-    connection: Connection, worker: str, routes: Collection[Route], priority: Priority, limit: int
+    connection: Connection,
+    worker: str,
+    routes: Collection[Route],
+    priority: Priority,
+    limit: int,
+    only_short: bool = False,
 ) -> list[Job]:
-    if claimed := _waiting(connection, routes, priority, limit):
+    query = _waiting(routes, priority).limit(limit)
+    if claimed := _find(connection, query.where(jobs.c.is_short) if only_short else query):
         is_claimed = jobs.c.extraction_id.in_([job.extraction_id for job in claimed])
-        connection.execute(jobs.update().where(is_claimed).values(_lease(worker)))
+        connection.execute(jobs.update().where(is_claimed).values(_lease(connection, worker)))
     return claimed
 
 
 def renew(connection: Connection, worker: str) -> None:
-    connection.execute(jobs.update().where(jobs.c.worker == worker).values(_lease(worker)))
+    lease = _lease(connection, worker)
+    connection.execute(jobs.update().where(jobs.c.worker == worker).values(lease))
 
 
 def requeue(connection: Connection, position: QueuePosition) -> None:
     job = jobs.update().where(jobs.c.extraction_id == position.job.extraction_id)
-    connection.execute(job.values(priority=int(position.priority), **_lease(None)))
+    connection.execute(job.values(priority=int(position.priority), **_lease(connection, None)))
 
 
 def remove(connection: Connection, extraction_id: str) -> None:
@@ -43,19 +52,19 @@ def remove(connection: Connection, extraction_id: str) -> None:
 
 
 def claimed_by(connection: Connection, worker: str) -> list[Job]:
-    return _find(connection, jobs.c.worker == worker)
+    return _find(connection, _JOBS.where(jobs.c.worker == worker))
 
 
 def abandoned(connection: Connection) -> list[Job]:
-    return _find(connection, jobs.c.expires_ms <= _now_ms())
+    return _find(connection, _JOBS.where(has_lapsed(connection, jobs.c.expires_ms)))
 
 
 def has_suspect(connection: Connection, routes: Collection[Route]) -> bool:
-    return bool(_waiting(connection, routes, Priority.SUSPECT, 1))
+    return bool(_find(connection, _waiting(routes, Priority.SUSPECT).limit(1)))
 
 
 def unserved(connection: Connection, routes: Collection[Route]) -> list[Job]:
-    return [Job(*row) for row in connection.execute(_WAITING.where(~_is_on(routes)))]
+    return _find(connection, _WAITING.where(~_is_on(routes)))
 
 
 def is_unclaimed(connection: Connection, extraction_id: str) -> bool:
@@ -72,25 +81,18 @@ def extraction_ids(connection: Connection) -> set[str]:
     return set(connection.scalars(select(jobs.c.extraction_id)))
 
 
-def _waiting(
-    connection: Connection, routes: Collection[Route], priority: Priority, limit: int
-) -> list[Job]:
-    query = _WAITING.where(jobs.c.priority == int(priority), _is_on(routes)).limit(limit)
-    return [Job(*row) for row in connection.execute(query)]
+def _waiting(routes: Collection[Route], priority: Priority) -> Select[Any]:
+    return _WAITING.where(jobs.c.priority == int(priority), _is_on(routes))
 
 
 def _is_on(routes: Collection[Route]) -> ColumnElement[bool]:
     return func.coalesce(jobs.c.model, "").in_([route or "" for route in routes])
 
 
-def _find(connection: Connection, condition: ColumnElement[bool]) -> list[Job]:
-    return [Job(*row) for row in connection.execute(_JOBS.where(condition))]
+def _find(connection: Connection, query: Select[Any]) -> list[Job]:
+    return [Job(*row) for row in connection.execute(query)]
 
 
-def _lease(worker: str | None) -> dict[str, str | int | None]:
-    expires_ms = _now_ms() + int(protocol.LEASE_SECONDS * 1000) if worker else None
+def _lease(connection: Connection, worker: str | None) -> dict[str, str | int | None]:
+    expires_ms = expiry_ms(connection, protocol.LEASE_SECONDS) if worker else None
     return {"worker": worker, "expires_ms": expires_ms}
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000

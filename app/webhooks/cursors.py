@@ -1,9 +1,8 @@
 """Each webhook destination's delivery position, and the lease of the server that delivers to it."""
 
-import time
+from sqlalchemy import ColumnElement, Connection, select, text, update
 
-from sqlalchemy import ColumnElement, or_, select, text, update
-
+from app.queue.expiry import expiry_ms, has_lapsed
 from ledger.database.connections import read_transaction, write_transaction
 from ledger.database.tables import cursors
 from ledger.store.ledger import Ledger
@@ -11,9 +10,6 @@ from ledger.store.ledger import Ledger
 # Longer than one attempt at delivery. A killed server's destinations wait this long.
 LEASE_SECONDS = 30
 NOBODY = ""
-# A disabled destination's lease never ends. Its holder is this, and the digest of the URL.
-GONE = "gone:"
-NEVER_MS = 2**63 - 1
 
 _ENROL = text(
     "INSERT INTO cursors (name, position, holder, held_until_ms) "
@@ -37,45 +33,50 @@ def positions(ledger: Ledger) -> dict[str, int]:
 
 def claim(ledger: Ledger, name: str, holder: str) -> int | None:
     """Leases a cursor and returns its position, or None if it is up to date or leased elsewhere."""
-    is_free = or_(cursors.c.holder == holder, cursors.c.held_until_ms <= _now_ms())
-    wanted = (cursors.c.name == name) & is_free & (cursors.c.position < ledger.size() - 1)
+    is_behind = (cursors.c.name == name) & (cursors.c.position < ledger.size() - 1)
+
+    def is_wanted(connection: Connection) -> ColumnElement[bool]:
+        is_free = (cursors.c.holder == holder) | has_lapsed(connection, cursors.c.held_until_ms)
+        return is_behind & is_free & cursors.c.gone_url_digest.is_(None)
+
     # Read first, so that an idle server writes nothing.
     with read_transaction(ledger.database) as connection:
-        if connection.scalar(select(cursors.c.name).where(wanted)) is None:
+        if connection.scalar(select(cursors.c.name).where(is_wanted(connection))) is None:
             return None
-    lease = update(cursors).where(wanted).values(holder=holder, held_until_ms=_expiry_ms())
     with write_transaction(ledger.database) as connection:
-        position: int | None = connection.scalar(lease.returning(cursors.c.position))
+        until = expiry_ms(connection, LEASE_SECONDS)
+        lease = update(cursors).where(is_wanted(connection)).returning(cursors.c.position)
+        position: int | None = connection.scalar(lease.values(holder=holder, held_until_ms=until))
     return position
 
 
 def advance(ledger: Ledger, name: str, holder: str, position: int) -> bool:
     """Moves the cursor and renews its lease. Returns False if another server has taken over."""
-    return _update(ledger, _held_by(name, holder), position=position, held_until_ms=_expiry_ms())
+    return _update(ledger, _held_by(name, holder), LEASE_SECONDS, position=position)
 
 
 def renew(ledger: Ledger, name: str, holder: str) -> bool:
-    return _update(ledger, _held_by(name, holder), held_until_ms=_expiry_ms())
+    return _update(ledger, _held_by(name, holder), LEASE_SECONDS)
 
 
 def release(ledger: Ledger, name: str, holder: str) -> None:
-    _update(ledger, _held_by(name, holder), holder=NOBODY, held_until_ms=0)
+    _update(ledger, _held_by(name, holder), holder=NOBODY)
 
 
 def disable(ledger: Ledger, name: str, holder: str, url_digest: str) -> None:
     """Stops delivery on every server. The position is kept, so that nothing is skipped."""
-    _update(ledger, _held_by(name, holder), holder=GONE + url_digest, held_until_ms=NEVER_MS)
+    _update(ledger, _held_by(name, holder), holder=NOBODY, gone_url_digest=url_digest)
 
 
 def enable(ledger: Ledger, name: str, *, unless_at: str = "") -> bool:
     """Returns whether it was disabled. One that was gone at the URL `unless_at` is left so."""
-    is_gone = cursors.c.holder.startswith(GONE) & (cursors.c.holder != GONE + unless_at)
-    return _update(ledger, (cursors.c.name == name) & is_gone, holder=NOBODY, held_until_ms=0)
+    is_gone = (cursors.c.name == name) & (cursors.c.gone_url_digest != unless_at)
+    return _update(ledger, is_gone, gone_url_digest=None)
 
 
 def disabled(ledger: Ledger) -> set[str]:
     with read_transaction(ledger.database) as connection:
-        query = select(cursors.c.name).where(cursors.c.holder.startswith(GONE))
+        query = select(cursors.c.name).where(cursors.c.gone_url_digest.is_not(None))
         return set(connection.scalars(query))
 
 
@@ -83,14 +84,10 @@ def _held_by(name: str, holder: str) -> ColumnElement[bool]:
     return (cursors.c.name == name) & (cursors.c.holder == holder)
 
 
-def _update(ledger: Ledger, condition: ColumnElement[bool], **values: str | int) -> bool:
+def _update(
+    ledger: Ledger, row: ColumnElement[bool], lease_seconds: float = 0, **values: str | int | None
+) -> bool:
+    """Changes the row, if there is one. Without `lease_seconds`, its lease ends."""
     with write_transaction(ledger.database) as connection:
-        return bool(connection.execute(update(cursors).where(condition).values(values)).rowcount)
-
-
-def _expiry_ms() -> int:
-    return _now_ms() + round(LEASE_SECONDS * 1000)
-
-
-def _now_ms() -> int:
-    return time.time_ns() // 1_000_000
+        values["held_until_ms"] = expiry_ms(connection, lease_seconds) if lease_seconds else 0
+        return bool(connection.execute(update(cursors).where(row).values(values)).rowcount)

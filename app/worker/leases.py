@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import structlog
 from sqlalchemy import Connection
@@ -33,6 +33,32 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, OperationalError)
 
 
+class Place(NamedTuple):
+    """Where a job runs in its worker. Express places are kept for short uploads."""
+
+    priority: Priority
+    is_express: bool = False
+
+
+def count_free(wanted: Place, capacity: int, taken: Collection[Place]) -> int:
+    """How many more jobs may take such a place. Jobs of a lower priority do not count."""
+    rivals = [each for each in taken if each.priority >= wanted.priority]
+    if wanted.priority is Priority.BULK:
+        return capacity - len(rivals)
+    num_express = max(1, capacity // 4)
+    size = num_express if wanted.is_express else capacity - num_express
+    return size - sum(each.is_express == wanted.is_express for each in rivals)
+
+
+_CLAIM_ORDER = (
+    Place(Priority.URGENT, is_express=True),
+    Place(Priority.URGENT),
+    Place(Priority.LIVE, is_express=True),
+    Place(Priority.LIVE),
+    Place(Priority.BULK),
+)
+
+
 class LeaseManager:
     def __init__(self, ledger: Ledger, max_attempts: int) -> None:
         self.id = new_id("wkr")
@@ -46,22 +72,23 @@ class LeaseManager:
         self._grace_until = 0.0
 
     async def claim(
-        self, routes: Collection[Route], capacity: int, running: Collection[Priority]
-    ) -> dict[Job, Priority]:
-        """Claims jobs up to the capacity, against which those of a lower priority do not count.
+        self, routes: Collection[Route], capacity: int, running: Collection[Place]
+    ) -> dict[Job, Place]:
+        """Claims a job for each free place.
 
         Only an idle worker gets a suspect, and while one is waiting, a busy worker gets nothing.
         """
 
-        def claim(connection: Connection) -> dict[Job, Priority]:
+        def claim(connection: Connection) -> dict[Job, Place]:
             take = partial(self._queue.claim, connection, self.id, routes)
             if self._queue.has_suspect(connection, routes):
-                return dict.fromkeys([] if running else take(Priority.SUSPECT, 1), Priority.SUSPECT)
-            claimed: dict[Job, Priority] = {}
-            for priority in (Priority.URGENT, Priority.LIVE, Priority.BULK):
-                num_free = capacity - len(claimed) - sum(each >= priority for each in running)
-                if num_free > 0:
-                    claimed |= dict.fromkeys(take(priority, num_free), priority)
+                suspects = [] if running else take(Priority.SUSPECT, 1)
+                return dict.fromkeys(suspects, Place(Priority.SUSPECT))
+            claimed: dict[Job, Place] = {}
+            for place in _CLAIM_ORDER:
+                if (num_free := count_free(place, capacity, [*running, *claimed.values()])) > 0:
+                    jobs = take(place.priority, num_free, place.is_express)
+                    claimed |= dict.fromkeys(jobs, place)
             return claimed
 
         return await self._transact(claim)
@@ -73,14 +100,14 @@ class LeaseManager:
         await self._transact(lambda connection: self._queue.renew(connection, self.id))
         if self._is_renewal_overdue():
             self._grace_until = time.monotonic() + protocol.LEASE_SECONDS / 2
-        self._renewed_at = time.monotonic()
+        self._renewed_at = time.time()
 
     async def sweep(self, running: Collection[Job], crashed: Collection[Job]) -> None:
         """Releases claimed jobs that nobody is running: this worker's, then dead workers'."""
         for job in await self._run(self._claimed):
             if job not in running:
                 await self._run(partial(self._release, job, self._own, is_lost=job in crashed))
-        # After a database outage, all workers look dead until they have renewed.
+        # After a database outage or a jump of the clock, all workers look dead until they renew.
         if self._is_renewal_overdue() or time.monotonic() < self._grace_until:
             return
         for job in await self._transact(self._queue.abandoned):
@@ -111,7 +138,7 @@ class LeaseManager:
 
     def _is_renewal_overdue(self) -> bool:
         since = self._renewed_at
-        return since is not None and time.monotonic() - since > protocol.LEASE_SECONDS / 2
+        return since is not None and abs(time.time() - since) > protocol.LEASE_SECONDS / 2
 
     def _claimed(self) -> list[Job]:
         with read_transaction(self._ledger.database) as connection:

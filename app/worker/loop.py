@@ -19,7 +19,7 @@ from app.records.catalog import engines
 from app.records.catalog.other_engines import OtherEngines
 from app.records.documents.extract import extract
 from app.state.subscription import EventSubscription
-from app.worker.leases import LeaseManager, is_outage
+from app.worker.leases import LeaseManager, Place, is_outage
 from inference.engine import Engine
 from inference.runtime.fairness import Flow, current_flow
 from ledger.format.envelope import Envelope
@@ -57,7 +57,7 @@ class Worker:
         # Twice the batch, so that a request is ready whenever a slot frees up.
         self._capacity = 2 * max_batch
         self._running: dict[Job, asyncio.Task[None]] = {}
-        self._priorities: dict[Job, Priority] = {}
+        self._places: dict[Job, Place] = {}
         self._crashed: set[Job] = set()
         self._is_claiming = False
         self._sweep_at = 0.0
@@ -96,7 +96,7 @@ class Worker:
             for request in requests:
                 try:
                     job = await asyncio.to_thread(request)
-                    queue.append((job, self._start(job)))
+                    queue.append((job, self._start(job, Place(Priority.LIVE))))
                 except RefusalError as refusal:
                     queue.append(refusal)
                 while len(self._running) >= self._capacity:
@@ -136,12 +136,12 @@ class Worker:
             crashed = set(self._crashed)
             await self.leases.sweep(set(self._running), crashed)
             self._crashed -= crashed
-        is_alone = Priority.SUSPECT in self._priorities.values()
+        is_alone = Place(Priority.SUSPECT) in self._places.values()
         if not is_alone and (routes := await asyncio.to_thread(self._routes)):
-            jobs = await self.leases.claim(routes, self._capacity, [*self._priorities.values()])
-            for job, priority in jobs.items():
+            jobs = await self.leases.claim(routes, self._capacity, [*self._places.values()])
+            for job, place in jobs.items():
                 if job not in self._running:
-                    task = self._start(job, priority, retry_outages=True)
+                    task = self._start(job, place, retry_outages=True)
                     task.add_done_callback(partial(self._log_outcome, job))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(IDLE_SECONDS):
@@ -162,19 +162,17 @@ class Worker:
         # A signal may have come while the ledger was read.
         return routes if self._is_claiming else set()
 
-    def _start(
-        self, job: Job, priority: Priority = Priority.LIVE, *, retry_outages: bool = False
-    ) -> asyncio.Task[None]:
+    def _start(self, job: Job, place: Place, *, retry_outages: bool = False) -> asyncio.Task[None]:
         def finished(_: asyncio.Task[None]) -> None:
-            del self._running[job], self._priorities[job]
+            del self._running[job], self._places[job]
             self._wake.set()
 
         work = extract(self._ledger, self._engine(), job, self._others, retry_outages=retry_outages)
         # The extraction's calls form one flow, so that engines take them in turn with the others'.
         context = contextvars.copy_context()
-        context.run(current_flow.set, Flow(priority))
+        context.run(current_flow.set, Flow(place.priority))
         self._running[job] = task = asyncio.create_task(work, context=context)
-        self._priorities[job] = priority
+        self._places[job] = place
         task.add_done_callback(finished)
         return task
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from sqlalchemy import Engine
 
 from ledger.database.connections import is_sqlite, unwritable, write_transaction
-from ledger.database.tables import cursors
+from ledger.database.tables import leases
 
 # Room for an ordinary upload, which SQLite writes twice: to its log, and then to its file.
 MIN_FREE_BYTES = 16 << 20
@@ -31,8 +31,8 @@ def require_writable(engine: Engine) -> None:
     if engine not in unwritable:
         return
     name = f"probe:{secrets.token_hex(8)}"
-    row = {"name": name, "position": 0, "held_until_ms": 0}
+    row = {"name": name, "holder": secrets.token_hex(_PROBE_BYTES // 2), "held_until_ms": 0}
     with write_transaction(engine) as connection:
-        connection.execute(cursors.insert(), row | {"holder": secrets.token_hex(_PROBE_BYTES // 2)})
-        connection.execute(cursors.delete().where(cursors.c.name == name))
+        connection.execute(leases.insert(), row)
+        connection.execute(leases.delete().where(leases.c.name == name))
     unwritable.discard(engine)

@@ -101,4 +101,15 @@ cursors = Table(
     Column("position", BigInteger, nullable=False),
     Column("holder", Id, nullable=False),
     Column("held_until_ms", BigInteger, nullable=False),
+    # Set while the destination is disabled: the digest of the URL that answered 410.
+    Column("gone_url_digest", Id),
+)
+
+# The routes that workers serve, and the tasks that one of them does for all.
+leases = Table(
+    "leases",
+    metadata,
+    Column("name", Id, primary_key=True),
+    Column("holder", Id, nullable=False),
+    Column("held_until_ms", BigInteger, nullable=False),
 )

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from app.extraction.values.locales import check_locale
 from app.queue.backends import queue_of
-from app.queue.protocol import Job, Priority, QueuePosition
+from app.queue.protocol import SHORT_CHARACTERS, Job, Priority, QueuePosition
 from app.records.append import new_id, retrying
 from app.records.catalog import extractors
 from app.records.documents.submission import Submission
@@ -53,6 +53,7 @@ class _Request(NamedTuple):
 
     event: ExtractionRequested
     idempotency: Idempotency
+    is_short: bool = False
 
 
 def require_queue_room(
@@ -103,11 +104,12 @@ def ingest(
         DocumentRead(document_id=document_id, reader=submission.reading.reader, reading=text.ref),
         request,
     ]
+    is_short = len(submission.reading.text) <= SHORT_CHARACTERS
     ledger.append(
         events,
         actor=actor,
         parts=[file, label_part, text],
-        also=_enqueue_hook(ledger, [_Request(request, idempotency)], worker),
+        also=_enqueue_hook(ledger, [_Request(request, idempotency, is_short)], worker),
     )
     return Job(document_id, request.extraction_id)
 
@@ -237,9 +239,9 @@ def _enqueue_hook(
     queue = queue_of(ledger)
 
     def enqueue(connection: Connection) -> None:
-        for event, idempotency in requests:
+        for event, idempotency, is_short in requests:
             idempotency.store(connection, event.document_id, event.extraction_id)
-            queue.add(connection, QueuePosition.of(event), worker)
+            queue.add(connection, replace(QueuePosition.of(event), is_short=is_short), worker)
 
     return enqueue
 

@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 from sqlalchemy import text
 
-from app.queue import protocol
+from app.queue import protocol, workers
 from app.queue.backends import queue_of
 from app.queue.protocol import Priority, routes_for
 from app.records.documents.ingest import (
@@ -43,7 +43,7 @@ def call_queue(harness, method, *arguments):
 def age_leases(harness, leases):
     seconds = leases * protocol.LEASE_SECONDS
     statement = (
-        f"UPDATE jobs SET expires_ms = expires_ms - {seconds * 1000}"
+        f"UPDATE jobs SET expires_ms = expires_ms - ({seconds * 1000})"
         if is_sqlite(harness.ledger.database)
         else "UPDATE procrastinate_workers"
         f" SET last_heartbeat = last_heartbeat - interval '{seconds} seconds'"
@@ -100,10 +100,11 @@ def test_a_claim_holds_while_it_is_renewed_and_is_taken_over_once_when_it_is_not
     assert claim(harness, "b") == [job, later]
 
 
-def test_a_claim_is_taken_over_however_long_no_worker_has_run(any_harness):
+@pytest.mark.parametrize("age", [10_000, -10_000], ids=["long ago", "under a fast clock"])
+def test_a_claim_is_taken_over_whenever_it_was_made(any_harness, age):
     job = any_harness.send()
     claim(any_harness)
-    age_leases(any_harness, 10_000)
+    age_leases(any_harness, age)
     assert call_queue(any_harness, "abandoned") == [job]
     interrupt(any_harness, job)
     assert claim(any_harness, "b") == [job]
@@ -117,6 +118,28 @@ def test_uploads_go_ahead_of_bulk_work_and_a_named_model_gets_its_own(any_harnes
     assert claim(any_harness, limit=2) == [first, upload]
     assert claim(any_harness) == [bulk]
     assert claim(any_harness, model="a/long/path" * 20) == [named]
+
+
+def test_short_uploads_can_be_claimed_apart_even_after_a_lost_attempt(any_harness):
+    long, short = any_harness.send("word " * protocol.SHORT_CHARACTERS), any_harness.send()
+    for _ in range(2):
+        assert call_queue(any_harness, "claim", "a", [None], Priority.LIVE, 9, True) == [short]
+        age_leases(any_harness, 1)
+        recovery.release(any_harness.ledger, short, queue_of(any_harness.ledger).abandoned, 10)
+    assert claim(any_harness) == [long, short]
+
+
+@pytest.mark.parametrize("seconds", [-1, 365 * 86_400], ids=["ended", "under a fast clock"])
+def test_a_dead_workers_routes_and_tasks_lapse(any_harness, monkeypatch, seconds):
+    with write_transaction(any_harness.ledger.database) as connection:
+        workers.announce(connection, "a", ["model"])
+        assert [workers.hold(connection, "task", each) for each in "aba"] == [True, False, True]
+        assert workers.served_routes(connection) == {"model"}
+        with monkeypatch.context() as patch:
+            patch.setattr(protocol, "LEASE_SECONDS", seconds)
+            workers.announce(connection, "a", ["model"])
+            workers.hold(connection, "task", "a")
+        assert workers.hold(connection, "task", "b") and not workers.served_routes(connection)
 
 
 def test_a_job_goes_only_to_a_worker_with_every_model_that_it_needs(any_harness):

@@ -10,6 +10,7 @@ from pydantic import SecretStr
 from standardwebhooks import Webhook, WebhookVerificationError
 from structlog.testing import capture_logs
 
+from app.queue import expiry
 from app.records.documents import retention, review
 from app.settings import Settings
 from app.webhooks import cursors, sender
@@ -196,15 +197,19 @@ def test_of_several_servers_one_delivers(any_harness, receiver):
     assert erp.documents() == ids
 
 
-def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(any_harness, monkeypatch):
+@pytest.mark.parametrize("seconds", [cursors.LEASE_SECONDS, -365 * 86_400])
+def test_a_killed_servers_cursor_is_taken_over_and_it_cannot_move_it_back(
+    any_harness, monkeypatch, seconds
+):
+    """Once its lease has ended, or if that was taken under a fast clock."""
     ledger, start = any_harness.ledger, any_harness.head
     cursors.enrol(ledger, "erp")
     any_harness.send()
     assert cursors.claim(ledger, "erp", "first") == start
     assert cursors.claim(ledger, "erp", "second") is None
 
-    later = cursors._now_ms() + cursors.LEASE_SECONDS * 1000
-    monkeypatch.setattr(cursors, "_now_ms", lambda: later)
+    now_ms = expiry.now_ms
+    monkeypatch.setattr(expiry, "now_ms", lambda connection: now_ms(connection) + seconds * 1000)
     assert cursors.claim(ledger, "erp", "second") == start
     assert cursors.advance(ledger, "erp", "second", start + 2)
     assert not cursors.advance(ledger, "erp", "first", start + 1)

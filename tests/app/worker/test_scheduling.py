@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -11,10 +12,11 @@ from app.queue import protocol, workers
 from app.queue.protocol import routes_for
 from app.settings import Settings
 from app.wiring import open_service
+from app.worker.leases import LeaseManager
 from inference.openai import client as openai_client
 from ledger.database.connections import write_transaction
 from tests.app.api.conftest import Client, problem
-from tests.app.queue.test_contract import call_queue, claim, interruptions
+from tests.app.queue.test_contract import age_leases, call_queue, claim, interruptions
 from tests.e2e.conftest import eventually
 from tests.harness import TEXT, Harness
 from tests.inference.servers import Scripted, completion
@@ -120,6 +122,39 @@ def test_a_higher_priority_passes_the_queue_and_a_full_worker(tmp_path, monkeypa
     assert order[:4] == [0, 6, 3, 4] and order[-1] == 2
 
 
+def test_a_receipt_passes_more_long_documents_than_a_worker_has_places(tmp_path, monkeypatch):
+    released = threading.Event()
+    with (
+        Scripted() as server,
+        open_with(tmp_path, engine="openai", engine_url=server.url, max_batch=1) as harness,
+    ):
+        calls = count_calls(harness.service.engine, monkeypatch)
+        server.usual = lambda _: released.wait() and completion("{}")
+        for name in "ABC":
+            harness.send(long_text(name))
+        with Client(harness) as client:
+            try:
+                eventually(lambda: calls)
+                send(client, TEXT)
+                eventually(lambda: "Quince Cafe" in texts(calls))
+                assert call_queue(harness, "count", protocol.Priority.LIVE) == 4
+                assert "C item" not in texts(calls)
+            finally:
+                released.set()
+
+
+def test_a_jump_of_the_clock_gives_other_workers_time_to_renew(harness, monkeypatch):
+    job, manager = harness.send(), LeaseManager(harness.ledger, max_attempts=3)
+    asyncio.run(manager.renew_leases())
+    claim(harness)
+    age_leases(harness, -10_000)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() - 10_000)
+    for _ in range(2):
+        asyncio.run(manager.sweep((), ()))
+        asyncio.run(manager.renew_leases())
+    assert interruptions(harness, job) == 0
+
+
 def test_uploads_of_low_priority_fill_the_queue_only_for_each_other(harness):
     harness.service.settings = harness.service.settings.model_copy(update={"max_pending": 1})
     with Client(harness, with_engine=False) as client:
@@ -154,6 +189,19 @@ def test_a_hung_server_fails_readiness_and_costs_no_document(tmp_path, monkeypat
             eventually(lambda: client.get("/readyz").status_code == 200)
 
 
+def test_an_idle_service_is_unready_once_its_model_server_has_gone(tmp_path, monkeypatch):
+    monkeypatch.setattr("inference.openai.engine.PING_SECONDS", 0)
+    with (
+        Scripted() as server,
+        open_with(tmp_path, engine="openai", engine_url=server.url) as harness,
+        Client(harness) as client,
+    ):
+        assert client.get("/readyz").status_code == 200
+        server.__exit__()
+        eventually(lambda: client.get("/readyz").status_code == 503)
+        assert "model's server" in client.get("/readyz").json()["detail"]
+
+
 def test_a_job_that_nobody_can_run_says_why(any_harness, monkeypatch):
     harness = any_harness
 
@@ -170,6 +218,9 @@ def test_a_job_that_nobody_can_run_says_why(any_harness, monkeypatch):
 
         assert "No worker is in service" in sent.json()["conclusions"][0]["reasons"][0]["detail"]
         assert reasons() == ["no_worker"]
+        explanation = f"{sent.headers['Location']}/explanation"
+        assert "no_worker" in client.get(explanation).text
+        assert "no_worker" not in client.get(explanation, params={"as_of": harness.head}).text
         named = harness.request(harness.extract(), model="large")
         announce("small")
         assert reasons() == []

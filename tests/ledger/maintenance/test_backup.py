@@ -77,7 +77,7 @@ def old(tmp_path):
     erase(home.ledger, "a")
     run(home.ledger, "INSERT INTO api_keys VALUES ('hash', 'key_1', 'admin')")
     run(home.ledger, "INSERT INTO idempotency VALUES ('hash', 'b', 'x')")
-    run(home.ledger, "INSERT INTO cursors VALUES ('hook', 7, '', 0)")
+    run(home.ledger, "INSERT INTO cursors VALUES ('hook', 7, '', 0, NULL)")
     yield home
     home.ledger.database.dispose()
 
@@ -101,7 +101,7 @@ def refused(code, words=None):
 
 
 def everything(ledger):
-    kept = tables.metadata.sorted_tables
+    kept = set(tables.metadata.sorted_tables) - {tables.leases}  # Workers take theirs anew.
     return {table.name: sorted(map(tuple, rows(ledger, select(table)))) for table in kept}
 
 
@@ -125,7 +125,7 @@ def repack(path, change):
 def test_every_row_and_proof_is_restored_into_either_database(
     old, saved, new, database_url, ledger
 ):
-    run(ledger, "INSERT INTO cursors VALUES ('hook', -1, '', 0)")
+    run(ledger, "INSERT INTO cursors VALUES ('hook', -1, '', 0, NULL)")
     done = restore(saved, database_url, new.keys)
 
     assert everything(ledger) == everything(old.ledger) and all(everything(ledger).values())
