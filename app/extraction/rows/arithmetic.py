@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import pairwise, product
 
-from app.extraction.rows.candidates import Cell, RowCandidate, effect, number_of
+from app.extraction.rows.candidates import ZERO, Cell, RowCandidate, effect, number_of
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import Role
+from app.extraction.rows.vocabulary import Role, role_of
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import Candidate
@@ -50,12 +50,15 @@ def settle_movements(
     marks = {row: _mark(row.movement, values.text) for row in rows if row.movement}
     # Where only one direction is marked, the unmarked amounts go the other way.
     unmarked = -sum(shown) if len(shown := set(marks.values()) - {0}) == 1 else 0
+    by_section = dict(_section_directions(rows))
     for row, mark in marks.items():
         assert row.movement
         size = abs(number_of(row.movement.found) or Decimal(0))
         direction, rule = mark or unmarked, effect("sign", 1, "its sign gives its direction")
         if not direction:
             direction, rule = moves.get(row) or _from_opening(row, size, values), BALANCE
+        if not direction and row in by_section:
+            direction, rule = by_section[row], effect("sign", 1, "its section's total names it")
         if not direction:
             row.doubt = effect("sign", -1, "nothing shows whether its amount is paid in or out")
         row.amount = size * (direction or -1)
@@ -74,6 +77,16 @@ def _steps(rows: Sequence[RowCandidate]) -> Iterator[tuple[RowCandidate, int]]:
             change = row.balance - opening
             if abs(change) == abs(row.amount):
                 yield row, 1 if change > 0 else -1
+
+
+def _section_directions(rows: Sequence[RowCandidate]) -> Iterator[tuple[RowCandidate, int]]:
+    """Some statements list deposits and withdrawals apart, each above a total that says which."""
+    role = None
+    for row in reversed(rows):
+        if not row.has_date:
+            role = role_of(row.label)
+        elif role in ("debit", "credit"):
+            yield row, 1 if role == "credit" else -1
 
 
 def _from_opening(row: RowCandidate, size: Decimal, values: ValueIndex) -> int:
@@ -95,9 +108,9 @@ def _prove_balances(rows: Sequence[RowCandidate], values: ValueIndex) -> None:
             pending, last = [], row.balance
 
     def holds(run: list[RowCandidate], change: Decimal | None, way: int) -> bool:
-        moved = way * sum((row.amount or 0 for row in run), Decimal(0))
+        moved = way * sum((row.amount or ZERO for row in run), ZERO)
         if change is None:
-            return values.states((run[-1].balance or 0) - moved, run[-1].span)
+            return values.states((run[-1].balance or ZERO) - moved, run[-1].span)
         return change == moved
 
     outcomes = max(([holds(*run, way) for run in runs] for way in (1, -1)), key=sum)

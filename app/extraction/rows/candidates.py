@@ -8,6 +8,8 @@ from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import Candidate
 from ledger.format.fields import RuleEffect
 
+ZERO = Decimal(0)
+
 Kind = Literal["item", "total", "carried", "tax", "payment", "discount", "note"]
 
 

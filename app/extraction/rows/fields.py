@@ -94,14 +94,21 @@ def _field(
     reader: RowReader, spec: FieldSpec, chosen: RowList, ranking: Sequence[ScoredCandidate]
 ) -> Field:
     adds_up = chosen.adds_up
-    rows = [_row(reader, spec, row, adds_up) for row in chosen.rows]
+    unnamed = [rule for rule in chosen.rules if rule.rule == "subject" and rule.points < 0]
+    grades = ((UNPROVED, (*unnamed,)) if unnamed else _grade(row, adds_up) for row in chosen.rows)
+    rows = [_row(reader, spec, row, *grade) for row, grade in zip(chosen.rows, grades, strict=True)]
     least = min(cell.confidence or 0 for row in rows for cell in row.values())
     base = Field(status="found", decided_by="rule", confidence=least, ranking=tuple(ranking))
     return list_field(spec, rows, base)
 
 
-def _row(reader: RowReader, spec: FieldSpec, row: RowCandidate, adds_up: bool) -> Row:
-    grade, against = _grade(row, adds_up)
+def _row(
+    reader: RowReader,
+    spec: FieldSpec,
+    row: RowCandidate,
+    grade: float,
+    against: tuple[RuleEffect, ...],
+) -> Row:
     cells = {}
     for column in spec.fields:
         if cell := row.cells.get(column.name):

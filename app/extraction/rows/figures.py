@@ -19,6 +19,7 @@ _OPENS = re.compile(rf"(?:^|[\s:=@*+(\[|]|\.\.|(?<![^\W\d]){_TIMES}|{CURRENCY})\
 _CLOSES = re.compile(
     rf"\Z|(?i:pcs?|ea|stk)\b|[\s%|@*=)\]]|{_TIMES}(?![^\W\d])|{CURRENCY}|[.,]-|[.,;:/]?(?!\S)"
 )
+_DAY_AND_MONTH = re.compile(r" *(\d\d?/\d\d?|\d\d?\.\d\d?\.)\s")
 _CODE = re.compile(r"(?:\[[^\]\s]{2,30}\]|\*\w{3,30}\*|#?[A-Z]{0,3}-?\d{4,20}[A-Z]?)(?= \S)")
 
 
@@ -59,6 +60,9 @@ def split_line(
     text, start = values.text, span.start
     found = [one for one in values.within("date", span) if dated or not one.weak]
     dates = []
+    if dated and (short := _DAY_AND_MONTH.match(text, *span)):
+        day = values.with_year(Candidate(TextSpan(*short.span(1)), ()), is_date=False)
+        dates, start = ([day], day.span.end) if day else ([], start)
     for one in found:
         if _is_filler(text, start, one.span.start):
             dates.append(one)
@@ -84,7 +88,8 @@ def split_line(
         tail = [one for one in tail if one.span.start >= start]
     has_words = _has_words(text, start, tail[0].span.start if tail else span.end)
     if code and not has_words:
-        start, code, has_words = code.start, None, not code.of(text).isdecimal()
+        start, has_words = code.start, not code.of(text).isdecimal()
+        code = None
     dates += [one for one in found if one not in dates and not one.weak]
     return Line(span, tuple(dates), lead, code, start, tuple(tail), has_words)
 

@@ -129,8 +129,8 @@ class _RowReader:
                 found = found._replace(values=tuple(sign + v.lstrip("-") for v in found.values))
                 cells[signed.name] = Cell(found, rule)
         else:
-            priced = "amount" if "amount" in columns else "unit_price"
-            candidate.amount = number_of(figures.get(priced))  # type: ignore[call-overload]
+            priced: Role = "amount" if "amount" in columns else "unit_price"
+            candidate.amount = number_of(figures.get(priced))
         if candidate.amount is None and (last := self._amount_with_label(row)):
             candidate.amount = number_of(last)
 
@@ -166,7 +166,9 @@ def _role_columns(
     columns: dict[Role, int] = {}
     for role in _ROLES:
         if place := mapping.get(roles[role].name if role in roles else ""):
-            is_half = role == "amount" and any(map(place.column.plays, ("debit", "credit")))
+            is_half = role == "amount" and (
+                place.column.plays("debit") or place.column.plays("credit")
+            )
             if not is_half:
                 columns[role] = place.column.index
     for role in _ROLES:

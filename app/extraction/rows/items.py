@@ -9,7 +9,8 @@ from itertools import pairwise
 
 from app.extraction.propose.keywords import find_phrase
 from app.extraction.rows.arithmetic import BALANCE
-from app.extraction.rows.candidates import Kind, RowCandidate, RowList, effect
+from app.extraction.rows.candidates import ZERO, Kind, RowCandidate, RowList, effect
+from app.extraction.rows.subjects import wanted_kind
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import column_roles, plain_words, wording_of
 from app.extraction.spec.extractor import FieldSpec
@@ -22,6 +23,7 @@ MIN_REPEATS = 3
 # How many rows below an unnamed subtotal a named total or tax is looked for.
 SUMMARY_REACH = 4
 MAX_SKIPPED = 3
+MAX_SECTIONS = 10
 
 _CLOSING: tuple[Kind, ...] = ("total", "carried", "tax", "payment")
 _Kinds = dict[RowCandidate, Kind]
@@ -43,18 +45,27 @@ def item_lists(
 ) -> Iterator[RowList]:
     """Each way of choosing items among the rows, with the rules that speak for it."""
     worded = _kinds_by_wording(spec, siblings, rows)
-    summed = _with_unnamed_totals(rows, worded)
-    lenient = worded | {
+    if (wanted := wanted_kind(spec)) != "item":
+        if own := [row for row in rows if worded[row] == wanted and row.cells]:
+            rule = effect("items", 0, f"the lines are worded as {spec.name}")
+            yield RowList(tuple(own), (rule, *_merits(own, [], [], values)))
+        if not rows or not rows[0].grid:
+            return
+    has_money = any(column.type == "money" for column in spec.fields)
+    summed = _with_unnamed_totals(rows, worded) if has_money else worded
+    doubtful: _Kinds = {
         row: "item"
         for row in rows
-        if worded[row] in ("total", "note") and row.amount and row.cells
+        if worded[row] in ("total", "note", "tax", "payment") and row.amount and row.cells
+        if "%" not in row.label
         if wording_of(row.label, siblings).other_words > (worded[row] == "total")
     }
+    lenient = worded | doubtful
     tried: list[_Kinds] = []
     for kinds, points in (summed, 0.0), (worded, -0.7), (lenient, -1.5):
         if kinds not in tried:
             tried.append(kinds)
-            for chain in _chains(_sections(rows, kinds), kinds):
+            for chain in _chains(_sections(rows, kinds), kinds, values):
                 # An item may happen to equal the sum of those above it.
                 is_named = kinds is worded and _is_closed(chain[-1]) and chain[-1].rows[-1].amount
                 yield from _variants(chain, kinds, points + 1.9 * bool(is_named), values)
@@ -71,7 +82,9 @@ def _kinds_by_wording(
     spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate]
 ) -> _Kinds:
     excluded = tuple(phrase for column in spec.fields for phrase in column.exclude) + spec.exclude
-    has_amounts = any(row.amount is not None for row in rows)
+    has_amounts = any(column.type == "money" for column in spec.fields) and any(
+        row.amount is not None for row in rows
+    )
     name = column_roles(spec).get("name")
     is_signed = 2 * sum((row.amount or 0) < 0 for row in rows) > len(rows) or any(
         column.type == "date" for column in spec.fields
@@ -139,7 +152,7 @@ def _with_unnamed_totals(rows: Sequence[RowCandidate], worded: _Kinds) -> _Kinds
         if kinds[row] in _CLOSING:
             total, lowered, itemised = Decimal(0), Decimal(0), False
         elif kinds[row] == "discount":
-            lowered -= abs(row.amount or 0)
+            lowered -= abs(row.amount or ZERO)
         elif kinds[row] == "item":
             total, lowered = total + (row.amount or 0), lowered + (row.amount or 0)
             itemised |= row.is_itemised
@@ -161,7 +174,9 @@ def _sections(rows: Sequence[RowCandidate], kinds: _Kinds) -> list[_Section]:
     return [section for section in sections if section.rows]
 
 
-def _chains(sections: Sequence[_Section], kinds: _Kinds) -> list[list[_Section]]:
+def _chains(
+    sections: Sequence[_Section], kinds: _Kinds, values: ValueIndex
+) -> list[list[_Section]]:
     """Joins the sections that go on after a subtotal or a page's end."""
     chains: list[list[_Section]] = []
     for section in sections:
@@ -173,7 +188,11 @@ def _chains(sections: Sequence[_Section], kinds: _Kinds) -> list[list[_Section]]
             chains[-1].append(section)
         else:
             chains.append([section])
-    return chains + [chain[:1] for chain in chains if len(chain) > 1]
+    for chain in [one for one in chains if len(one) > 1]:
+        # Sections with no total of them all may be different lists.
+        rows = [row for section in chain for row in section.rows]
+        chains += [[one] for one in chain[: 1 if _adds_up(rows, [], [], values) else MAX_SECTIONS]]
+    return chains
 
 
 def _variants(
@@ -198,8 +217,10 @@ def _variants(
     options = [(rows, 0.0, "the lines above the totals are items")]
     if discounts:
         both = sorted([*rows, *discounts], key=lambda row: row.span)
-        is_among = rows[0].grid and (discounts[0].is_itemised or both[-1] not in discounts)
-        less = 0 if is_among else -1 - len(discounts) / len(rows)
+        is_among = rows[0].grid and (
+            discounts[0].is_itemised or both[-1] not in discounts or len(chain[-1].after) != 1
+        )
+        less = 0.5 if is_among else -1 - len(discounts) / len(rows)
         options.append((both, less, "discounts are items too"))
     if not rows[0].grid and chain[-1].after:
         for count in range(1, min(MAX_SKIPPED + 1, len(rows))):
@@ -250,7 +271,7 @@ def _adds_up(
     is_telling = len(rows) > 1 or not after or any(row.amount == total for row in after)
     if is_telling and values.states(total, extent):
         return "which the document states"
-    lowered = total - sum(abs(row.amount or 0) for row in discounts)
+    lowered = total - sum(abs(row.amount or ZERO) for row in discounts)
     if discounts and values.states(lowered, extent):
         return "which less the discounts is a stated total"
     for added, row in pairwise(after[:SUMMARY_REACH]):
@@ -270,4 +291,4 @@ def _share_itemised(rows: Sequence[RowCandidate]) -> float:
 
 
 def _sum(rows: Sequence[RowCandidate]) -> Decimal:
-    return sum((row.amount or 0 for row in rows), Decimal(0))
+    return sum((row.amount or ZERO for row in rows), ZERO)

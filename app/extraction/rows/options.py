@@ -92,7 +92,7 @@ def list_options(reader: RowReader, spec: FieldSpec, passages: Sequence[TextSpan
 
 
 def _options(reader: RowReader, column: FieldSpec, row: RowCandidate) -> tuple[Option, ...]:
-    values, options = reader.values, {}
+    values, options = reader.values, dict[TextSpan, Option]()
     own = row.cells.get(column.name)
     found = [(values.in_cell(column.type, span), heading) for span, heading in row.grid]
     if not row.grid:

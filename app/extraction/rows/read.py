@@ -9,6 +9,7 @@ from app.extraction.rows.columns import Advice, ColumnMap, Place, map_columns, p
 from app.extraction.rows.grid import read_table
 from app.extraction.rows.items import item_lists
 from app.extraction.rows.profiles import profile_columns
+from app.extraction.rows.subjects import subject_rule, wanted_kind
 from app.extraction.rows.tagging import can_tag, tag_lines
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import plain_words
@@ -42,6 +43,7 @@ class RowReader:
         self.reading, self.values = reading, ValueIndex(document)
         amounts = (spec for spec in extractor.fields if spec.type == "money")
         self._siblings = [words for spec in amounts if (words := plain_words(spec.name))]
+        self._num_lists = sum(map(is_row_list, extractor.fields))
         self._read: dict[str, list[RowList]] = {}
 
     def readings(self, spec: FieldSpec, advice: Advice | None = None) -> list[RowList]:
@@ -119,7 +121,8 @@ class RowReader:
                 rows = read_table(spec, table, profiles, mapping, self.values)
                 behind = points_of(mappings[0]) - points_of(mapping)
                 named = [place.column.heading for place in mapping.values() if _is_sure(place)]
-                points = 1 + 3 * len(named) / len(spec.fields) - behind
+                lacking = sum(c.required and c.name not in mapping for c in spec.fields)
+                points = 1 + 3 * (len(named) / len(spec.fields) - lacking) - behind
                 rule = effect("table", points, "the rows are those of a table that has its columns")
                 yield from self._lists(spec, rows, rule)
                 if mapping is mappings[0] and 2 * len(named) > len(mapping):
@@ -135,7 +138,13 @@ class RowReader:
     ) -> Iterator[RowList]:
         candidates = tuple(rows)
         for one in item_lists(spec, self._siblings, rows, self.values):
-            yield RowList(one.rows, (rule, *one.rules), candidates)
+            subject = subject_rule(spec, one._replace(candidates=candidates), self.values.text)
+            is_unnamed = subject is not None and subject.points < 0
+            if is_unnamed and wanted_kind(spec) != "item":
+                continue
+            # The extractor's only list is taken to be the document's main one.
+            rules = [subject] if subject and (self._num_lists > 1 or not is_unnamed) else []
+            yield RowList(one.rows, (rule, *rules, *one.rules), candidates)
 
 
 def _fits(spec: FieldSpec, mapping: ColumnMap, num_columns: int) -> bool:

@@ -41,10 +41,11 @@ _ROLES: dict[Role, str] = {
 _TAX_BASIS = rf"\b(incl?|excl?|including|excluding|before|after|with|inkl|exkl|ohne) ({_TAX})\b"
 _KINDS: dict[Kind, str] = {
     "carried": r"(brought|carried) (forward|over)|(opening|closing|previous|new) balance|"
+    r"(beginning|ending) balance|"
     r"balance [bc] f|ubertrag|a reporter|(alter|neuer) (saldo|kontostand)|(ancien|nouveau) solde",
     "total": rf"{_TOTAL}|net|nett|netto|gross|brutto|due|payable|balance|sum|a payer|zu zahlen",
     "tax": rf"{_TAX}|rounding|round|tip|gratuity",
-    "payment": r"cash|change|tendered|paid|payment|visa|mastercard|(credit|debit) card|debit",
+    "payment": r"cash|change|tendered|paid|payments?|visa|mastercard|(credit|debit) card|debit",
     "discount": _DISCOUNT,
 }
 _QUALIFIERS = r"sub|grand|amount|of|the|for|incl|excl|ht|ttc|charge|sales|value|order|invoice"
@@ -98,7 +99,7 @@ def wording_of(label: str, siblings: Sequence[str]) -> Wording:
         return Wording("item", len(plain.split()))
     rest = _whole("|".join([*(pattern for _, pattern in patterns), _QUALIFIERS])).sub("", plain)
     others = [word for word in re.findall(r"[^\W\d]{3,}", rest) if not _is_code(word, label)]
-    return Wording(kinds[0], len(others))  # type: ignore[arg-type]
+    return Wording(kinds[0], len(others))
 
 
 def plain_words(text: str) -> str:

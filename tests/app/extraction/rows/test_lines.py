@@ -1,6 +1,6 @@
 import pytest
 
-from tests.app.extraction.rows.lists import read, reader_of, values
+from tests.app.extraction.rows.lists import PAYMENTS, read, reader_of, values
 
 TOTALS = "\nSubtotal 11.50\nLevy 1.15\nT0TAL 12.65\nCash 20.00\nChange 7.35"
 TEA, BUN = ("Green tea", "2", "4.00", "8.00"), ("Bun", None, None, "3.50")
@@ -92,3 +92,14 @@ def test_no_table_means_no_rows(text):
 def test_rows_in_sentences_are_left_to_the_model():
     reader, spec = reader_of("We supplied a desk at £120.00 and a lamp for £30.00 on Monday.")
     assert reader.needs_generation(spec)
+
+
+def test_deposits_and_withdrawals_in_sections_of_their_own():
+    text = (
+        "10/01/2026 - 10/31/2026\nBeginning balance $100.00\n10/05 Payroll 500.00\n"
+        "Total deposits 500.00\n10/07 Grocer 40.00\nTotal withdrawals 40.00\nEnding balance $560.00"
+    )
+    assert values(read(text, PAYMENTS, "en_US")) == [
+        ("2026-10-05", "Payroll", None, "500.00"),
+        ("2026-10-07", "Grocer", "40.00", None),
+    ]

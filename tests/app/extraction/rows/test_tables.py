@@ -175,3 +175,13 @@ def test_a_long_statement_is_read_whole_with_one_scan_for_each_type(monkeypatch)
 def test_labels_beside_values_are_no_rows():
     text = table("Invoice:|771", "Date:|2 May 2024", "Subtotal|900.00", "VAT|180.00", "Due|1080.00")
     assert read(text, ITEMS).value == []
+
+
+def test_an_only_item_may_be_named_like_a_tax():
+    text = table("Description|Amount", "Tax advice|300.00", "Total|300.00")
+    assert values(read(text), "name") == [("Tax advice",)]
+
+
+def test_a_list_with_no_money_has_no_sums():
+    text = table("Test|Value", "Total cholesterol|5", "Total protein|70", "Sodium|75")
+    assert len(read(text, "{type: list, fields: {test: text, value: number}}").value) == 3
