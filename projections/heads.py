@@ -26,10 +26,6 @@ class KnownHead:
     def states(self) -> tuple[str, int]:
         return self.fitted.event.states
 
-    @property
-    def learned_from_reviews(self) -> bool:
-        return self.fitted.event.num_documents > 0
-
 
 def fold_heads(envelopes: Sequence[Envelope]) -> dict[str, KnownHead]:
     """Every head by its id, oldest first."""

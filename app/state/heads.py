@@ -43,7 +43,7 @@ class HeadFigures(Value):
     documents: int
     right: int
     compared: int
-    """The documents among those on which the field was also answered with no learned head."""
+    """The documents among those on which the field was also answered with no head."""
     head_right: int
     generation_right: int
     """Both among the compared documents."""
@@ -55,8 +55,8 @@ class Lineage(Value):
 
     layers: tuple[int, ...]
     settings: dict[str, JsonValue]
-    documents: tuple[LearnedDocument, ...] = ()
-    figures: tuple[HeadFigures, ...] = ()
+    documents: tuple[LearnedDocument, ...]
+    figures: tuple[HeadFigures, ...]
     agreement: float = 1.0
     """By how much generation's agreement multiplied the odds that a doubted answer was right."""
 
@@ -77,8 +77,6 @@ class HeadView(Lineage):
 
     @property
     def summary(self) -> str:
-        if not self.documents:
-            return f"{self.head_id}, fitted to made-up text and to no document"
         figures = "; ".join(
             f"{each.field} right on {each.head_right} of {each.compared}, "
             f"against generation's {each.generation_right}"
@@ -119,8 +117,6 @@ def view_head(head: KnownHead, engines: Mapping[str, KnownEngine], contents: Con
 
 def gone_documents(ledger: Ledger, lineage: Lineage) -> list[str]:
     """Asked at each use, so a head is out of use from the moment that a document goes."""
-    if not lineage.documents:
-        return []
     catch_up(ledger)
     ids = pack_ids(each.document_id for each in lineage.documents)
     with read_transaction(ledger.database) as connection:
@@ -128,15 +124,14 @@ def gone_documents(ledger: Ledger, lineage: Lineage) -> list[str]:
 
 
 def newest_heads(heads: Iterable[KnownHead]) -> list[KnownHead]:
-    """For each extractor version and model, the last head from reviews and the last from none."""
-    newest = {(h.extractor_version, h.states, h.learned_from_reviews): h for h in heads}
-    return sorted(newest.values(), key=lambda head: not head.learned_from_reviews)
+    """The last head of each extractor version and model."""
+    return list({(head.extractor_version, head.states): head for head in heads}.values())
 
 
 def usable_heads(
     ledger: Ledger, heads: Mapping[str, KnownHead], version_id: str, contents: Contents
 ) -> list[KnownHead]:
-    """Those that learned from reviews come first. An older head never comes back into use."""
+    """At most one for each model. An older head never comes back into use."""
     return [
         head
         for head in newest_heads(h for h in heads.values() if h.extractor_version == version_id)

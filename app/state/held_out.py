@@ -1,7 +1,7 @@
 """Gathers the answers that thresholds are found from: those that no review of their own helped."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from sqlalchemy import and_, func, select
@@ -23,7 +23,7 @@ from app.state.verified import (
 )
 from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents
-from ledger.format.events import ENGINES, EXTRACTORS, HEADS, HeadAnswered
+from ledger.format.events import ENGINES, EXTRACTORS, HeadAnswered
 from ledger.format.fields import Findings
 from ledger.format.parts import PartRef
 from ledger.store.ledger import Ledger
@@ -31,7 +31,6 @@ from projections import tables
 from projections.catalog import ExtractorVersion, fold_engines, fold_extractors
 from projections.document import Document
 from projections.extraction import Extraction
-from projections.heads import KnownHead, fold_heads
 
 CrossValidated = Mapping[tuple[str, str], tuple[float, bool]]
 """A head's confidence, and whether it was right, by document id and field."""
@@ -53,38 +52,25 @@ class _LikeNow:
 
     versions: set[str]
     engines: set[str]
-    made_up: set[str]
-    """The fields that a head fitted to made-up text answers now."""
-    heads: Mapping[str, KnownHead]
 
     def fields_of(self, extraction: Extraction, names: set[str]) -> set[str]:
         events = [call.event for call in extraction.deciding_calls]
-        scored = {n: x.head_id for x in events if isinstance(x, HeadAnswered) for n in x.fields}
+        scored = {name for x in events if isinstance(x, HeadAnswered) for name in x.fields}
         is_generated = any(not isinstance(each, HeadAnswered) for each in events)
         if extraction.extractor_version not in self.versions or (
             is_generated and extraction.engine_id not in self.engines
         ):
             return set()
-        made_up = {n for n, id_ in scored.items() if not self.heads[id_].learned_from_reviews}
-        return (names - self.made_up - scored.keys()) | (names & self.made_up & made_up)
+        return names - scored
 
 
 def held_out_answers(
-    ledger: Ledger,
-    version: ExtractorVersion,
-    weights: str,
-    heads: Sequence[KnownHead],
-    cross_validated: CrossValidated,
+    ledger: Ledger, version: ExtractorVersion, weights: str, cross_validated: CrossValidated
 ) -> HeldOut:
-    """Takes a learned head's fields from its cross-validation, and the rest from stored answers."""
+    """Takes a head's fields from its cross-validation, and the rest from stored answers."""
     names = definition_of(version, Contents(ledger.parts)).field_names
     learned = {name for _, name in cross_validated}
-    like_now = _LikeNow(
-        _versions_like(ledger, version),
-        _engines_of(ledger, weights),
-        {name for head in heads for name in head.fitted.event.fields} - learned,
-        fold_heads(ledger.about(HEADS)),
-    )
+    like_now = _LikeNow(_versions_like(ledger, version), _engines_of(ledger, weights))
     found: list[tuple[str, Triage, dict[str, Answer] | None]] = []
     for document, copies in _without_copies(ledger, version.name):
         conclusion, contents = document.by_extractor[version.name], Contents(ledger.parts)

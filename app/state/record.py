@@ -94,7 +94,7 @@ class DocumentRecord:
         generated = (call.event for call in calls if stage_of(call.event) == "generation")
         weights = {self.engines[each.engine_id].registered.event.weights for each in generated}
         head_ids = (call.event.head_id for call in calls if isinstance(call.event, HeadAnswered))
-        before = min((call.position for call in calls), default=0)
+        before = min((call.position for call in calls), default=extraction.requested.position)
         return self.extractor_of(extraction).calibration_for(weights, next(head_ids, None), before)
 
     def load_reading(self) -> Reading:

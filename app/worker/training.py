@@ -90,6 +90,9 @@ class TrainingLoop:
             return
         if done.head and done.changed:
             log.info("trained", extractor=version.id, head=done.head.head_id, used=done.head.fields)
+        if done.thresholds and (unanswered := len(done.thresholds.unanswered)):
+            advice = f"Run `onrecord train --extractor {version.id}`, which answers them first."
+            log.warning("reviews do not count", documents=unanswered, detail=advice)
 
     def _postpone(self, seconds: float) -> None:
         self._may_be_due, self._retry_at = True, time.monotonic() + seconds
@@ -126,7 +129,7 @@ def lost_versions(ledger: Ledger) -> list[ExtractorVersion]:
 
 def _with_newest_heads(ledger: Ledger) -> list[tuple[ExtractorVersion, KnownHead | None]]:
     heads = fold_heads(ledger.about(e.HEADS)).values()
-    newest = {head.extractor_version: head for head in heads if head.learned_from_reviews}
+    newest = {head.extractor_version: head for head in heads}
     versions = fold_extractors(ledger.about(e.EXTRACTORS)).values()
     return [(version, newest.get(version.id)) for version in versions if not version.retired]
 

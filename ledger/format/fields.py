@@ -94,6 +94,16 @@ class Field(Value):
     stages: tuple[StageAnswer, ...] = ()
     """Each stage's answer, in the order asked. Empty where generation alone answered."""
 
+    @property
+    def needed_no_model(self) -> bool:
+        """Whether the document's data states it, or its text holds nothing of the field's type."""
+        is_ruled_out = (self.status, self.decided_by, self.ranking) == ("not_found", "rule", ())
+        return is_ruled_out or self.decided_by == "document"
+
+    @property
+    def is_from_head(self) -> bool:
+        return any(each.stage == "head" and each.chosen for each in self.stages)
+
     @model_validator(mode="before")
     @classmethod
     def _credit_the_person(cls, given: Any) -> Any:

@@ -40,7 +40,7 @@ from projections.extraction import Extraction
 from projections.runner import catch_up
 
 Criterion = Literal["tokens", "text", "values"]
-Cause = Literal["input", "model", "sampling", "numerics", "parser"]
+Cause = Literal["input", "model", "head", "sampling", "numerics", "parser"]
 
 
 class FirstDifference(Value):
@@ -85,7 +85,8 @@ class _Pair(NamedTuple):
 class _Run:
     extraction: Extraction
     calls: list[StoredCall]
-    engine: EngineInfo
+    engines: list[EngineInfo]
+    """Those of its calls, in order. An answer that needed no model has none."""
 
 
 def diff(
@@ -209,10 +210,11 @@ def _compare(ledger: Ledger, pair: _Pair, criterion: Criterion) -> Diff:
 
 
 def _load_run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Run:
-    engine = fold_engines(ledger.about(ENGINES))[extraction.engine_id or ""]
-    calls = (load_call(call.event, contents) for call in extraction.deciding_calls)
-    info = contents.require(engine.registered.event.info, EngineInfo)
-    return _Run(extraction, list(filter(None, calls)), info)
+    known = fold_engines(ledger.about(ENGINES))
+    events = [call.event for call in extraction.deciding_calls]
+    calls = filter(None, (load_call(event, contents) for event in events))
+    used = (known[id_].registered.event for id_ in dict.fromkeys(x.engine_id for x in events))
+    return _Run(extraction, list(calls), [contents.require(x.info, EngineInfo) for x in used])
 
 
 def _first_difference(a: _Run, b: _Run) -> FirstDifference | None:
@@ -237,12 +239,15 @@ def _same_choice(a: Choice, b: Choice) -> bool:
 def _causes(a: _Run, b: _Run) -> Iterator[Cause]:
     pairs = list(zip(a.calls, b.calls, strict=False))
     same_input = len(a.calls) == len(b.calls) and all(_same_input(*pair) for pair in pairs)
-    is_same_model = same_model(a.engine.model, b.engine.model)
+    engines = list(zip(a.engines, b.engines, strict=False))
+    is_same_model = all(same_model(x.model, y.model) for x, y in engines)
     if not same_input:
         yield "input"
     if not is_same_model:
         yield "model"
-    if a.engine.decoder_version != b.engine.decoder_version or any(
+    if a.extraction.head_ids != b.extraction.head_ids:
+        yield "head"
+    if any(x.decoder_version != y.decoder_version for x, y in engines) or any(
         x.inputs.parameters != y.inputs.parameters for x, y in pairs
     ):
         yield "sampling"
@@ -267,6 +272,8 @@ def _same_logits(a: StoredCall, b: StoredCall) -> bool:
     """Compares logits through the first step whose tokens differ. Later ones cannot agree."""
     if a.answer.digest_scheme != b.answer.digest_scheme:
         return False
+    if not (a.answer.steps or b.answer.steps):
+        return a.answer.logits_digest == b.answer.logits_digest
     for left, right in zip(a.answer.steps, b.answer.steps, strict=False):
         if left.logits_digest != right.logits_digest:
             return False

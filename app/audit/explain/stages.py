@@ -25,4 +25,5 @@ def describe_stages(field: Field) -> Iterator[str]:
 def _describe(stage: StageAnswer) -> str:
     field = stage.answer
     how_sure = "" if field.confidence is None else f", with confidence {field.confidence:.4g}"
-    return ("no value" if field.status == "not_found" else display_field(field)) + how_sure
+    ruled = ", as the rules decided" if field.decided_by == "rule" else ""
+    return ("no value" if field.status == "not_found" else display_field(field)) + ruled + how_sure

@@ -18,13 +18,14 @@ from app.state.changes import display_field, fields_of, leaf_fields
 from app.state.record import DocumentRecord
 from ledger.format.envelope import Envelope
 from ledger.format.events import Event
-from ledger.format.fields import Field, Findings
+from ledger.format.fields import Decider, Field, Findings
 from ledger.format.parts import PartRef
 from projections.conclusion import Conclusion, Revision
 from projections.fact import Fact
 
 # Enough on each side to show a value's label, and little enough to take in at a glance.
 CONTEXT_CHARS = 80
+WHOSE: dict[Decider | None, str] = {"rule": "The rules'", "document": "The document's own"}
 
 
 def summarise_event(record: DocumentRecord, fact: Fact[Event] | Envelope) -> Happening:
@@ -119,7 +120,7 @@ def describe_corrected(
     who, day = by.actor.name or by.actor.id, by.time[:10]
     yield f"{path} is {display_field(field)}, because {who} corrected it on {day}: “{by.reason}”."
     if model_value:
-        whose = "The rules'" if model_value.decided_by == "rule" else "The model's"
+        whose = WHOSE.get(model_value.decided_by, "The model's")
         yield f"{whose} answer was: {display_field(model_value)}."
     elif replaced:
         yield f"Before that it was: {display_field(replaced)}."
@@ -152,9 +153,11 @@ def _describe_answer(path: str, field: Field, quoted: str | None) -> str:
     stated = f"{path} is {display_field(field)}"
     if quoted:
         because = ", because" if field.status == "found" else ";"
-        return f"{stated}{because} the model quoted {quoted}."
+        chose = "a head chose" if field.is_from_head else "the model quoted"
+        return f"{stated}{because} {chose} {quoted}."
     if field.status == "found":
-        return f"{stated}, by the model's judgement and not as a quote."
+        whose = "a head's" if field.is_from_head else "the model's"
+        return f"{stated}, by {whose} judgement and not as a quote."
     if field.status == "not_found":
         return f"{path} was not found in what the model was shown."
     return f"{stated}."

@@ -1,6 +1,7 @@
 """Commands that train extractors, and list, retire and erase heads."""
 
 import asyncio
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, BadParameter, Option, Typer
@@ -16,6 +17,7 @@ from app.wiring import Service
 from app.worker.training import lost_versions
 from ledger.database.connections import is_sqlite
 from onrecord.errors import OnrecordError
+from projections.catalog import ExtractorVersion
 
 heads = Typer(help="What extractors have learned from reviews.", no_args_is_help=True)
 
@@ -30,13 +32,22 @@ def train(
 ) -> None:
     """Learn from an extractor's approved and corrected documents."""
     with o.open_for_writing() as (service, actor):
-        version = extractors.resolve(service.ledger, o.resolve_extractor(service, extractor, actor))
+        version = _version_to_train(service, extractor, actor)
         done = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
         if done.thresholds and done.thresholds.unanswered:
             answer_as_candidates(service, done.thresholds.unanswered, version.id, actor)
             again = asyncio.run(service.trainer.train(version, actor=actor, progress=progress))
             done = again.model_copy(update={"changed": done.changed or again.changed})
     emit(done, as_json, show_training)
+
+
+def _version_to_train(service: Service, name_or_file: str, actor: str) -> ExtractorVersion:
+    """A candidate's file trains that candidate. Registering it again would make it live."""
+    if o.is_file_name(name_or_file):
+        definition = o.read_extractor(Path(name_or_file))
+        if known := extractors.find_registered(service.ledger, definition):
+            return known
+    return extractors.resolve(service.ledger, o.resolve_extractor(service, name_or_file, actor))
 
 
 def refit_without_lost_documents(service: Service, actor: str) -> None:

@@ -1,6 +1,7 @@
 """Shows an evaluation's scores."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 
 from rich.console import RenderableType
@@ -26,7 +27,7 @@ def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
         rows, count(summary.documents, "document"), "labels", "right", "precision", "recall", "F1"
     )
     stated = f"max_error {summary.max_error:g}" if summary.max_error else None
-    yield text(f"\nAt {_acceptance(summary.accepted, stated)}")
+    yield text(f"\nAt {_acceptance(summary.accepted, stated or _thresholds(summary))}")
     wanted = f"at most {summary.wanted_error_rate:.1%} wrong"
     if stated:
         yield text("Its thresholds come from the reviews that it learned from, if any.", "dim")
@@ -46,6 +47,17 @@ def show_scores(summary: scoring.Summary) -> Iterator[RenderableType]:
             for each in summary.worst
         )
         yield table(mistakes, "id", "field", "extracted", "label", "confidence")
+
+
+def _thresholds(summary: scoring.Summary) -> str:
+    names: dict[float | None, list[str]] = defaultdict(list)
+    for name, threshold in summary.field_thresholds.items():
+        names[threshold].append(name)
+    others = "; ".join(
+        f"{'max_error' if at is None else f'{at:g}'} for {', '.join(own)}"
+        for at, own in names.items()
+    )
+    return f"review_below {summary.accepted.threshold:g}" + (f" ({others})" if others else "")
 
 
 def _acceptance(point: scoring.Acceptance, setting: str | None = None) -> str:

@@ -2,9 +2,9 @@
 
 import hashlib
 
-from app.extraction.calibrate.thresholds import HELD, Calibration, describe, find_thresholds
+from app.extraction.calibrate.thresholds import HELD, Bound, Calibration, describe, find_thresholds
 from app.extraction.spec.extractor import Extractor
-from ledger.format.fields import Findings, Reason
+from ledger.format.fields import Field, Findings, Reason
 
 UNCALIBRATED = "uncalibrated"
 SPOT_CHECK = "spot_check"
@@ -33,13 +33,19 @@ def flag_uncalibrated(
     extractor: Extractor, findings: Findings, calibration: Calibration | None
 ) -> Findings:
     """Sends to review each field whose `max_error` no threshold is known to keep."""
-    reasons = [
-        Reason(code=UNCALIBRATED, field=name, detail=f"{name} has no threshold: {describe(bound)}")
-        for bound in (calibration or find_thresholds(extractor, [])).bounds
-        if bound.threshold is None
-        for name in bound.fields
-        if findings.fields[name].decided_by != "document"
-    ]
+
+    def objection(bound: Bound, name: str) -> Reason | None:
+        field = findings.fields[name]
+        if bound.threshold is None and field.decided_by != "document":
+            why = describe(bound) if calibration else _describe_untrained(extractor, bound)
+            return Reason(code=UNCALIBRATED, field=name, detail=f"{name} has no threshold: {why}")
+        if field.is_from_head and field.decided_by == "rule":
+            detail = f"a check overruled the head on {name}, and max_error covers only the head"
+            return Reason(code="check_overruled", field=name, detail=detail)
+        return None
+
+    bounds = (calibration or find_thresholds(extractor, [])).bounds
+    reasons = [*filter(None, (objection(bound, name) for bound in bounds for name in bound.fields))]
     flagged = {
         reason.field: findings.fields[reason.field].model_copy(update={"review": True})
         for reason in reasons
@@ -47,6 +53,15 @@ def flag_uncalibrated(
     }
     return findings.model_copy(
         update={"fields": findings.fields | flagged, "reasons": (*findings.reasons, *reasons)}
+    )
+
+
+def _describe_untrained(extractor: Extractor, bound: Bound) -> str:
+    """Nothing has counted the reviews, of which there may be plenty."""
+    fewest = f"at least {bound.reviews_needed:,}" if bound.reviews_needed else "too many"
+    return (
+        f"`onrecord train --extractor {extractor.name}` has not been run for this version, model "
+        f"and head; max_error {bound.max_error:g} takes {fewest} approved documents"
     )
 
 
@@ -71,6 +86,11 @@ def draw(document_id: str) -> float:
     return int.from_bytes(digest[:6]) / 2**48
 
 
+def highest_threshold(field: Field) -> float:
+    """The highest threshold that a field passes. No threshold applies where no model had a say."""
+    return 1.0 if field.confidence is None and field.needed_no_model else field.confidence or 0.0
+
+
 def confidence_for_threshold(findings: Findings, name: str) -> float:
     """The highest threshold that would accept the field, or `HELD` if none would."""
     # What an e-invoice states would make the model's errors look rarer than they are.
@@ -78,5 +98,5 @@ def confidence_for_threshold(findings: Findings, name: str) -> float:
         return HELD
     codes = (reason.code for reason in findings.reasons if reason.field == name)
     if THRESHOLD_REASONS.issuperset(codes):
-        return findings.fields[name].confidence or 0.0
+        return highest_threshold(findings.fields[name])
     return HELD

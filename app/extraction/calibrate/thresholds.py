@@ -4,11 +4,10 @@ Each threshold of a fixed list is a hypothesis to be tested (Angelopoulos et al.
 The chance that any threshold passes while its error is too high is at most 1 - `CONFIDENCE`.
 """
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from app.extraction.calibrate.bounds import CONFIDENCE, Sample, Tally, documents_to_bound, p_value
 from app.extraction.spec.extractor import Extractor
@@ -57,6 +56,8 @@ class Bound(Value):
     """The reviewed values, those that the threshold accepts, and the wrong ones among those."""
     reviews_needed: int | None
     """About how many more documents must be reviewed. None if too many values are wrong."""
+    unanswered: int = 0
+    """The reviewed documents that do not count, since this version and model never read them."""
 
 
 class Calibration(Value):
@@ -65,10 +66,14 @@ class Calibration(Value):
     bounds: tuple[Bound, ...]
 
 
-def find_thresholds(extractor: Extractor, documents: Sequence[ReviewedAnswers]) -> Calibration:
+def find_thresholds(
+    extractor: Extractor, documents: Sequence[ReviewedAnswers], unanswered: int = 0
+) -> Calibration:
     counted = [each for each in documents if each.weight > 0]
     groups = _groups(extractor, counted)
-    return Calibration(bounds=tuple(_bound(extractor, *group, counted) for group in groups))
+    return Calibration(
+        bounds=tuple(_bound(extractor, *group, counted, unanswered) for group in groups)
+    )
 
 
 def _groups(
@@ -92,6 +97,7 @@ def _bound(
     names: tuple[str, ...],
     max_error: float,
     documents: Sequence[ReviewedAnswers],
+    unanswered: int,
 ) -> Bound:
     documents = [each for each in documents if each.answers.keys() & names]
     samples = _samples(documents, {n: extractor.field(n).review_below or 0.0 for n in names})
@@ -106,6 +112,7 @@ def _bound(
         accepted=sum(tally.accepted for tally in tallies),
         wrong=sum(tally.wrong for tally in tallies),
         reviews_needed=_reviews_needed(samples, len(names), max_error) if threshold is None else 0,
+        unanswered=unanswered,
     )
 
 
@@ -113,17 +120,15 @@ def _samples(
     documents: Sequence[ReviewedAnswers], floors: Mapping[str, float]
 ) -> dict[float, Counter[Tally]]:
     """What each threshold would have accepted. A field's floor holds at any threshold."""
-    rows = [[each.answers.get(name, (HELD, True)) for name in floors] for each in documents]
-    confidence, right = np.array(rows, float).reshape(len(rows), len(floors), 2).transpose(2, 0, 1)
-    weights, least = [each.weight for each in documents], np.array([*floors.values()])
-
-    def sample(threshold: float) -> Counter[Tally]:
-        accepted = confidence >= np.maximum(least, threshold)
-        wrong = accepted & (right == 0)
-        found = Counter(zip(accepted.sum(1).tolist(), wrong.sum(1).tolist(), weights, strict=True))
-        return Counter({Tally(*tally): number for tally, number in found.items()})
-
-    return {threshold: sample(threshold) for threshold in THRESHOLDS}
+    samples = {threshold: Counter[Tally]() for threshold in THRESHOLDS}
+    for answers, weight in documents:
+        eligible = [x for n, x in answers.items() if n in floors and x.confidence >= floors[n]]
+        every = sorted(each.confidence for each in eligible)
+        wrong = sorted(each.confidence for each in eligible if not each.right)
+        for threshold, sample in samples.items():
+            num_accepted = len(every) - bisect_left(every, threshold)
+            sample[Tally(num_accepted, len(wrong) - bisect_left(wrong, threshold), weight)] += 1
+    return samples
 
 
 def _lowest_passing(samples: Mapping[float, Sample], size: int, max_error: float) -> float | None:
@@ -155,6 +160,12 @@ def describe(bound: Bound) -> str:
         return (
             f"{goal} holds from confidence {bound.threshold:g}, which accepts {bound.accepted:,} "
             f"of {bound.values:,} reviewed values, {bound.wrong:,} of them wrong"
+        )
+    if bound.unanswered:
+        return (
+            f"{goal} is not shown by the {bound.documents:,} reviewed documents that count so far; "
+            f"{bound.unanswered:,} more will count once this version and model have answered them, "
+            "which the command `onrecord train` sees to"
         )
     if bound.reviews_needed is None:
         return (

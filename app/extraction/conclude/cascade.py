@@ -11,7 +11,10 @@ STAGE_NAMES: dict[Stage, str] = {
     "generation": "the model",
     "second_model": "the second model",
 }
-_VALUE_KEYS = ("status", "value", "quote", "confidence", "evidence", "candidates", "currency")
+_VALUE_KEYS = (
+    *("status", "value", "quote", "decided_by"),
+    *("confidence", "evidence", "candidates", "currency"),
+)
 
 
 def settle(spec: FieldSpec, answers: Sequence[tuple[Stage, Field]], agreement: float) -> Field:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from pydantic import JsonValue
 
+from app.extraction.calibrate.acceptance import highest_threshold
 from app.extraction.evidence.fields import make_field, quoting_maker, rows_of
 from app.extraction.evidence.locate import values_equal
 from app.extraction.spec.extractor import Extractor, FieldSpec
@@ -35,6 +36,8 @@ class Outcome(Value):
     review: bool
     held: bool
     """Whether it needs review at any threshold, as a missing or ambiguous field does."""
+    highest_threshold: float
+    """Otherwise, the highest `review_below` that accepts it."""
     labelled: int
     extracted: int
     matched: int
@@ -65,6 +68,8 @@ class Summary(Value):
     """The fields that were not flagged for review."""
     max_error: float | None
     """The extractor's. It decided what was accepted, in place of that threshold."""
+    field_thresholds: dict[str, float | None]
+    """The fields that had another threshold. None where a field's own `max_error` decided."""
     curve: tuple[Acceptance, ...]
     wanted_error_rate: float
     recommended: Acceptance | None
@@ -109,6 +114,7 @@ def summarise(
             error_rate=_share(sum(not one.right for one in accepted), len(accepted)),
         ),
         max_error=extractor.max_error,
+        field_thresholds=_field_thresholds(extractor, items),
         curve=points,
         wanted_error_rate=wanted_error_rate,
         recommended=next((p for p in reversed(points) if p.error_rate <= wanted_error_rate), None),
@@ -137,6 +143,7 @@ def score_document(
                 confidence=field.confidence if field else None,
                 review=field is None or field.review,
                 held=field is None or _always_reviewed(extractor, spec, field),
+                highest_threshold=highest_threshold(field) if field else 0,
                 **counts._asdict(),
             )
             outcomes.append(outcome)
@@ -180,7 +187,7 @@ def curve(outcomes: Sequence[Outcome]) -> tuple[Acceptance, ...]:
     """A point for each distinct confidence, from the highest threshold to the lowest."""
 
     def confidence(outcome: Outcome) -> float:
-        return outcome.confidence or 0.0
+        return outcome.highest_threshold
 
     points, accepted, wrong = [], 0, 0
     eligible = sorted((one for one in outcomes if not one.held), key=confidence, reverse=True)
@@ -238,12 +245,30 @@ def _counts(spec: FieldSpec, gold: JsonValue, field: Field | None, locale: str |
     return _Counts(len(labels), len(rows), len(rows) - len(left))
 
 
+def _threshold(extractor: Extractor, spec: FieldSpec, field: Field) -> float:
+    if field.is_from_head:
+        return extractor.threshold_of(spec)
+    return extractor.generation_threshold(spec)
+
+
+def _field_thresholds(
+    extractor: Extractor, items: Sequence[LabelledResult]
+) -> dict[str, float | None]:
+    used = {
+        spec.name: None if spec.max_error else _threshold(extractor, spec, fields[spec.name])
+        for _, _, fields in items
+        for spec in extractor.fields
+        if spec.name in fields
+    }
+    return {name: at for name, at in used.items() if at != extractor.generation_threshold()}
+
+
 def _always_reviewed(extractor: Extractor, spec: FieldSpec, field: Field) -> bool:
     if spec.compute:  # It has no confidence of its own for a threshold to test.
         return True
     # Under a `max_error`, the threshold may be anything, or there may be none yet.
     is_bounded = bool(spec.max_error or extractor.max_error)
-    unsure = is_bounded or (field.confidence or 0) < extractor.generation_threshold(spec)
+    unsure = is_bounded or highest_threshold(field) < _threshold(extractor, spec, field)
     fine = field.status == "found" or (field.status == "not_found" and not spec.required)
     return not fine or (field.review and not unsure)
 

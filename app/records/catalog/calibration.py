@@ -1,7 +1,5 @@
 """Finds an extractor version's thresholds from its reviewed documents, and records them."""
 
-from collections.abc import Sequence
-
 from app.extraction.calibrate.thresholds import Calibration, find_thresholds
 from app.records.append import retrying
 from app.state.catalog import definition_of
@@ -11,7 +9,6 @@ from ledger.format.contents import Contents, pack
 from ledger.format.events import EXTRACTORS, ThresholdsCalibrated
 from ledger.store.ledger import Ledger
 from projections.catalog import ExtractorVersion, expected_version, fold_extractors
-from projections.heads import KnownHead
 
 
 class Calibrated(Calibration):
@@ -26,13 +23,13 @@ def calibrate(
     cross_validated: CrossValidated,
     *,
     actor: str,
-    heads: Sequence[KnownHead] = (),
+    head_id: str | None = None,
 ) -> Calibrated:
-    """Takes the generating engine, and the heads in use in their order. It runs no model."""
+    """Takes the generating engine, and the head in use. It runs no model."""
     extractor, weights = definition_of(version, Contents(ledger.parts)), engine.model.weights
-    answers = held_out_answers(ledger, version, weights, heads, cross_validated)
-    calibration = find_thresholds(extractor, answers.documents)
-    _record(ledger, version, weights, heads[0].id if heads else None, calibration, actor)
+    answers = held_out_answers(ledger, version, weights, cross_validated)
+    calibration = find_thresholds(extractor, answers.documents, len(answers.unanswered))
+    _record(ledger, version, weights, head_id, calibration, actor)
     return Calibrated(**dict(calibration), unanswered=tuple(answers.unanswered))
 
 

@@ -57,6 +57,14 @@ def register(
     return fold_extractors(added)[definition.owner]
 
 
+def find_registered(ledger: Ledger, extractor: Extractor) -> ExtractorVersion | None:
+    """The version in service that has this definition: the live one, or else the latest."""
+    known = fold_extractors(ledger.about(EXTRACTORS)).values()
+    versions = [each for each in known if each.name == extractor.name and not each.retired]
+    same, live = _with_definition(ledger, versions, extractor), live_version(versions)
+    return max(same, key=lambda each: (each is live, each.version), default=None)
+
+
 def _with_definition(
     ledger: Ledger, versions: list[ExtractorVersion], extractor: Extractor
 ) -> list[ExtractorVersion]:
@@ -89,8 +97,11 @@ def resolve(ledger: Ledger, reference: str) -> ExtractorVersion:
         return live
     if not (waiting := [each.id for each in versions if not each.retired]):
         return require_in_service(versions[-1])
+    if len(waiting) == len(versions):
+        # It has never had a live version, so there is nothing that a candidate could displace.
+        return versions[-1]
     raise RefusalError(
-        Code.EXTRACTOR_RETIRED if len(waiting) < len(versions) else Code.UNKNOWN_EXTRACTOR,
+        Code.EXTRACTOR_RETIRED,
         f"{name} has no live version, only candidates: {', '.join(waiting)}. "
         f"Name one, or run: onrecord promote {waiting[-1]} --reason ...",
     )

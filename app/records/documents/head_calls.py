@@ -1,4 +1,4 @@
-"""The first stage of the cascade: one pass of the model, which the heads in use then score."""
+"""The first stage of the cascade: one pass of the model, which the head in use then scores."""
 
 import asyncio
 from collections.abc import Sequence
@@ -26,9 +26,9 @@ async def ask_heads(
     attempt: Attempt,
     heads: Sequence[KnownHead],
 ) -> None:
-    """Stores an answer of each head that was fitted to this engine's states."""
+    """Stores the answer of the head that was fitted to this engine's states, if there is one."""
     own = engine.info.model.weights, engine.info.numerics_version
-    if not (heads := [head for head in heads if head.states == own]):
+    if not (head := next((each for each in heads if each.states == own), None)):
         return
     extraction = record.document.extractions[attempt.job.extraction_id]
     extractor = record.definition_of(extraction)
@@ -36,12 +36,7 @@ async def ask_heads(
     locale = extraction.request.locale or extractor.locale
     call = await asyncio.to_thread(plan_call, extractor, reading.text, locale, engine, reading)
     document = await encode(call, reading.text, engine)
-    answered: set[str] = set()
-    for head in heads:
-        if fields := tuple(name for name in head.fitted.event.fields if name not in answered):
-            arguments = ledger, engine.info, record, attempt, head, fields, document
-            await asyncio.to_thread(_score_and_store, *arguments)
-            answered.update(fields)
+    await asyncio.to_thread(_score_and_store, ledger, engine.info, record, attempt, head, document)
 
 
 def _score_and_store(
@@ -50,14 +45,13 @@ def _score_and_store(
     record: DocumentRecord,
     attempt: Attempt,
     head: KnownHead,
-    fields: tuple[str, ...],
     document: EncodedDocument,
 ) -> None:
     known = engines.register(ledger, engine)
     weights = record.contents.get(head.fitted.event.weights, HeadWeights)
     if known.retired or weights is None:
         return
-    call = document.call
+    call, fields = document.call, head.fitted.event.fields
     extractor = record.definition_of(record.document.extractions[attempt.job.extraction_id])
     prompt = Segment(text=prompt_text(extractor, document.text, call), token_ids=call.token_ids)
     context = Context(

@@ -98,7 +98,7 @@ def _flag_outdated(merged: Findings, outdated: Mapping[str, Field], answer: Find
             code="type_changed",
             field=name,
             detail=f"A person corrected {name} to {display_field(field)}, which does not fit its "
-            f"new type. The model now gives {display_field(answer.fields[name])}; correct it.",
+            f"new type. It is now read as {display_field(answer.fields[name])}; correct it.",
         )
         for name, field in outdated.items()
     ]
@@ -141,7 +141,7 @@ def _disagreement(
     return Reason(
         code="model_disagrees",
         field=name,
-        detail=f"The model now gives {name} as {display_field(answer.fields[name])}, "
+        detail=f"{name} is now read as {display_field(answer.fields[name])}, "
         f"but a person {action} {display_field(verified[name])}.",
     )
 

@@ -8,8 +8,10 @@ from app.records.documents.review import promote
 from app.state.search import Filter
 from app.state.sources import Source
 from app.state.views import ConclusionView
+from ledger.format.events import EXTRACTORS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
+from projections.catalog import fold_extractors
 from projections.conclusion import Conclusion
 from projections.document import Document
 from projections.extraction import Extraction
@@ -29,12 +31,20 @@ def promote_all(
         require_in_service(source.version)
     for engine in source.engines:
         require_model_in_service(engine)
+    # Promoting a model must not bring in a version that nobody has promoted, or a retired one.
+    versions = () if source.version else fold_extractors(ledger.about(EXTRACTORS)).values()
+    barred = {version.id for version in versions if version.candidate or version.retired}
 
     def latest(document: Document, conclusion: Conclusion) -> Extraction | None:
         own = (
             e for e in document.extractions.values() if e.request.extractor == conclusion.extractor
         )
-        answers = [each for each in own if each.findings and source.made(each)]
+        now = {each.extraction.extractor_version for each in conclusion.history[-1:]}
+        answers = [
+            each
+            for each in own
+            if each.findings and source.made(each) and each.extractor_version not in barred - now
+        ]
         return answers[-1] if answers else None
 
     return _make_current(ledger, documents, criteria, latest, reason, actor)

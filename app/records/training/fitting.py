@@ -105,10 +105,7 @@ def record_head(
     *,
     actor: str,
 ) -> KnownHead | None:
-    """Appends a head, unless the same one is in place. None if one of its documents has gone.
-
-    A head that was fitted to made-up text has no documents in its lineage.
-    """
+    """Appends a head, unless the same one is in place. None if one of its documents has gone."""
     known = engines.require_model_in_service(engines.register(ledger, engine))
     subjects = ledger.about_many([HEADS, *(each.document_id for each in lineage.documents)])
     learned = (fold_document(subjects[each.document_id]) for each in lineage.documents)

@@ -10,14 +10,13 @@ from app.state.catalog import definition_of
 from app.state.changes import fields_of
 from app.state.verified import reviewed_documents, verified_fields
 from ledger.format.contents import Contents
-from ledger.format.events import EXTRACTORS, HEADS, HeadAnswered
+from ledger.format.events import EXTRACTORS, HeadAnswered
 from ledger.format.fields import Field
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from projections.catalog import fold_extractors
 from projections.conclusion import Conclusion
 from projections.document import Document
-from projections.heads import KnownHead, fold_heads
 
 # More documents add little accuracy, and fitting holds all their states in memory. The first ones
 # always stay, since generation answered them before any head did.
@@ -32,14 +31,14 @@ class Review:
     locale: str | None
     labels: dict[str, Field]
     generated: dict[str, Field]
-    """Each field's latest answer that no learned head had a part in."""
+    """Each field's latest answer that no head had a part in."""
 
 
 def gather_reviews(ledger: Ledger, extractor: Extractor) -> list[Review]:
     """In order of arrival. Reviews under other versions count where a field has kept its type."""
     stream = reviewed_documents(ledger, extractor.name)
     documents = [*islice(stream, FIRST_DOCUMENTS), *deque(stream, LATEST_DOCUMENTS)]
-    heads, contents = fold_heads(ledger.about(HEADS)), Contents(ledger.parts)
+    contents = Contents(ledger.parts)
     shared = {
         version.id: _shared_fields(extractor, definition_of(version, contents))
         for version in fold_extractors(ledger.about(EXTRACTORS)).values()
@@ -55,7 +54,7 @@ def gather_reviews(ledger: Ledger, extractor: Extractor) -> list[Review]:
         labels = {name: f for name, f in _labels(conclusion, contents).items() if name in names}
         if labels and (reading := contents.part(document.reading)):
             locale = reviewed.request.locale or extractor.locale
-            generated = _generated(document, shared, heads, contents)
+            generated = _generated(document, shared, contents)
             reviews.append(Review(document.id, review.position, reading, locale, labels, generated))
     return reviews
 
@@ -77,17 +76,14 @@ def _labels(conclusion: Conclusion, contents: Contents) -> dict[str, Field]:
 
 
 def _generated(
-    document: Document,
-    shared: Mapping[str, set[str]],
-    heads: Mapping[str, KnownHead],
-    contents: Contents,
+    document: Document, shared: Mapping[str, set[str]], contents: Contents
 ) -> dict[str, Field]:
     """Leaves out what generation gave where a head doubted: those are the head's worst cases."""
     found: dict[str, Field] = {}
     for extraction in document.extractions.values():
         names = set(shared.get(extraction.extractor_version, ()))
         for event in (call.event for call in extraction.deciding_calls):
-            if isinstance(event, HeadAnswered) and heads[event.head_id].learned_from_reviews:
+            if isinstance(event, HeadAnswered):
                 names -= set(event.fields)
         if names:
             answers = fields_of(extraction.findings, contents)

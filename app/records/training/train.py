@@ -13,14 +13,12 @@ from app.records.catalog.other_engines import OtherEngines
 from app.records.training.cache import StatesCache
 from app.records.training.reviews import gather_reviews
 from app.state.catalog import definition_of
-from app.state.heads import HeadStatus, list_heads, usable_heads
+from app.state.heads import HeadStatus, list_heads
 from inference.engine import Engine
 from ledger.format.contents import Contents
-from ledger.format.events import HEADS
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from projections.catalog import ExtractorVersion
-from projections.heads import fold_heads
 
 if TYPE_CHECKING:
     from app.extraction.heads.fitting import HeldOutAnswer
@@ -75,7 +73,8 @@ class Trainer:
         thresholds = None
         if extractor.states_max_error:
             answers = {name: fitted[name].answers for name in used} if head else {}
-            thresholds = await asyncio.to_thread(self._calibrate, version, answers, actor)
+            head_id = head.id if head and used else None
+            thresholds = await asyncio.to_thread(self._calibrate, version, head_id, answers, actor)
         return Training(
             extractor=version.name,
             extractor_version=version.version,
@@ -88,18 +87,16 @@ class Trainer:
     def _calibrate(
         self,
         version: ExtractorVersion,
+        head_id: str | None,
         answers: "Mapping[str, Sequence[HeldOutAnswer]]",
         actor: str,
     ) -> Calibrated:
-        ledger, known = self.ledger, fold_heads(self.ledger.about(HEADS))
-        heads = usable_heads(ledger, known, version.id, Contents(ledger.parts))
-        if heads:
-            info = self.engines.for_heads().info
-            heads = [h for h in heads if h.states == (info.model.weights, info.numerics_version)]
         cross_validated = {
             (one.document_id, name): (HELD if one.held else one.confidence, one.right)
             for name, own in answers.items()
             for one in own
         }
         engine = self.generating_engine().info
-        return calibrate(ledger, version, engine, cross_validated, actor=actor, heads=heads)
+        return calibrate(
+            self.ledger, version, engine, cross_validated, actor=actor, head_id=head_id
+        )

@@ -25,7 +25,7 @@ class HeadFitted(HeadEvent):
     fields: tuple[str, ...]
     """The fields that it is to be used for."""
     num_documents: int
-    """How many reviewed documents it learned from: none, if it was fitted to made-up text."""
+    """How many reviewed documents it learned from."""
     lineage: PartRef
     """Owned by the extractor version, so that it outlives the weights."""
     weights: PartRef

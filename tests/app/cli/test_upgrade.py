@@ -83,6 +83,18 @@ def test_retiring_the_live_version_makes_no_candidate_live(onrecord, harness, tr
     assert live(harness) == "bill@2"
 
 
+def test_a_name_that_has_only_ever_had_candidates_means_the_latest(onrecord, harness):
+    Path("new.yaml").write_text(BILL.replace("bill", "new"))
+    onrecord("extractors", "register", "new.yaml", "--candidate")
+    assert extractors.resolve(harness.ledger, "new").id == "new@1"
+
+
+def test_neither_training_nor_a_models_promotion_makes_a_candidate_live(onrecord, harness, tried):
+    assert onrecord("train", "--extractor", "bill.yaml", "--json").json["extractor_version"] == 2
+    onrecord("promote", harness.service.engine.info.model.name, "--reason", "The only one.")
+    assert (versions(harness, tried), live(harness)) == ([1, 1, 1, 1], "bill@1")
+
+
 def test_models_are_compared_promoted_and_rolled_back(onrecord, harness, monkeypatch):
     document_id = harness.extract(TEXT, WRONG)
     harness.correct(document_id, total="9.00")

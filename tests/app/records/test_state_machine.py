@@ -47,10 +47,11 @@ OUTPUTS = [
 ANSWERS = st.sampled_from(OUTPUTS)
 CHANGES = st.sampled_from([{"total": "4.00"}, {"total": None}, {"items.0": BUN}, {"items": [TEA]}])
 PICK = st.integers(0, 99)
-# Events that need another engine, a dozen reviews or a changed host, and have tests of their own.
+ADMINISTRATION = st.sampled_from(["register", "promote", "retire", "rotate", "retire model"])
+# Events that need another engine, a dozen reviews, a key or a changed host. tests/released requires
+# every type in a golden ledger, which it verifies and rebuilds.
 TESTED_APART = {
     "ClockReset",
-    "ExtractorPromoted",
     "HeadAnswered",
     "HeadErased",
     "HeadFitted",
@@ -159,13 +160,15 @@ class DocumentStateMachine(RuleBasedStateMachine):
         with self.attempt():
             self.erased.add(self.harness.erase(self.document(number)).document_id)
 
-    @rule(number=PICK, change=st.sampled_from(["register", "retire", "rotate", "retire model"]))
+    @rule(number=PICK, change=ADMINISTRATION)
     def administer(self, number, change):
         with self.attempt():
             if change == "register":
                 self.harness.register(f"{SALE}description: d{number}\n")
             elif change == "retire":
                 extractors.retire(self.ledger, f"sale@{1 + number % 2}", "Why.", **self.by)
+            elif change == "promote":
+                extractors.promote(self.ledger, f"sale@{1 + number % 2}", "Why.", **self.by)
             elif change == "rotate":
                 self.harness.service.signer.rotate(self.harness.actor)
             else:
@@ -252,6 +255,7 @@ def test_the_record_holds_through_every_kind_of_event(tmp_path, tiny):
         (machine.interrupt, 5),
         (machine.interrupt, 5),
         (machine.erase, 4),
+        (machine.administer, 0, "promote"),
         (machine.administer, 0, "retire"),
         (machine.administer, 0, "retire model"),
         (machine.bundle, 1),

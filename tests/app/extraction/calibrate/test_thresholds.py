@@ -3,9 +3,11 @@ from collections import Counter
 
 import pytest
 
+from app.extraction.calibrate.acceptance import flag_uncalibrated
 from app.extraction.calibrate.thresholds import HELD, Answer, ReviewedAnswers, find_thresholds
 from app.extraction.definition import parse_extractor
 from app.state.held_out import review_weights
+from ledger.format.fields import Field, Findings, StageAnswer
 
 FIELDS = "abcd"
 RESAMPLINGS = 200
@@ -98,3 +100,14 @@ def test_values_below_a_fields_own_threshold_are_not_counted_as_accepted():
     stated = extractor(a="{type: text, review_below: 0.99}")
     [bound] = find_thresholds(stated, [document(wrong="a")] * 100).bounds
     assert (bound.accepted, bound.wrong) == (300, 0)
+
+
+@pytest.mark.parametrize(("decider", "codes"), [("model", []), ("rule", ["check_overruled"])])
+def test_a_heads_threshold_does_not_cover_a_value_that_a_check_put_in_its_place(decider, codes):
+    plain = Field(status="found", value="x", confidence=0.95, decided_by="model")
+    stages = (StageAnswer(stage="head", answer=plain, chosen=True, agrees=True),)
+    fields = dict.fromkeys(FIELDS, plain)
+    fields["a"] = plain.model_copy(update={"stages": stages, "decided_by": decider})
+    calibration = find_thresholds(extractor(), [document()] * 100)
+    flagged = flag_uncalibrated(extractor(), Findings(fields=fields), calibration)
+    assert [reason.code for reason in flagged.reasons] == codes

@@ -30,7 +30,8 @@ def test_nothing_is_accepted_until_reviews_support_the_bound(harness):
     harness.register(f"{TILL}max_error: 0.5\n")
     early = extract(harness)
     assert ("uncalibrated", "total") in reasons(harness.conclusion(early))
-    assert "needs about 7 more approved" in harness.conclusion(early).reasons[-1].detail
+    advice = harness.conclusion(early).reasons[-1].detail
+    assert "onrecord train --extractor till" in advice and "at least 7 approved" in advice
 
     for number in (1, 2, 3, 3, 3):
         harness.approve(extract(harness, number))
@@ -72,6 +73,18 @@ def test_answers_count_from_a_version_that_differs_only_in_what_it_accepts(harne
     assert calibrated(harness).documents == 1
     harness.register(f"{TILL}max_error: 0.5\ninstructions: Look hard.\n")
     assert calibrated(harness).documents == 0
+    advice = harness.conclusion(extract(harness)).reasons[-1].detail
+    assert "1 more will count" in advice and "onrecord train" in advice
+
+
+def test_an_absence_that_every_threshold_accepts_counts_against_each(harness):
+    """The parser finds no amount in words, so no model is asked, and there is no confidence."""
+    harness.register(f"{TILL}max_error: 0.5\n")
+    for number in range(8):
+        harness.approve(extract(harness, number))
+        missed = harness.extract(f"Nine pounds {'x' * number}", {"total": None}, extractor="till")
+        assert harness.correct(missed, total="9.00")
+    assert calibrated(harness).threshold is None
 
 
 def test_spot_checks_are_drawn_by_id_and_estimate_the_error(harness):

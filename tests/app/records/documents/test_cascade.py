@@ -86,6 +86,7 @@ def test_agreement_settles_a_doubt_and_disagreement_means_review(harness, large,
         ("generation", "9.00"),
         ("second_model", total),
     ]
+    assert {each.answer.decided_by for each in stages} == {"model"}
     assert conclusion.fields["date"].stages == ()
     explanation = harness.explain(document_id, field="total")
     assert "the second model was asked" in explanation.answers[0].summary

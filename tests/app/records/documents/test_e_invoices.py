@@ -1,3 +1,4 @@
+from app.audit.compare.diff import diff
 from app.queue.protocol import Job
 from app.records.documents.conclude import reparse
 from tests.app.console.conftest import Visitor, send_file
@@ -37,6 +38,9 @@ def test_the_built_in_invoice_needs_no_model_for_an_e_invoice(harness):
     assert (extraction.calls, extraction.engine) == ((), None)
     job = Job(document_id, extraction.extraction_id)
     assert not reparse(harness.ledger, job, actor=harness.actor).changed
+    harness.reextract(document_id)
+    [compared] = diff(harness.ledger, document_id, None, "values")
+    assert (compared.same, compared.causes) == (True, ())
     harness.assert_consistent()
 
 
@@ -62,3 +66,5 @@ def test_the_console_shows_it_and_a_person_can_overrule_it(harness):
     assert ("/pages/1" in page, "/pages/2" in page) == (True, False)
     harness.correct(document_id, buyer="Alder & Co")
     assert harness.conclusion(document_id).fields["buyer"].decided_by == "person"
+    [buyer] = harness.explain(document_id, field="buyer").answers
+    assert "The document's own answer was" in buyer.summary

@@ -6,30 +6,30 @@ from dataclasses import replace
 import pytest
 
 from app.audit.compare import replay
+from app.audit.compare.diff import diff
 from app.audit.compare.impact import impact
 from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
+from app.cli.render.scores import show_scores
 from app.extraction.conclude.cascade import settle
+from app.extraction.definition import parse_extractor
+from app.extraction.evaluate.scoring import summarise
 from app.extraction.heads.snippets import NUM_SNIPPETS
 from app.extraction.spec.extractor import FieldSpec
 from app.queue.protocol import Job
 from app.records.catalog import engines
-from app.records.catalog.extractors import resolve
 from app.records.documents import conclude, retention
 from app.records.documents.extract import extract
 from app.records.training import fitting, retirement, states
 from app.records.training.cache import StatesCache
 from app.settings import Settings
-from app.state.head_answers import HeadWeights
-from app.state.heads import learned_from, lineage_of, list_heads
+from app.state.heads import learned_from, list_heads
 from app.state.record import load_record
 from app.wiring import open_service
 from app.worker.training import TrainingLoop, due_versions
 from ledger.format.contents import Contents
-from ledger.format.events import HEADS
 from ledger.format.fields import Field
 from ledger.format.parts import Part
-from projections.heads import fold_heads
 from tests.app.extraction.heads.orders import order
 from tests.app.records.training import orders
 from tests.app.records.training.orders import NUM_REVIEWED, ORDERS, review, send, train
@@ -59,11 +59,6 @@ def replayed(harness, record):
     return asyncio.run(replay.replay(record, extraction, harness.service.engines.matching)).calls[0]
 
 
-def weights_of(harness, head_id):
-    event = fold_heads(harness.ledger.about(HEADS))[head_id].fitted.event
-    return Contents(harness.ledger.parts).require(event.weights, HeadWeights)
-
-
 def test_a_head_answers_only_where_it_proved_better(harness):
     head = newest(harness)
     placed, total = head.figures
@@ -79,11 +74,25 @@ def test_a_head_answers_only_where_it_proved_better(harness):
     assert [each.head_id for each in extraction.heads] == [head.head_id]
     assert order(NEW)[0] in extraction.calls[0].prompt
     assert explanation.fragility[0].fields[0].chance is None
-    assert "A head" in explanation.answers[0].summary
+    assert "because a head chose" in explanation.answers[0].summary
     job = Job(document_id, extraction.extraction_id)
     assert not conclude.reparse(harness.ledger, job, actor=harness.actor).changed
     assert [x.document_id for x in impact(harness.ledger, head=head.head_id)] == [document_id]
     harness.assert_consistent()
+
+
+def test_diff_names_the_head_as_the_cause_and_eval_its_threshold(harness):
+    document_id = send(harness, NEW)
+    review(harness, NEW + 1)
+    train(harness)
+    harness.reextract(document_id, orders.generated(NEW))
+    [found] = diff(harness.ledger, document_id, None, "text")
+    assert found.causes == ("head",)
+
+    cautious = parse_extractor(ORDERS.replace("review_below: 0\n", "").encode(), "orders.yaml")
+    fields = harness.conclusion(document_id).fields
+    shown = show_scores(summarise(cautious, [(document_id, order(NEW)[1], fields)]))
+    assert "At review_below 0.99 (0.9 for total):" in str(list(shown)[1])
 
 
 def test_a_doubted_field_is_generated_too_and_disagreement_means_review(harness):
@@ -198,26 +207,6 @@ def test_a_retired_head_is_not_used_and_no_older_one_comes_back(harness):
     assert not has_head_call(harness) and due_versions(harness.ledger) == []
     with refused("unknown_head"):
         retirement.retire_head(harness.ledger, "head_0", "Wrong.", actor=harness.actor)
-
-
-def test_a_head_from_no_documents_answers_what_a_learned_one_does_not(harness):
-    ledger, learned = harness.ledger, newest(harness).head_id
-    lineage = lineage_of(fold_heads(ledger.about(HEADS))[learned], Contents(ledger.parts))
-    made_up = fitting.record_head(
-        ledger,
-        resolve(ledger, "orders"),
-        harness.service.engine.info,
-        weights_of(harness, learned).fields,
-        lineage.model_copy(update={"documents": (), "figures": ()}),
-        actor=harness.actor,
-    )
-
-    def heads_used():
-        return [x.head_id for x in harness.explain(send(harness, NEW)).extractions[0].heads]
-
-    assert heads_used() == [learned]
-    retirement.retire_head(ledger, learned, "Wrong.", actor=harness.actor)
-    assert heads_used() == [made_up.id]
 
 
 def test_beside_a_remote_server_heads_run_on_exact_until_their_model_is_retired(harness, tiny):
