@@ -8,23 +8,11 @@ from typing import Annotated
 from sqlalchemy.exc import OperationalError
 from typer import Abort, Exit, Option, Typer, TyperException
 
-from app.cli.commands import (
-    catalog,
-    demo,
-    evaluate,
-    explain,
-    extract,
-    heads,
-    lab,
-    maintenance,
-    probe,
-    proofs,
-    retention,
-    review,
-    serve,
-    upgrade,
-    work,
-)
+from app.cli.commands.audit import explain, proofs
+from app.cli.commands.documents import demo, extract, retention, review
+from app.cli.commands.engines import lab, probe
+from app.cli.commands.operations import catalog, maintenance, serve, work
+from app.cli.commands.quality import evaluate, heads, upgrade
 from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
 from onrecord.errors import Code, LedgerError, OnrecordError, RefusalError

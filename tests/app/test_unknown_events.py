@@ -69,7 +69,7 @@ def test_the_worker_command_exits(harness, onrecord, monkeypatch):  # noqa: F811
         append_unknown_event(ledger, "doc")
         return subscription
 
-    monkeypatch.setattr("app.cli.commands.serve.EventSubscription", subscribe)
-    monkeypatch.setattr("app.cli.commands.serve.configure_logs", lambda: None)
+    monkeypatch.setattr("app.cli.commands.operations.serve.EventSubscription", subscribe)
+    monkeypatch.setattr("app.cli.commands.operations.serve.configure_logs", lambda: None)
     monkeypatch.setattr("signal.signal", lambda *_: None)
     assert "Upgrade" in onrecord("worker", status=1).err.splitlines()[-1]

@@ -1,1 +1,1 @@
-"""The commands, one module for each group."""
+"""The commands, in a folder for each subject."""

@@ -12,8 +12,8 @@ from app.audit.explain.explain import explain
 from app.audit.verify.integrity import verify_ledger
 from app.cli import options as o
 from app.cli.batch import Item
-from app.cli.commands.extract import print_outcomes
-from app.cli.commands.proofs import show_replay
+from app.cli.commands.audit.proofs import show_replay
+from app.cli.commands.documents.extract import print_outcomes
 from app.cli.render.conclusions import show_answer
 from app.cli.render.output import count, out, print_line, status, text
 from app.queue.protocol import Job
@@ -26,7 +26,7 @@ from app.wiring import Service
 from projections import tables
 from projections.rebuild import rebuild
 
-SAMPLES = Path(__file__).parents[1] / "samples"
+SAMPLES = Path(__file__).parents[2] / "samples"
 
 
 def demo() -> None:

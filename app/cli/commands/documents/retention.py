@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from app.cli import options as o
-from app.cli.commands.heads import refit_without_lost_documents
+from app.cli.commands.quality.heads import refit_without_lost_documents
 from app.cli.render.output import emit, print_note
 from app.records.documents import retention
 from app.settings import load_settings

@@ -1,0 +1,1 @@
+"""Commands that explain answers, and prove the ledger to others."""

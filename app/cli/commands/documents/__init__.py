@@ -1,0 +1,1 @@
+"""Commands that extract, review, keep and erase documents."""

@@ -1,0 +1,1 @@
+"""Commands that measure how deterministic an engine is."""

@@ -1,0 +1,1 @@
+"""Commands that measure answers, learn from reviews, and promote better answers."""
