@@ -45,13 +45,17 @@ class ServerState:
     """Set when a shutdown begins, so that requests stop waiting and are answered."""
 
 
-async def _server(request: Request) -> ServerState:
+def server_of(request: Request) -> ServerState:
     server: ServerState = request.app.state.server
     return server
 
 
+async def _server(request: Request) -> ServerState:
+    return server_of(request)
+
+
 async def _service(request: Request) -> Service:
-    return (await _server(request)).service
+    return server_of(request).service
 
 
 def _require_role(*roles: Role) -> Callable[..., Awaitable[Caller]]:
