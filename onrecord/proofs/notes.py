@@ -5,6 +5,7 @@ import re
 import secrets
 from dataclasses import dataclass, field
 from hashlib import sha256
+from typing import ClassVar, Self
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -85,24 +86,28 @@ class Note:
 
 @dataclass(frozen=True)
 class VerifierKey:
+    ALGORITHM: ClassVar[bytes] = _ED25519
+    KIND: ClassVar[str] = "A verifier key"
+
     name: str
     public: bytes
 
     @property
     def key_id(self) -> bytes:
-        return sha256(f"{self.name}\n".encode() + _ED25519 + self.public).digest()[:_KEY_ID_BYTES]
+        named = f"{self.name}\n".encode() + self.ALGORITHM + self.public
+        return sha256(named).digest()[:_KEY_ID_BYTES]
 
     @classmethod
-    def from_text(cls, vkey: str) -> "VerifierKey":
+    def from_text(cls, vkey: str) -> Self:
         if vkey.strip().startswith(_PRIVATE):
             raise NoteError("This is a signing key, which must stay secret. Give its verifier key.")
-        name, key_id, public = _split_key(vkey.strip(), "A verifier key")
+        name, key_id, public = _split_key(vkey.strip(), cls.KIND, cls.ALGORITHM)
         key = cls(name, public)
         _require_id(key, key_id)
         return key
 
     def to_text(self) -> str:
-        return f"{self}+{_encode(_ED25519 + self.public)}"
+        return f"{self}+{_encode(self.ALGORITHM + self.public)}"
 
     def __str__(self) -> str:
         return f"{self.name}+{self.key_id.hex()}"
@@ -119,9 +124,14 @@ class VerifierKey:
         public = Ed25519PublicKey.from_public_bytes(self.public)
         try:
             for signature in signatures:
-                public.verify(signature.value, note.text.encode())
+                message, value = self.signed_message(note.text, signature.value)
+                public.verify(value, message.encode())
         except InvalidSignature:
             raise SignatureError(f"The signature of {self} does not match the text.") from None
+
+    def signed_message(self, text: str, value: bytes) -> tuple[str, bytes]:
+        """What a signature line of this kind of key signs, and its Ed25519 signature."""
+        return text, value
 
 
 @dataclass(frozen=True)
@@ -212,13 +222,13 @@ def _require_text(text: str) -> None:
         )
 
 
-def _split_key(text: str, what: str) -> tuple[str, str, bytes]:
+def _split_key(text: str, what: str, algorithm: bytes = _ED25519) -> tuple[str, str, bytes]:
     match = re.fullmatch(rf"({_NAME})\+([0-9a-f]{{8}})\+(\S+)", text)
     if not match or _FORBIDDEN.search(text):
         raise NoteError(f"{what} must read NAME+ID+BASE64.")
     raw = _decode(match[3], what)
-    if raw[:1] != _ED25519 or len(raw) != 1 + _KEY_BYTES:
-        raise NoteError(f"{what} must be a whole Ed25519 key.")
+    if raw[:1] != algorithm or len(raw) != 1 + _KEY_BYTES:
+        raise NoteError(f"{what} must be a whole Ed25519 key, of type 0x{algorithm.hex()}.")
     return match[1], match[2], raw[1:]
 
 
