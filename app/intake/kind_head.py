@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from app.extraction.choose.planning import PlannedCall
-from app.extraction.heads.arithmetic import Integers
 from app.extraction.heads.calls import layers_of, to_bytes
+from app.extraction.heads.linear.arithmetic import Integers
 from app.intake.kinds import opening_context, opening_of
 from inference.engine import Answer, Parameters, Request, Segment
 from inference.hidden_states import STATES_DIGEST_SCHEME, HiddenStates, StatesEngine

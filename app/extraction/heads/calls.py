@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from app.extraction.heads.arithmetic import Bytes
+from app.extraction.heads.linear.arithmetic import Bytes
 from app.extraction.heads.retrieval import select_passages
 from app.extraction.propose.keywords import keywords
 from app.extraction.propose.ranking import rank_candidates

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.extraction.evidence.fields import rows_of
-from app.extraction.heads import kernels
-from app.extraction.heads.arithmetic import Floats, Integers, quantise
 from app.extraction.heads.calls import EncodedDocument, can_have_head
-from app.extraction.heads.candidates import (
+from app.extraction.heads.candidates.listing import (
     ABSENT,
     FIRST_CLASS,
     NUM_ROLES,
@@ -19,13 +17,15 @@ from app.extraction.heads.candidates import (
     Candidates,
     list_candidates,
 )
+from app.extraction.heads.candidates.traits import prior_terms
 from app.extraction.heads.head import Head, Settings
-from app.extraction.heads.regression import Options, Questions, Regression
+from app.extraction.heads.linear import kernels
+from app.extraction.heads.linear.arithmetic import Floats, Integers, quantise
+from app.extraction.heads.linear.regression import Options, Questions, Regression
 from app.extraction.heads.rows.fitting import RowFitter, RowLabel
 from app.extraction.heads.rows.scoring import choose_rows
 from app.extraction.heads.scoring import FieldScores, row_scores, score_candidates, summarise
 from app.extraction.heads.targets import Label, find_targets, judge, outline_of, reviewed_values
-from app.extraction.heads.traits import prior_terms
 from app.extraction.rows.read import is_row_list
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from ledger.format.fields import Field

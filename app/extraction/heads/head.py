@@ -5,8 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import ConfigDict, Field
 
-from app.extraction.heads.arithmetic import Weights
 from app.extraction.heads.calls import SCHEME
+from app.extraction.heads.linear.arithmetic import Weights
 from ledger.format.value import Value
 
 Kind = Literal["text", "typed", "number", "class", "rows"]

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from pydantic import Field
 
-from app.extraction.heads.arithmetic import Floats, exp, products, total, totals
 from app.extraction.heads.calls import SCHEME, EncodedDocument
-from app.extraction.heads.candidates import (
+from app.extraction.heads.candidates.listing import (
     ABSENT,
     FIRST_CLASS,
     SPAN,
@@ -16,6 +15,7 @@ from app.extraction.heads.candidates import (
     list_candidates,
 )
 from app.extraction.heads.head import Head, Outline
+from app.extraction.heads.linear.arithmetic import Floats, exp, products, total, totals
 from app.extraction.heads.rows.scoring import score_rows
 from app.extraction.rows.options import RowScores
 from app.extraction.text.spans import TextSpan

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.extraction.heads.arithmetic import Integers
 from app.extraction.heads.calls import EncodedDocument, Proposal, canonical, item_spec
-from app.extraction.heads.candidates import FIRST_CLASS, Candidates
+from app.extraction.heads.candidates.listing import FIRST_CLASS, Candidates
+from app.extraction.heads.candidates.words import find_words, key_of
 from app.extraction.heads.head import Kind, Outline
+from app.extraction.heads.linear.arithmetic import Integers
 from app.extraction.heads.scoring import FieldScores, Scored
-from app.extraction.heads.words import find_words, key_of
 from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, fold
 from ledger.format.fields import Field

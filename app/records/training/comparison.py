@@ -6,11 +6,11 @@ from typing import NamedTuple
 from app.extraction.conclude.corrections import same_value
 from app.extraction.evidence.fields import rows_of
 from app.extraction.heads.calls import item_spec
+from app.extraction.heads.candidates.words import key_of
 from app.extraction.heads.fields import fields_of
 from app.extraction.heads.fitting import FittedHead, HeldOutAnswer
 from app.extraction.heads.scoring import HeadOutput
 from app.extraction.heads.targets import reviewed_values
-from app.extraction.heads.words import key_of
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.reading.result import Reading
 from app.records.training.reviews import Review

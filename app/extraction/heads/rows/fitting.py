@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.extraction.heads.arithmetic import Floats, quantise
 from app.extraction.heads.calls import EncodedDocument, canonical
+from app.extraction.heads.candidates.words import key_of
 from app.extraction.heads.head import Head, Outline, Settings
-from app.extraction.heads.regression import Options, Questions, Regression
+from app.extraction.heads.linear.arithmetic import Floats, quantise
+from app.extraction.heads.linear.regression import Options, Questions, Regression
 from app.extraction.heads.rows.scoring import (
     FIRST_COLUMN,
     ITEM,
@@ -19,7 +20,6 @@ from app.extraction.heads.rows.scoring import (
     item_question,
     pooled_states,
 )
-from app.extraction.heads.words import key_of
 from app.extraction.rows.options import Option, RowOptions, RowScores
 from app.extraction.spec.extractor import FieldSpec
 from ledger.format.fields import Field

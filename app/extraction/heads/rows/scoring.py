@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.extraction.heads.arithmetic import Bytes, Floats, Integers, exp, total
 from app.extraction.heads.calls import EncodedDocument
 from app.extraction.heads.head import Head
+from app.extraction.heads.linear.arithmetic import Bytes, Floats, Integers, exp, total
 from app.extraction.rows.options import RowOptions, RowScores, ScoredCell, ScoredRow
 
 # The blocks of weights. Each column then has two: for a span, and for "absent".

@@ -1,7 +1,7 @@
 import numpy as np
 
-from app.extraction.heads import arithmetic, kernels
-from app.extraction.heads.lbfgs import minimise
+from app.extraction.heads.linear import arithmetic, kernels
+from app.extraction.heads.linear.lbfgs import minimise
 
 CHANCE = np.random.default_rng(0)
 

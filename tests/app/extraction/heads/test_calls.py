@@ -1,8 +1,8 @@
 import pytest
 
 from app.extraction.heads.calls import plan_call, prompt_text
+from app.extraction.heads.candidates.words import find_runs, find_words, key_of
 from app.extraction.heads.retrieval import MIN_TOKENS
-from app.extraction.heads.words import find_runs, find_words, key_of
 from app.extraction.text.spans import TextSpan
 from onrecord.errors import RefusalError
 from tests.app.extraction.helpers import extractor

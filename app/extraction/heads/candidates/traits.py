@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.extraction.heads.arithmetic import Bytes, Floats, Integers
 from app.extraction.heads.calls import EncodedDocument, FieldInputs, Proposal
 from app.extraction.heads.head import Outline
+from app.extraction.heads.linear.arithmetic import Bytes, Floats, Integers
 
 TRAITS = (
     "length",

@@ -7,7 +7,7 @@ import math
 from collections import deque
 from collections.abc import Callable
 
-from app.extraction.heads.arithmetic import Floats, total
+from app.extraction.heads.linear.arithmetic import Floats, total
 
 HISTORY = 6
 SUFFICIENT_DECREASE = 1e-4

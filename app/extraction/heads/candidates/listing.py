@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.extraction.heads.arithmetic import Bytes, Integers
 from app.extraction.heads.calls import EncodedDocument
+from app.extraction.heads.candidates.traits import NUM_TRAITS, Spans, describe
+from app.extraction.heads.candidates.words import Keys, find_runs
 from app.extraction.heads.head import Outline
-from app.extraction.heads.traits import NUM_TRAITS, Spans, describe
-from app.extraction.heads.words import Keys, find_runs
+from app.extraction.heads.linear.arithmetic import Bytes, Integers
 
 # The blocks of weights. UNLISTED stands for a value that the document has and no candidate spells.
 SPAN, ABSENT, UNLISTED, FIRST_CLASS = range(4)

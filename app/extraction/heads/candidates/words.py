@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from app.extraction.heads.arithmetic import Integers
+from app.extraction.heads.linear.arithmetic import Integers
 from app.extraction.text.spans import TextSpan
 
 # These stand here, and not in `text`, because a stored head's scores depend on them.

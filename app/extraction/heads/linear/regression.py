@@ -6,8 +6,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from app.extraction.heads import kernels
-from app.extraction.heads.arithmetic import (
+from app.extraction.heads.linear import kernels
+from app.extraction.heads.linear.arithmetic import (
     Bytes,
     Floats,
     Integers,
@@ -17,7 +17,7 @@ from app.extraction.heads.arithmetic import (
     total,
     totals,
 )
-from app.extraction.heads.lbfgs import minimise
+from app.extraction.heads.linear.lbfgs import minimise
 
 # A column's variance is averaged with this many rows' worth of its role's.
 VARIANCE_PRIOR_ROWS = 20

@@ -6,7 +6,7 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numba import njit
 
-from app.extraction.heads.arithmetic import CHUNK, Bytes, Integers, Weights
+from app.extraction.heads.linear.arithmetic import CHUNK, Bytes, Integers, Weights
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -1,0 +1,1 @@
+"""What a head chooses among: spans of a document, and their traits."""
