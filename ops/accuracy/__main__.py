@@ -1,14 +1,12 @@
 """Prints the tables of docs/accuracy.md: python -m ops.accuracy DATA CACHE [CORPUS ...]"""
 
-import argparse
-import contextlib
+import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from inference.exact.engine import ExactEngine
-from inference.loading import DEFAULT_MODEL, EngineOptions, open_engine
 from ops.accuracy import figures
-from ops.accuracy.cache import CachingEngine
+from ops.accuracy.cache import CachingEngine, argument_parser, open_cached
 from ops.accuracy.corpora import BUILT_INS, KINDS, Corpus, load_corpus
 from ops.accuracy.readers import Readers, Run
 
@@ -16,18 +14,13 @@ NO_MODEL = "no model"
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of public documents")
-    parser.add_argument("cache", type=Path, help="where answers and hidden states are kept")
+    parser = argument_parser(__doc__)
     parser.add_argument("corpora", nargs="*", default=[*KINDS, *BUILT_INS])
     parser.add_argument("--labelled", type=int, nargs="+", default=[0, 5, 20, 60, 300])
-    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--outcomes", type=Path, help="a file for each answer, as JSON lines")
     given = parser.parse_args()
 
-    # One thread, since a waiting thread spins and would count as CPU time.
-    with contextlib.closing(open_engine(EngineOptions(model=given.model, threads=1))) as exact:
-        assert isinstance(exact, ExactEngine)
-        engine = CachingEngine(exact, given.cache)
+    with open_cached(given) as engine:
         corpora = (load_corpus(given.data, name) for name in given.corpora)
         results = {one.name: measure(one, engine, given.labelled) for one in corpora}
     columns = [NO_MODEL, *(f"{count} labelled" for count in given.labelled)]
@@ -35,6 +28,8 @@ def main() -> None:
     for table in (figures.accuracy_table, figures.acceptance_table, figures.seconds_table):
         print(table(results, columns, learnable), end="\n\n")
     print(figures.fields_table(results))
+    if given.outcomes:
+        given.outcomes.write_text("".join(outcome_lines(results)))
 
 
 def measure(corpus: Corpus, engine: CachingEngine, counts: list[int]) -> dict[str, Run]:
@@ -48,6 +43,13 @@ def measure(corpus: Corpus, engine: CachingEngine, counts: list[int]) -> dict[st
                 readers.by_heads(count) if count else readers.by_generation()
             )
     return runs
+
+
+def outcome_lines(results: figures.Results) -> Iterator[str]:
+    for name, runs in results.items():
+        for column, run in runs.items():
+            for outcome in figures.outcomes_of(run):
+                yield json.dumps({"corpus": name, "column": column, **outcome.model_dump()}) + "\n"
 
 
 if __name__ == "__main__":

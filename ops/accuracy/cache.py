@@ -1,9 +1,11 @@
 """An engine that keeps its answers and hidden states on disk, with the time that each took."""
 
+import argparse
+import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,6 +14,7 @@ import numpy as np
 from inference.engine import Answer, Conditions, Request
 from inference.exact.engine import ExactEngine
 from inference.hidden_states import HiddenStates, Tokens
+from inference.loading import DEFAULT_MODEL, EngineOptions, open_engine
 
 T = TypeVar("T")
 
@@ -70,6 +73,25 @@ class CachingEngine:
             self._num_running -= 1
         since, self._charged_until = self._charged_until, time.process_time()
         return result, self._charged_until - since
+
+
+def argument_parser(description: str | None) -> argparse.ArgumentParser:
+    """The arguments that every accuracy benchmark takes."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of public documents")
+    parser.add_argument("cache", type=Path, help="where answers and hidden states are kept")
+    parser.add_argument("--model", default=DEFAULT_MODEL)
+    parser.add_argument("--numerics", type=int, default=1)
+    return parser
+
+
+@contextlib.contextmanager
+def open_cached(given: argparse.Namespace) -> Iterator[CachingEngine]:
+    # One thread, since a waiting thread spins and would count as CPU time.
+    options = EngineOptions(model=given.model, numerics=given.numerics, threads=1)
+    with contextlib.closing(open_engine(options)) as exact:
+        assert isinstance(exact, ExactEngine)
+        yield CachingEngine(exact, given.cache)
 
 
 def _write(path: Path, **content: object) -> None:

@@ -5,13 +5,9 @@ answers on a corpus are the population, whose error at any threshold is known ex
 resampling draws reviewed documents from it, and finds a threshold from those alone.
 """
 
-import argparse
-import asyncio
-import contextlib
 import random
 from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
 from statistics import fmean
 
 from app.extraction.calibrate.thresholds import (
@@ -21,14 +17,10 @@ from app.extraction.calibrate.thresholds import (
     ReviewedAnswers,
     find_thresholds,
 )
-from app.extraction.evaluate.scoring import labelled_fields
-from app.extraction.heads.calls import encode, plan_call
-from app.extraction.heads.fitting import ReviewedDocument, fit_heads
-from app.reading.result import Reading
-from inference.exact.engine import ExactEngine
-from inference.loading import EngineOptions, open_engine
-from ops.accuracy.cache import CachingEngine
+from app.extraction.heads.fitting import fit_heads
+from ops.accuracy.cache import CachingEngine, argument_parser, open_cached
 from ops.accuracy.corpora import Corpus, load_corpus
+from ops.accuracy.readers import Readers
 
 RESAMPLINGS = 200
 POPULATION = 60
@@ -37,15 +29,8 @@ MAX_ERRORS = (0.05, 0.1, 0.2)
 COLUMNS = "corpus", "max_error", "threshold found", "accepted", "exceeded", "exceeded with no bound"
 
 
-async def cross_validate(corpus: Corpus, engine: CachingEngine) -> list[ReviewedAnswers]:
-    documents = []
-    for line in corpus.training[:POPULATION]:
-        reading = Reading(text=line["text"], media_type="text/plain", reader="labels")
-        call = plan_call(corpus.extractor, reading.text, corpus.locale, engine)
-        fields = labelled_fields(corpus.extractor, reading, corpus.locale, line["gold"])
-        documents.append(
-            ReviewedDocument(line["id"], await encode(call, reading.text, engine), fields)
-        )
+def cross_validate(corpus: Corpus, engine: CachingEngine) -> list[ReviewedAnswers]:
+    documents = Readers(corpus, engine).reviewed(corpus.training[:POPULATION])
     answers: dict[str, dict[str, Answer]] = defaultdict(dict)
     for name, fitted in fit_heads(corpus.extractor, documents).items():
         for one in fitted.answers:
@@ -78,18 +63,14 @@ def _acceptance(documents: Sequence[ReviewedAnswers], threshold: float) -> tuple
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="The folder of the public corpora.")
-    parser.add_argument("cache", type=Path, help="Where hidden states are kept between runs.")
+    parser = argument_parser(__doc__)
     parser.add_argument("corpora", nargs="*", default=["cord", "trials", "receipt"])
-    parser.add_argument("--model", default=EngineOptions().model)
-    arguments = parser.parse_args()
+    given = parser.parse_args()
     print("|", " | ".join(COLUMNS), "|")
-    with contextlib.closing(open_engine(EngineOptions(model=arguments.model))) as engine:
-        assert isinstance(engine, ExactEngine)
-        for name in arguments.corpora:
-            corpus = load_corpus(arguments.data, name)
-            population = asyncio.run(cross_validate(corpus, CachingEngine(engine, arguments.cache)))
+    with open_cached(given) as engine:
+        for name in given.corpora:
+            corpus = load_corpus(given.data, name)
+            population = cross_validate(corpus, engine)
             for max_error in MAX_ERRORS:
                 print("|", " | ".join(resample(corpus, population, max_error)), "|", flush=True)
 

@@ -21,7 +21,7 @@ def accuracy_table(results: Results, columns: Sequence[str], own: Sequence[str])
     def cell(runs: Sequence[Run]) -> str:
         chance = np.random.default_rng(0)
         low, high = np.percentile(np.mean([_resample(run, chance) for run in runs], 0), [2.5, 97.5])
-        right = fmean(score(_outcomes(run)).accuracy for run in runs)
+        right = fmean(score(outcomes_of(run)).accuracy for run in runs)
         return f"**{100 * right:.0f}** ({100 * low:.0f}–{100 * high:.0f})"
 
     return _table("fields right, %", columns, _rows(results, columns, own, cell))
@@ -29,7 +29,7 @@ def accuracy_table(results: Results, columns: Sequence[str], own: Sequence[str])
 
 def acceptance_table(results: Results, columns: Sequence[str], own: Sequence[str]) -> str:
     def cell(runs: Sequence[Run]) -> str:
-        outcomes = [_outcomes(run) for run in runs]
+        outcomes = [outcomes_of(run) for run in runs]
         accepted = fmean(fmean(not one.review for one in each) for each in outcomes)
         wrong = fmean(fmean(not (one.review or one.right) for one in each) for each in outcomes)
         return f"{100 * accepted:.0f} / {100 * wrong / accepted:.1f}" if accepted else "0"
@@ -48,7 +48,7 @@ def fields_table(results: Results) -> str:
     rows = []
     for name, runs in results.items():
         for column, run in runs.items():
-            outcomes = _outcomes(run)
+            outcomes = outcomes_of(run)
             by_field = (
                 f"{field} {100 * fmean(one.right for one in outcomes if one.field == field):.0f}"
                 for field in dict.fromkeys(one.field for one in outcomes)
@@ -70,7 +70,7 @@ def _rows(
         yield [title, *(cell(each) if len(each) == len(names) else "" for each in runs)]
 
 
-def _outcomes(run: Run) -> list[Outcome]:
+def outcomes_of(run: Run) -> list[Outcome]:
     return [outcome for document in run.outcomes.values() for outcome in document]
 
 
