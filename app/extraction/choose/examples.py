@@ -12,7 +12,7 @@ from app.extraction.evidence.locate import find_quote, find_value, rank_occurren
 from app.extraction.propose.candidates import quote_forms
 from app.extraction.propose.labels import label_of
 from app.extraction.propose.passages import PASSAGE_CHARACTERS, retrieve, split
-from app.extraction.propose.ranking import rank_candidates
+from app.extraction.propose.rank.ranking import rank_candidates
 from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Example, Extractor, FieldSpec
 from app.extraction.text.spans import (
     TextSpan,

@@ -11,7 +11,7 @@ from app.extraction.conclude.answers import Branch, JsonNode
 from app.extraction.conclude.quotes import AnsweredCall, absent_field, quoted_field
 from app.extraction.evidence.locate import find_quote, rank_occurrences
 from app.extraction.propose.candidates import quote_forms, shortlist
-from app.extraction.propose.ranking import RankedCandidate, rank_candidates
+from app.extraction.propose.rank.ranking import RankedCandidate, rank_candidates
 from app.extraction.spec.extractor import NUMERIC_TYPES, Extractor, FieldSpec
 from app.extraction.text.spans import collapse_whitespace, fold
 from app.extraction.values.typed_text import Candidate

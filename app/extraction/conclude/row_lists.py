@@ -9,10 +9,10 @@ from app.extraction.conclude.checks import failing_rows
 from app.extraction.conclude.lists import merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.evidence.fields import list_field, rows_of
-from app.extraction.rows.columns import Advice
 from app.extraction.rows.fields import read_fields
 from app.extraction.rows.options import RowScores
 from app.extraction.rows.read import RowReader, is_row_list
+from app.extraction.rows.tables.columns import Advice
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
 from inference.engine import Answer

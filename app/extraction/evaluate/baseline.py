@@ -12,7 +12,7 @@ from app.extraction.evidence.fields import Row, list_field
 from app.extraction.evidence.stated import stated_fields
 from app.extraction.propose import passages
 from app.extraction.propose.candidates import candidates_of, lookalikes, quotable_spans
-from app.extraction.propose.ranking import rank_candidates
+from app.extraction.propose.rank.ranking import rank_candidates
 from app.extraction.propose.rows import anchor_column, row_slots
 from app.extraction.rows.fields import read_fields
 from app.extraction.rows.read import RowReader, is_row_list

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from decimal import Decimal
 
 from app.extraction.evidence.stated import DECIMAL, stated_texts
-from app.extraction.propose.ranking import RankedCandidate, rank_candidates
+from app.extraction.propose.rank.ranking import RankedCandidate, rank_candidates
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import TypedText

@@ -12,7 +12,7 @@ from pydantic import Field
 from app.extraction.heads.linear.arithmetic import Bytes
 from app.extraction.heads.retrieval import select_passages
 from app.extraction.propose.keywords import keywords
-from app.extraction.propose.ranking import rank_candidates
+from app.extraction.propose.rank.ranking import rank_candidates
 from app.extraction.rows.options import RowInputs, list_options
 from app.extraction.rows.read import RowReader, is_row_list
 from app.extraction.spec.extractor import NUMERIC_TYPES, Extractor, FieldSpec

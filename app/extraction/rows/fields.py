@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from app.extraction.evidence.fields import Row, list_field, rows_of
 from app.extraction.evidence.locate import cite, currency_of
 from app.extraction.rows.candidates import Cell, RowCandidate, RowList, effect
-from app.extraction.rows.columns import Advice
 from app.extraction.rows.options import RowScores
 from app.extraction.rows.read import RowReader
+from app.extraction.rows.tables.columns import Advice
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import Candidate, TypedText

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from pydantic import Field
 
 from app.extraction.rows.candidates import RowCandidate
-from app.extraction.rows.columns import heading_key
 from app.extraction.rows.read import RowReader
+from app.extraction.rows.tables.columns import heading_key
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan, line_around, lines
 from app.extraction.values.typed_text import Candidate

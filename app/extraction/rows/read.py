@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from app.extraction.rows.candidates import RowCandidate, RowList, effect
-from app.extraction.rows.columns import Advice, ColumnMap, Place, map_columns, points_of
-from app.extraction.rows.grid import read_table
 from app.extraction.rows.items import item_lists
-from app.extraction.rows.profiles import profile_columns
+from app.extraction.rows.lines.tagging import can_tag, tag_lines
 from app.extraction.rows.subjects import subject_rule, wanted_kind
-from app.extraction.rows.tagging import can_tag, tag_lines
+from app.extraction.rows.tables.columns import Advice, ColumnMap, Place, map_columns, points_of
+from app.extraction.rows.tables.grid import read_table
+from app.extraction.rows.tables.profiles import profile_columns
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import plain_words
 from app.extraction.spec.extractor import Extractor, FieldSpec

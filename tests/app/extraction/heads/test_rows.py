@@ -6,7 +6,7 @@ from app.extraction.heads.fields import fields_of
 from app.extraction.heads.fitting import ReviewedDocument, fit_heads
 from app.extraction.heads.head import Head
 from app.extraction.heads.scoring import HeadOutput, score_document
-from app.extraction.rows.columns import heading_key
+from app.extraction.rows.tables.columns import heading_key
 from tests.app.extraction.heads.orders import GOODS, encoded
 from tests.app.extraction.helpers import ROWS, extractor, reading
 from tests.app.extraction.rows.lists import read, table, values

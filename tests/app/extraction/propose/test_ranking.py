@@ -1,8 +1,8 @@
 import pytest
 
 from app.extraction.builtin import built_in
-from app.extraction.propose.likeness import likeness
-from app.extraction.propose.ranking import rank_candidates
+from app.extraction.propose.rank.likeness import likeness
+from app.extraction.propose.rank.ranking import rank_candidates
 from app.extraction.values.typed_text import TypedText
 from tests.app.extraction.helpers import extractor
 

@@ -3,8 +3,8 @@ from datetime import date, timedelta
 
 import pytest
 
-from app.extraction.rows.columns import Advice, heading_key
 from app.extraction.rows.fields import read_fields
+from app.extraction.rows.tables.columns import Advice, heading_key
 from app.extraction.values.typed_text import TypedText
 from tests.app.extraction.rows.lists import ITEMS, PAYMENTS, read, reader_of, table, values
 

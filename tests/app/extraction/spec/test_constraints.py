@@ -8,7 +8,7 @@ import pytest
 
 from app.extraction.conclude.corrections import correct
 from app.extraction.definition import parse_extractor
-from app.extraction.propose.ranking import rank_candidates
+from app.extraction.propose.rank.ranking import rank_candidates
 from app.extraction.spec.patterns import matches_pattern
 from app.extraction.values.typed_text import TypedText
 from onrecord.errors import RefusalError

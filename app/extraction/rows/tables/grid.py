@@ -6,9 +6,9 @@ from decimal import Decimal
 
 from app.extraction.rows.arithmetic import PRODUCT, multiplies, settle_movements
 from app.extraction.rows.candidates import Cell, RowCandidate, effect, number_of
-from app.extraction.rows.columns import ColumnMap, Place
-from app.extraction.rows.figures import leading_code
-from app.extraction.rows.profiles import ColumnProfile, is_blank
+from app.extraction.rows.lines.figures import leading_code
+from app.extraction.rows.tables.columns import ColumnMap, Place
+from app.extraction.rows.tables.profiles import ColumnProfile, is_blank
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import Role, column_roles
 from app.extraction.spec.extractor import FieldSpec, FieldType

@@ -10,9 +10,9 @@ from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
 from app.extraction.propose.keywords import content_words, matched_phrase
 from app.extraction.propose.labels import LABEL_WORDS, labelled_texts, own_label, text_label
 from app.extraction.propose.letterheads import find_addresses
-from app.extraction.propose.likeness import likeness
-from app.extraction.propose.patterns import constraint_effects, pattern_matches
-from app.extraction.propose.ranges import bound_sought, find_bounds
+from app.extraction.propose.rank.likeness import likeness
+from app.extraction.propose.rank.patterns import constraint_effects, pattern_matches
+from app.extraction.propose.rank.ranges import bound_sought, find_bounds
 from app.extraction.spec.extractor import MAX_LENGTH, Example, FieldSpec
 from app.extraction.text.spans import TextSpan, collapse_whitespace, fold, line_around
 from app.extraction.values.typed_text import Candidate, TypedText

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.extraction.propose.keywords import relevance
 from app.extraction.rows.candidates import effect
-from app.extraction.rows.profiles import MIN_FIT, ColumnProfile
+from app.extraction.rows.tables.profiles import MIN_FIT, ColumnProfile
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import Role, column_roles, plain_words
 from app.extraction.spec.extractor import FieldSpec

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from app.extraction.rows.arithmetic import PRODUCT, multiplies, settle_movements
 from app.extraction.rows.candidates import Cell, RowCandidate, effect, number_of
-from app.extraction.rows.figures import Figure, Line, follows_directly, split_line
+from app.extraction.rows.lines.figures import Figure, Line, follows_directly, split_line
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import Role, column_roles, names_columns
 from app.extraction.spec.extractor import FieldSpec

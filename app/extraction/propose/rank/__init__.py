@@ -1,0 +1,1 @@
+"""Ranks a field's candidates by rules."""

@@ -1,0 +1,1 @@
+"""Reads rows from text that has no grid."""
