@@ -1,6 +1,6 @@
 """The paged key-value cache: page allocation, reference counts and prefix caching.
 
-Cached pages form a prefix tree: each is a child of the page before it in its prompt.
+Cached pages form a prefix tree for each tenant. A page is a child of the one before it.
 """
 
 import math
@@ -35,23 +35,25 @@ class Allocation:
     cached_tokens: int
     num_cached_pages: int
     root: CachePage
-    """The root of the prefix tree at allocation. After `forget`, the pool has a new one."""
+    """The root of its tenant's prefix tree at allocation. After `forget`, there is a new one."""
+    tenant: str
 
 
 class PagePool:
     def __init__(self, cache: NDArray[np.float32]) -> None:
         self._cache = cache
-        self._root = CachePage(-1)
+        self._roots: dict[str, CachePage] = {}
         self._free = list(reversed(range(len(cache))))
         self._written: set[int] = set()
         self._num_reserved = 0
         self._idle: dict[CachePage, None] = {}
         """Cached, unreferenced pages, least recently used first. A child precedes its parent."""
 
-    def allocate(self, prompt: Sequence[int], length: int) -> Allocation | None:
+    def allocate(self, prompt: Sequence[int], length: int, tenant: str = "") -> Allocation | None:
         """Reserves pages for `length` tokens, reusing any cached prefix. None if full."""
         known = tuple(prompt[:-1])  # The last token always runs, since its logits are needed.
-        pages, parent = [], self._root
+        root = self._roots.setdefault(tenant, CachePage(-1))
+        pages, parent = [], root
         while len(known) >= PAGE_TOKENS and (page := parent.children.get(known[:PAGE_TOKENS])):
             pages.append(parent := page)
             known = known[PAGE_TOKENS:]
@@ -72,7 +74,7 @@ class PagePool:
         if closest and copied:
             pages.append(self._take_page())
             self._cache[pages[-1].number] = self._cache[closest.number]
-        return Allocation(pages, max_pages, shared * PAGE_TOKENS + copied, shared, self._root)
+        return Allocation(pages, max_pages, shared * PAGE_TOKENS + copied, shared, root, tenant)
 
     def grow(self, allocation: Allocation, length: int) -> list[int]:
         """Grows the allocation to hold `length` tokens, and returns its page numbers."""
@@ -82,13 +84,13 @@ class PagePool:
 
     def cache_prefix(self, allocation: Allocation, prompt: Sequence[int], computed: int) -> None:
         """Adds the prompt's completed pages to the prefix tree."""
-        if allocation.root is not self._root:
+        if self._is_forgotten(allocation):
             return
         ready = math.ceil(len(prompt) / PAGE_TOKENS)
         if computed < len(prompt):
             ready = computed // PAGE_TOKENS
         for index in range(allocation.num_cached_pages, ready):
-            parent = allocation.pages[index - 1] if index else self._root
+            parent = allocation.pages[index - 1] if index else allocation.root
             page = allocation.pages[index]
             tokens = tuple(prompt[index * PAGE_TOKENS : (index + 1) * PAGE_TOKENS])
             existing = parent.children.setdefault(tokens, page)
@@ -106,7 +108,7 @@ class PagePool:
             page.ref_count -= 1
             if page.ref_count:
                 continue
-            if allocation.root is not self._root:
+            if self._is_forgotten(allocation):
                 self._zero(page.number)
                 self._free.append(page.number)
             elif page.parent:
@@ -116,11 +118,14 @@ class PagePool:
 
     def forget(self) -> None:
         """Zeroes the unreferenced pages. The others are zeroed on release."""
-        self._root = CachePage(-1)
+        self._roots.clear()
         self._free += [page.number for page in self._idle]
         self._idle.clear()
         for number in self._written.intersection(self._free):
             self._zero(number)
+
+    def _is_forgotten(self, allocation: Allocation) -> bool:
+        return allocation.root is not self._roots.get(allocation.tenant)
 
     def _retain(self, page: CachePage) -> None:
         page.ref_count += 1

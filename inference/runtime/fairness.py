@@ -1,12 +1,19 @@
-"""Shares an engine between callers: by priority, and then by fair queueing."""
+"""Shares an engine between callers: equally between tenants, and by priority within each."""
 
 import asyncio
 import contextlib
 from bisect import insort
-from collections.abc import AsyncIterator, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Generic, NamedTuple, Protocol, TypeVar
+
+# What an idle tenant may save up, and then use before a busy one goes on: a few pages of text.
+BURST_TOKENS = 4096
+# The cost of a call whose length is not known.
+TYPICAL_TOKENS = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,10 +21,12 @@ class Flow:
     """The calls of one caller, such as an extraction. They start in the order they were made."""
 
     priority: int = 0
+    tenant: str = field(default_factory=lambda: current_flow.get().tenant)
+    """Tenants share no pass and no cached prefix, so no answer shows what another has asked."""
 
 
 # A context variable reaches every call that a task makes, on whichever engine.
-current_flow = ContextVar("current_flow", default=Flow())  # noqa: B039 (it is immutable)
+current_flow: ContextVar[Flow] = ContextVar("current_flow", default=Flow(tenant=""))  # noqa: B039
 
 
 class Queued(Protocol):
@@ -31,8 +40,27 @@ class Queued(Protocol):
 T = TypeVar("T", bound=Queued)
 
 
-class FairQueue(Generic[T]):
-    """Self-clocked fair queueing, within strict priorities.
+class Turns:
+    """Gives the next turn to the tenant that has had the least service."""
+
+    def __init__(self) -> None:
+        self._served: dict[str, float] = {}
+        self._virtual_time = 0.0
+
+    def in_order(self, tenants: Iterable[str]) -> list[str]:
+        return sorted(tenants, key=self._start)
+
+    def charge(self, tenant: str, tokens: float) -> None:
+        start = self._start(tenant)
+        self._served[tenant] = start + tokens
+        self._virtual_time = max(self._virtual_time, start)
+
+    def _start(self, tenant: str) -> float:
+        return max(self._served.get(tenant, -BURST_TOKENS), self._virtual_time - BURST_TOKENS)
+
+
+class FlowQueue(Generic[T]):
+    """One tenant's items: self-clocked fair queueing, within strict priorities.
 
     An item is stamped with the virtual time at which it would finish if every flow were served at
     the same rate. A short flow so passes a long one's backlog, and neither starves the other.
@@ -62,10 +90,43 @@ class FairQueue(Generic[T]):
         return len(self._entries)
 
 
+class FairQueue(Generic[T]):
+    """A queue for each tenant. They take turns, however many flows each has."""
+
+    def __init__(self) -> None:
+        self.by_tenant = defaultdict[str, FlowQueue[T]](FlowQueue)
+        self.turns = Turns()
+
+    @property
+    def tenants(self) -> list[str]:
+        """Those with an item waiting."""
+        return [tenant for tenant, queue in self.by_tenant.items() if queue]
+
+    def append(self, item: T) -> None:
+        self.by_tenant[item.flow.tenant].append(item)
+
+    def popleft(self) -> T:
+        return self.pop_batch(1)[0]
+
+    def pop_batch(self, size: int) -> list[T]:
+        """Takes up to `size` items, all of the tenant whose turn it is."""
+        tenant = self.turns.in_order(self.tenants)[0]
+        queue = self.by_tenant[tenant]
+        batch = [queue.popleft() for _ in range(min(size, len(queue)))]
+        self.turns.charge(tenant, sum(item.cost for item in batch))
+        return batch
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(self.by_tenant.values())
+
+    def __len__(self) -> int:
+        return sum(map(len, self.by_tenant.values()))
+
+
 class _Waiter(NamedTuple):
     flow: Flow
     granted: asyncio.Future[None]
-    cost: int = 1
+    cost: int = TYPICAL_TOKENS
 
 
 class FairSemaphore:

@@ -42,7 +42,7 @@ class TorchRunner:
             self.fail_running(error)
 
     def _start(self, size: int) -> None:
-        self._batch = [self.waiting.popleft() for _ in range(size)]
+        self._batch = self.waiting.pop_batch(size)
         self._passes = self._run(self._batch)
 
     def _run(self, batch: list[Call]) -> Iterator[bool]:
