@@ -35,11 +35,12 @@ def limit_body(receive: Receive, headers: Headers, limit: int, overhead: int = 0
     allowed, time_left, is_complete = limit + overhead, GRACE_SECONDS, False
     too_large = RefusalError(Code.TOO_LARGE, f"The body is over the limit of {limit:,} bytes.")
     declared = headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > allowed:
-        raise too_large
+    is_too_long = declared.isdecimal() and int(declared) > allowed
 
     async def counted() -> Message:
         nonlocal allowed, time_left, is_complete
+        if is_too_long:  # Raised inside the route, which puts a refused upload on record.
+            raise too_large
         if is_complete:  # A streamed response is listening for the caller to hang up.
             return await receive()
         started = time.monotonic()

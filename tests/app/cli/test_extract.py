@@ -140,3 +140,11 @@ def test_eval_scores_in_a_scratch_ledger_and_never_shows_a_document_its_own_labe
 
     Path("test.jsonl").write_text('{"text": "a", "gold": {"total": "1"}}\n\n{"text": "a"}\n')
     assert "test.jsonl, line 3" in onrecord(*arguments.split(), status=2).err
+
+
+def test_a_refused_file_leaves_its_code_on_record_and_not_its_name(onrecord, harness):
+    Path("secret.txt").write_text("")
+    onrecord("extract", "secret.txt", "--extractor", "bill", status=1)
+    [refusal] = harness.ledger.about("refusals")
+    assert (refusal.event.code, refusal.actor) == ("empty", harness.actor)
+    assert b"secret" not in refusal.raw and not refusal.parts

@@ -20,6 +20,7 @@ from app.queue.protocol import Job
 from app.records.append import replace_surrogates
 from app.records.documents import conclude, ingest
 from app.records.documents.ingest import ExtractionOptions, Target
+from app.records.documents.refusals import recording_refusal
 from app.records.documents.submission import parse_metadata, read_submission
 from app.settings import load_settings
 from app.state.record import document_id_of, load_document, pick_conclusion
@@ -52,6 +53,7 @@ def extract(
     with o.open_for_writing() as (service, actor):
         options = ExtractionOptions(o.resolve_extractor(service, extractor, actor), locale)
 
+        @recording_refusal(service.ledger, actor)
         def request(path: Path) -> Job:
             submission = read_submission(
                 read_file(path),
