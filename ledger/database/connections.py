@@ -11,7 +11,14 @@ from weakref import WeakKeyDictionary, WeakSet
 from sqlalchemy import URL, Connection, Engine, create_engine, exc
 from tenacity import retry, retry_if_exception, stop_after_delay, wait_fixed
 
-from ledger.database.postgresql import URL_FORMS, open_postgresql, start_transaction
+from ledger.database.postgresql import (
+    SCHEMA,
+    URL_FORMS,
+    open_postgresql,
+    schema_of,
+    start_transaction,
+    with_schema,
+)
 from onrecord.errors import Code, LedgerError
 
 # The page cache of each connection. It holds the pages that one batch of a rebuild changes.
@@ -57,9 +64,15 @@ unwritable: WeakSet[Engine] = WeakSet()
 _writer_locks: WeakKeyDictionary[Engine, threading.Lock] = WeakKeyDictionary()
 
 
-def connect(url: str) -> Engine:
-    """Open a database and check that it answers. A missing SQLite file is created."""
-    engine = _sqlite(url) if url.startswith(SQLITE_PREFIX) else open_postgresql(url, BUSY_SECONDS)
+def connect(url: str, *, num_idle: int = 8, cache_kib: int = SQLITE_CACHE_KIB) -> Engine:
+    """Open a database and check that it answers. A missing SQLite file is created.
+
+    The options are SQLite's: how many idle connections stay open, and each one's page cache.
+    """
+    if url.startswith(SQLITE_PREFIX):
+        engine = _sqlite(url, num_idle, cache_kib)
+    else:
+        engine = open_postgresql(url, BUSY_SECONDS)
     with connected(engine):
         return engine
 
@@ -107,7 +120,8 @@ def url_of(engine: Engine) -> str:
     """The URL, password included, with which `connect` opens the same database."""
     if is_sqlite(engine):
         return f"{SQLITE_PREFIX}{engine.url.database}"
-    return engine.url.render_as_string(hide_password=False)
+    url = engine.url.render_as_string(hide_password=False)
+    return with_schema(url, schema) if (schema := engine.get_execution_options()[SCHEMA]) else url
 
 
 def describe(engine: Engine) -> str:
@@ -115,10 +129,11 @@ def describe(engine: Engine) -> str:
     url = engine.url
     if is_sqlite(engine):
         return str(url.database)
-    return str(URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+    name = str(URL.create("postgresql", host=url.host, port=url.port, database=url.database))
+    return f"{name} (schema {schema})" if (schema := schema_of(engine)) else name
 
 
-def _sqlite(url: str) -> Engine:
+def _sqlite(url: str, num_idle: int, cache_kib: int) -> Engine:
     if sqlite3.sqlite_version_info < MIN_SQLITE_VERSION:
         found, needed = (
             ".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, MIN_SQLITE_VERSION)
@@ -143,9 +158,9 @@ def _sqlite(url: str) -> Engine:
         raise LedgerError(Code.DATABASE_UNAVAILABLE, detail) from None
     engine = create_engine(
         URL.create("sqlite", database=str(path)),
-        creator=partial(_open_sqlite, path),
+        creator=partial(_open_sqlite, path, cache_kib),
         hide_parameters=True,
-        pool_size=8,
+        pool_size=num_idle,
         max_overflow=-1,
         # A connection drops its cached pages when another has written, so keep to the same one.
         pool_use_lifo=True,
@@ -154,7 +169,7 @@ def _sqlite(url: str) -> Engine:
     return engine
 
 
-def _open_sqlite(path: Path) -> sqlite3.Connection:
+def _open_sqlite(path: Path, cache_kib: int) -> sqlite3.Connection:
     connection = sqlite3.connect(
         path, timeout=BUSY_SECONDS, isolation_level="IMMEDIATE", check_same_thread=False
     )
@@ -165,7 +180,7 @@ def _open_sqlite(path: Path) -> sqlite3.Connection:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")
         connection.execute("PRAGMA secure_delete = ON")
-        connection.execute(f"PRAGMA cache_size = -{SQLITE_CACHE_KIB}")
+        connection.execute(f"PRAGMA cache_size = -{cache_kib}")
         connection.execute(f"PRAGMA wal_autocheckpoint = {SQLITE_LOG_PAGES}")
     except sqlite3.Error:
         connection.close()

@@ -2,6 +2,9 @@
 
 A pooler in transaction mode gives each transaction whichever server session is free. So nothing
 may be left in a session: no prepared statement, and no setting.
+
+A ledger in a schema of its own names it in every transaction, with or without a pooler. So all
+such ledgers can share one pool.
 """
 
 import selectors
@@ -9,7 +12,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, InvalidatePoolError
 
 from onrecord.errors import Code, LedgerError
@@ -18,6 +21,9 @@ CONNECT_SECONDS = 10
 # A host that freezes or loses power inside a transaction holds its locks no longer than this.
 IDLE_TRANSACTION_SECONDS = 30
 URL_FORMS = "Use sqlite:///PATH or postgresql://USER:PASSWORD@HOST/DATABASE."
+
+# The name of a parameter in the URL, and of the engine's execution option that it becomes.
+SCHEMA = "workspace_schema"
 
 _SCHEMES = ("postgresql", "postgres", "postgresql+psycopg")
 # Keepalives stop a firewall from forgetting an idle connection, and find one whose server is gone.
@@ -32,7 +38,7 @@ _PREAMBLE = "preamble"
 _Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
 
 
-def open_postgresql(url: str, pool_timeout: float) -> Engine:
+def _parse_url(url: str) -> URL:
     # No message repeats the URL: in a malformed one, any piece may be the password.
     try:
         parsed = make_url(url)
@@ -43,10 +49,27 @@ def open_postgresql(url: str, pool_timeout: float) -> Engine:
     if "@" in f"{parsed.host}{parsed.database}":
         detail = "The database URL has a stray '@'. In a password, write it as %40."
         raise LedgerError(Code.BAD_DATABASE_URL, detail)
+    return parsed
+
+
+def with_schema(url: str, schema: str) -> str:
+    return _parse_url(url).update_query_dict({SCHEMA: schema}).render_as_string(hide_password=False)
+
+
+def split_schema(url: str) -> tuple[URL, str | None]:
+    parsed = _parse_url(url)
+    [schema, *_] = parsed.normalized_query.get(SCHEMA, [None])
+    return parsed.difference_update_query([SCHEMA]), schema
+
+
+def open_postgresql(url: str, pool_timeout: float) -> Engine:
+    parsed, schema = split_schema(url)
     options = {**_LIBPQ_DEFAULTS, **parsed.query, "client_encoding": "utf8"}
     prepare = {}
     if "prepare_threshold" in options:
         prepare["prepare_threshold"] = _parse_threshold(options["prepare_threshold"])
+    if schema:  # A prepared statement would keep the types of the schema that first ran it.
+        prepare["prepare_threshold"] = None
     engine = create_engine(
         parsed.set(drivername="postgresql+psycopg", query=options),
         connect_args=prepare,
@@ -57,8 +80,11 @@ def open_postgresql(url: str, pool_timeout: float) -> Engine:
         pool_size=8,
         max_overflow=24,
         pool_timeout=pool_timeout,
+        execution_options={SCHEMA: schema},
     )
     event.listen(engine, "connect", partial(_set_up, is_threshold_given=bool(prepare)))
+    if schema:
+        event.listen(engine, "connect", _hide_tables)
     event.listen(engine, "checkout", _reject_if_closed)
     return engine
 
@@ -67,10 +93,19 @@ def is_pooled(connection: Connection) -> bool:
     return _PREAMBLE in connection.info
 
 
+def schema_of(database: Engine | Connection) -> str | None:
+    """The ledger's own schema, quoted. None if the connection's search path finds the ledger."""
+    schema: str | None = database.get_execution_options().get(SCHEMA)
+    return schema and database.dialect.identifier_preparer.quote_identifier(schema)
+
+
 def start_transaction(connection: Connection) -> None:
-    """Behind a pooler, sets for this transaction what a direct connection has for its session."""
-    if is_pooled(connection):
-        connection.exec_driver_sql(connection.info[_PREAMBLE])
+    """Sets the schema, and behind a pooler, what a direct connection has for its session."""
+    settings = [connection.info[_PREAMBLE]] if is_pooled(connection) else []
+    if schema := schema_of(connection):
+        settings.append(f"SET LOCAL search_path = {schema}")
+    if settings:
+        connection.exec_driver_sql("; ".join(settings))
 
 
 def execute_in_two_steps(driver: Any, sql: str, values: Sequence[object]) -> None:
@@ -112,6 +147,13 @@ def _set_up(driver: Any, record: Any, *, is_threshold_given: bool) -> None:
         if not is_threshold_given:
             driver.prepare_threshold = None
     driver.commit()
+
+
+def _hide_tables(driver: Any, record: Any) -> None:
+    """Makes a query that names no schema fail, where it would have found another ledger."""
+    if _PREAMBLE not in record.info:
+        driver.execute("SET search_path = ''")
+        driver.commit()
 
 
 def _reject_if_closed(driver: Any, *_: object) -> None:

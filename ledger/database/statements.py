@@ -11,7 +11,7 @@ from sqlalchemy import ClauseElement, Connection, Dialect, Engine, SelectBase
 from sqlalchemy.exc import DBAPIError
 
 from ledger.database.connections import connected, is_sqlite
-from ledger.database.postgresql import execute_in_two_steps
+from ledger.database.postgresql import execute_in_two_steps, schema_of, start_transaction
 
 # The kernel takes a request of this size in one write, so a frozen sender cannot leave half of it.
 ONE_WRITE_BYTES = 1 << 16
@@ -35,6 +35,10 @@ class Statement:
         with connected(engine) as connection:
             if is_sqlite(engine):
                 return self.run(connection, values)
+            if schema_of(engine):  # Only a transaction can hold the setting that selects it.
+                with connection.begin():
+                    start_transaction(connection)
+                    return self.run(connection, values)
             driver: Any = connection.connection.driver_connection
             driver.autocommit = True
             try:

@@ -8,7 +8,7 @@ from sqlalchemy.exc import DBAPIError
 from tenacity import RetryError, Retrying, retry_if_not_result, stop_after_delay, wait_fixed
 
 from ledger.database.connections import autocommit_connection, describe, is_sqlite
-from ledger.database.postgresql import is_pooled
+from ledger.database.postgresql import is_pooled, schema_of
 from onrecord.errors import Code, LedgerError
 
 TIMEOUT_SECONDS = 30.0
@@ -22,7 +22,7 @@ _LOCK_NOT_AVAILABLE = "55P03"
 _TABLES = text("""
     SELECT CAST(oid AS regclass), pg_has_role(relowner, 'USAGE') FROM pg_class
     WHERE relkind IN ('r', 'm')
-      AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass('events'))
+      AND relnamespace = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(:events))
 """)
 _OWNS_DATABASE = text("""
     SELECT pg_has_role(datdba, 'USAGE') FROM pg_database WHERE datname = current_database()
@@ -77,7 +77,8 @@ def _scrub_sqlite(connection: Connection, timeout: float) -> None:
 
 
 def _scrub_postgresql(connection: Connection, timeout: float) -> None:
-    tables = connection.execute(_TABLES).all()
+    events = ".".join(filter(None, (schema_of(connection), "events")))
+    tables = connection.execute(_TABLES, {"events": events}).all()
     # VACUUM skips what it may not touch, with nothing but a warning.
     if not connection.scalar(_OWNS_DATABASE) or not all(owned for _, owned in tables):
         detail = f"Only the owner of {describe(connection.engine)} and its tables can scrub it."

@@ -21,6 +21,8 @@ from ledger.store.group_commit import GroupCommit
 from ledger.store.head import fetch_head, read_head
 from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
+DEFAULT_WORKSPACE = "default"
+
 _LAST_POSITION = 2**63 - 1
 
 _limit = bindparam("limit", type_=BigInteger)
@@ -59,8 +61,13 @@ _SAME_CONTENT = _parts.where(
 class Ledger:
     """Safe to share between threads. Any number of processes may open the same database."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(
+        self, engine: Engine, workspace: str = DEFAULT_WORKSPACE, default: "Ledger | None" = None
+    ) -> None:
         self.database = engine
+        self.workspace = workspace
+        self.default: Ledger = default or self
+        """The ledger of the workspace `default`, whose database also lists the workspaces."""
         self.append_listeners: list[Callable[[Envelope], None]] = []
         """Each is called with every event that this object appends, once it is on disk."""
         self._commits = GroupCommit(engine)
