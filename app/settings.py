@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from platformdirs import user_data_dir
 from pydantic import Field, SecretStr, ValidationError, field_validator
@@ -52,6 +53,11 @@ class Settings(BaseSettings):
     max_pending: int = Field(default=10_000, ge=1)
     webhook_urls: str = Field(default="", repr=False)
     webhook_secret: SecretStr | None = None
+    witnesses: str = Field(default="", repr=False)
+    witness_seconds: float = Field(default=60, ge=1, le=86_400)
+    timestamp_urls: str = Field(default="", repr=False)
+    timestamp_roots: Path | None = None
+    timestamp_seconds: float = Field(default=600, ge=1, le=86_400)
     min_retention_days: int = Field(default=0, ge=0, le=365_000)
 
     @field_validator("home")
@@ -108,6 +114,15 @@ class Settings(BaseSettings):
             key = self.cascade_key.get_secret_value() if self.cascade_key else None
             options = replace(options, url=self.cascade_url, key=key)
         return options
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        has_host = bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+    return has_host and parts.scheme in ("http", "https") and url.isprintable()
 
 
 def load_settings() -> Settings:

@@ -10,11 +10,10 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from urllib.parse import urlsplit
 
 import structlog
 
-from app.settings import Settings
+from app.settings import Settings, is_http_url
 from onrecord.errors import Code, RefusalError
 
 log = structlog.get_logger()
@@ -57,7 +56,7 @@ def read_destinations(settings: Settings) -> list[Destination]:
     for number, item in enumerate(_split_list(settings.webhook_urls), 1):
         name, url = NAME_AND_URL.findall(item)[0]
         name = name or _digest(url)
-        if not _is_http_url(url):
+        if not is_http_url(url):
             raise _invalid(
                 f"Item {number} of ONRECORD_WEBHOOK_URLS is not of the form "
                 "https://HOST/PATH or NAME=https://HOST/PATH."
@@ -102,15 +101,6 @@ def _digest(url: str) -> str:
 
 def _split_list(text: str) -> list[str]:
     return text.replace(",", " ").split()
-
-
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        has_host = bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
-    return has_host and parts.scheme in ("http", "https") and url.isprintable()
 
 
 def _parse_secret(text: str) -> bytes:

@@ -75,6 +75,19 @@ tree = Table(
     Column("hash", LargeBinary, nullable=False),
 )
 
+# Outside parties' signatures on checkpoints. Each proves itself, so the table needs no guard.
+attestations = Table(
+    "attestations",
+    metadata,
+    Column("attester", Id, primary_key=True),
+    Column("size", BigInteger, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("time", Id, nullable=False),
+    Column("checkpoint", Text, nullable=False),
+    Column("token", LargeBinary),
+    Index("attestations_by_size", "size", "attester"),
+)
+
 # Ordinary mutable tables. They hold no facts.
 
 api_keys = Table(
@@ -103,6 +116,15 @@ cursors = Table(
     Column("held_until_ms", BigInteger, nullable=False),
     # Set while the destination is disabled: the digest of the URL that answered 410.
     Column("gone_url_digest", Id),
+)
+
+# The last attempt at each witness and timestamp authority.
+attesters = Table(
+    "attesters",
+    metadata,
+    Column("attester", Id, primary_key=True),
+    Column("tried_at", Id, nullable=False),
+    Column("error", Text),
 )
 
 # The routes that workers serve, and the tasks that one of them does for all.

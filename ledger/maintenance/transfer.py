@@ -6,12 +6,22 @@ from typing import Any
 from sqlalchemy import Connection, Table, inspect, select
 
 from ledger.database.connections import describe, is_sqlite
-from ledger.database.tables import api_keys, cursors, events, head, idempotency, parts, tree
+from ledger.database.tables import (
+    api_keys,
+    attestations,
+    attesters,
+    cursors,
+    events,
+    head,
+    idempotency,
+    parts,
+    tree,
+)
 from ledger.store.head import lock_head, read_head
 from onrecord.errors import Code, LedgerError
 
 # Jobs stay behind: workers find pending work in the ledger.
-COPIED_TABLES = (events, parts, tree, api_keys, idempotency, cursors)
+COPIED_TABLES = (events, parts, tree, attestations, attesters, api_keys, idempotency, cursors)
 
 # A batch ends at either limit, so memory holds little more than the largest part.
 _BATCH_ROWS = 2000

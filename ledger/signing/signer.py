@@ -48,6 +48,10 @@ class CheckpointSigner:
         with self._files.locked():
             return self._checkpoint()
 
+    def attested_checkpoint(self, *, with_timestamps: bool = True) -> str:
+        """The checkpoint to hand to others. `AttestingSigner` has outside parties sign it too."""
+        return self.checkpoint()
+
     def receipt(self, position: int) -> str:
         """A tlog-proof of one event, under a checkpoint of the present ledger."""
         note, checkpoint = read_checkpoint(self.checkpoint())

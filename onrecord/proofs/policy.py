@@ -166,9 +166,11 @@ def _require(policy: Policy, dating: Dating, size: int, who: str, found: str) ->
     if size and (dating.last is None or dating.last < size):
         return
     detail = f"The events from position {size} on are not attested by {who}. {found}".strip()
-    if not (policy.allow_lag and size):
-        raise VerificationError(size, detail)
-    yield detail
+    if policy.allow_lag and size:
+        yield detail
+        return
+    advice = " If they are merely new, try again later, or allow the lag." if size else ""
+    raise VerificationError(size, detail + advice)
 
 
 def _describe_misdated(dating: Dating) -> Iterator[str]:

@@ -9,7 +9,7 @@ from typing import Literal
 
 Kind = Literal["witness", "timestamp"]
 
-# Longer than a witness's ordinary outage or a wrong time zone, and shorter than a cut-off's day.
+# Longer than a night's outage or a wrong time zone, and shorter than a day.
 DEFAULT_MAX_DELAY = timedelta(hours=15)
 
 
@@ -42,7 +42,7 @@ class Misdated:
         return self.time < self.attestation.time
 
     def describe(self) -> str:
-        gap = describe_duration(abs(self.attestation.time - self.time))
+        gap = describe_duration(abs(self.attestation.time - self.time).total_seconds())
         side, doubt = ("before", "backdated") if self.is_earlier else ("after", "postdated")
         text = (
             f"Event {self.first} may be {doubt}: it is dated {_format(self.time)}, {gap} {side} "
@@ -112,8 +112,7 @@ def date_events(
     return Dating(last, last_attested, first_unattested, tuple(runs))
 
 
-def describe_duration(duration: timedelta) -> str:
-    seconds = duration.total_seconds()
+def describe_duration(seconds: float) -> str:
     for unit, length in (("days", 86_400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds / length:,.0f} {unit}"

@@ -3,13 +3,13 @@
 import asyncio
 import gc
 import signal
-import socket
 import sys
 from typing import Annotated
 
 from typer import Option
 
 from app.cli import options as o
+from app.cli.listening import address_of, bind
 from app.cli.render.output import err, print_note
 from app.logs import configure_logs
 from app.settings import load_settings
@@ -32,7 +32,7 @@ def serve(
     configure_logs()
     _exit_cleanly_on_signals()
     # Bound first, so that a port in use is reported before a model is downloaded.
-    with _bind(host, port) as listener, o.open_for_signing() as service:
+    with bind(host, port) as listener, o.open_for_signing() as service:
         if not any(key.revoked_at is None for key in list_keys(service.ledger)):
             err.print("Every request needs an API key, and there is none yet. Make one with:")
             err.print("  onrecord keys create --role admin")
@@ -44,7 +44,7 @@ def serve(
             service.prepare_worker()
             lower_engine_priority()
         site = Site(service, with_engine=not no_engine)
-        address = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
+        address = address_of(listener, host)
         # Keeps start-up objects out of full garbage collections, which would stall requests.
         gc.freeze()
         listener.listen()
@@ -103,17 +103,3 @@ def _exit_cleanly_on_signals() -> None:
     """uvicorn re-raises the signal after it stops, which would skip the last checkpoint."""
     for signal_ in SIGNALS:
         signal.signal(signal_, lambda *_: sys.exit(0))
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    listener = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    # Accepted sockets inherit this. Without it a small response waits for a delayed ACK.
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    try:
-        listener.bind((host, port))
-    except OSError as error:
-        listener.close()
-        detail = f"Cannot listen on {host}:{port}: {error.strerror}. Try another --port or --host."
-        raise RefusalError(Code.CANNOT_LISTEN, detail) from None
-    return listener
