@@ -13,11 +13,13 @@ from pathlib import Path
 from app.periodic import run_periodically
 from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
+from app.records.intake.classify import Classifier
 from app.records.training.cache import StatesCache
 from app.records.training.train import Trainer
 from app.settings import Settings
 from app.state.catalog import same_model
 from app.state.subscription import POLL_SECONDS, EventSubscription
+from app.worker.classifying import ClassifyingLoop
 from app.worker.loop import Worker
 from app.worker.signals import stop_on_signals
 from app.worker.training import TrainingLoop
@@ -133,6 +135,7 @@ class Service:
         self.other_engines = OtherEngines(ledger, second, self.engines.for_heads)
         cache = StatesCache(settings.home / "states")
         self.trainer = Trainer(ledger, self.other_engines, cache, lambda: self.engine)
+        self.classifier = Classifier(ledger, self.other_engines, cache)
         self.worker = Worker(
             ledger,
             lambda: self.engine,
@@ -191,6 +194,8 @@ class Service:
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
                 await stack.enter_async_context(self.worker.serve_queue(subscription))
+                classifying = ClassifyingLoop(self.classifier, lambda: self.engine, self.worker.id)
+                await stack.enter_async_context(classifying.running(subscription))
             if with_engine and self.settings.auto_train:
                 training = TrainingLoop(self.trainer, self.worker.id)
                 await stack.enter_async_context(training.running(subscription))

@@ -10,6 +10,7 @@ from ledger.format.parts import PartRef
 from projections.conclusion import Conclusion
 from projections.extraction import Extraction
 from projections.fact import Fact, to_fact, unknown_event
+from projections.intake import INTAKE_EVENTS, Intake, KindStatus
 
 State = Literal["active", "withdrawn", "erased"]
 
@@ -24,6 +25,7 @@ class Document:
     extractions: dict[str, Extraction] = field(default_factory=dict)
     decisions: list[Fact[e.DecisionRecorded]] = field(default_factory=list)
     by_extractor: dict[str, Conclusion] = field(default_factory=dict)
+    intake: Intake = field(default_factory=Intake)
 
     @property
     def id(self) -> str:
@@ -31,8 +33,17 @@ class Document:
 
     @property
     def conclusions(self) -> list[Conclusion]:
-        """Leaves out extractors that have only candidate extractions."""
-        return [conclusion for conclusion in self.by_extractor.values() if conclusion.history]
+        """Leaves out extractors that have only candidates, and those that intake set aside."""
+        if self.intake.is_parent:
+            return []
+        former = self.intake.former_kinds
+        return [x for x in self.by_extractor.values() if x.history and x.extractor not in former]
+
+    @property
+    def kind_status(self) -> KindStatus | None:
+        """Set while an active document waits to be given a kind."""
+        status = self.intake.status
+        return status if status and self.state == "active" and not self.conclusions else None
 
     @property
     def expected_version(self) -> dict[str, int]:
@@ -54,7 +65,11 @@ def fold_document(envelopes: Sequence[Envelope]) -> Document | None:
 
 def _apply(document: Document, envelope: Envelope) -> None:
     match event := envelope.event:
+        case _ if isinstance(event, INTAKE_EVENTS):
+            document.intake.apply(envelope, list(document.by_extractor))
         case e.ExtractionRequested():
+            if not event.candidate:
+                document.intake.former_kinds.discard(event.extractor)
             extraction = Extraction(to_fact(event, envelope))
             document.extractions[extraction.id] = extraction
             conclusion = Conclusion(event.extractor)

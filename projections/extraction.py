@@ -89,7 +89,7 @@ class Extraction:
 
 
 def stage_of(call: e.ModelAnswered) -> Stage:
-    if isinstance(call, e.HeadAnswered):
+    if isinstance(call, e.HeadAnswered) or (isinstance(call, e.KindAnswered) and call.examples):
         return "head"
     return "second_model" if isinstance(call, e.SecondModelAnswered) else "generation"
 

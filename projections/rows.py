@@ -10,6 +10,7 @@ from ledger.format.parts import PartRef
 from ledger.store.ledger import Ledger
 from projections import keys, tables
 from projections.document import Document, fold_document
+from projections.intake import NO_EXTRACTOR
 
 # A value for each of the table's columns, in their order. The first is the document's id.
 Row = tuple[str | int | None, ...]
@@ -43,6 +44,7 @@ def _state_rows(document: Document) -> Iterator[tuple[Table, Row]]:
             findings = then.findings.part.commitment if then.findings else None
             what = (then.extraction.id, then.cause, then.status, findings)
             yield tables.revisions, (id_, then.position, name, *what)
+    yield from _kind_rows(document)
     for extraction in document.extractions.values():
         version, model = extraction.extractor_version, extraction.request.model
         how = (version, model, extraction.engine_id, extraction.status)
@@ -51,6 +53,20 @@ def _state_rows(document: Document) -> Iterator[tuple[Table, Row]]:
             yield tables.other_sources, (id_, extraction.id, source)
     for decision in (recorded.event for recorded in document.decisions):
         yield tables.decisions, (id_, decision.decision_id, decision.extractor, decision.revision)
+
+
+def _kind_rows(document: Document) -> Iterator[tuple[Table, Row]]:
+    id_, intake, conclusions = document.id, document.intake, document.conclusions
+    if intake.classification and (status := document.kind_status):
+        first, asked = document.received.position, intake.classification
+        now = intake.kinds[-1] if intake.kinds else asked.requested
+        yield tables.conclusions, (id_, NO_EXTRACTOR, first, asked.id, now.position, status)
+    if document.state == "active" and len(conclusions) == 1:
+        [only] = conclusions
+        if only.last_review:
+            yield tables.known_kinds, (id_, only.extractor, only.last_review.position)
+        elif intake.kind == only.extractor and intake.kinds[-1].event.decided_by == "person":
+            yield tables.known_kinds, (id_, only.extractor, intake.kinds[-1].position)
 
 
 def lookup_parts(document: Document) -> Iterator[PartRef]:

@@ -21,7 +21,7 @@ from ledger.database.tables import Id
 from onrecord.errors import LedgerTooNewError
 
 # Raise this with any change to the tables or their rows; they are then recreated on opening.
-VERSION = 5
+VERSION = 6
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
 
@@ -98,6 +98,14 @@ decisions = _document_table(
     Column("revision", BigInteger, nullable=False),
 )
 
+# The active documents whose kind a person has stated, or confirmed by a review.
+known_kinds = _document_table(
+    "known_kinds",
+    Column("extractor", Id, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Index("known_kinds_by_extractor", "extractor", "position"),
+)
+
 # The last three tables are derived from parts, so an erased document has no rows in them.
 
 lookups = _document_table(
@@ -129,6 +137,7 @@ PROJECTED = (
     extractions,
     other_sources,
     decisions,
+    known_kinds,
     lookups,
     precedents,
     precedent_terms,

@@ -15,6 +15,7 @@ from app.api.routes import (
     heads,
     health,
     ingestion,
+    intake,
     proofs,
     reference,
     retention,
@@ -81,6 +82,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         api.include_router(module.router)
     api.include_router(upgrades.router)
     api.include_router(heads.router)
+    api.include_router(intake.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)

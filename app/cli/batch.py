@@ -12,7 +12,7 @@ from app.cli.render.output import print_note, progress
 from app.queue.protocol import Job
 from app.records.documents.ingest import ExtractionOptions, reextract
 from app.wiring import Service
-from onrecord.errors import RefusalError
+from app.worker.loop import Outcome
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,21 @@ class Item:
     """One thing to extract: how to name it in the output, and how to request it."""
 
     about: dict[str, JsonValue]
-    request: Callable[[], Job]
+    request: Callable[[], Job | None]
+
+    @property
+    def title(self) -> str:
+        """Its file, its member of that, and its pages."""
+        names = [str(self.about[key]) for key in ("path", "member") if self.about.get(key)]
+        if isinstance(pages := self.about.get("pages"), list):
+            names.append(
+                f"page {pages[0]}" if len(set(pages)) == 1 else "pages {}-{}".format(*pages)
+            )
+        return " / ".join(names)
 
 
 def run_all(
-    service: Service, items: Sequence[Item], on_outcome: Callable[[Item, Job | RefusalError], None]
+    service: Service, items: Sequence[Item], on_outcome: Callable[[Item, Outcome], None]
 ) -> None:
     async def run() -> None:
         remaining = iter(items)

@@ -5,12 +5,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from app.intake.unpack import is_clutter
 from app.reading.decoding import decode
 from app.reading.limits import MAX_FILE_BYTES
 from onrecord.errors import Code, RefusalError
 
-# Clutter that file managers leave in folders.
-IGNORED_NAMES = frozenset({"thumbs.db", "desktop.ini", "__macosx"})
 MAX_NOTE_BYTES = 2**20
 
 
@@ -48,7 +47,7 @@ def _files_in(folder: Path) -> Iterator[Path]:
         yield folder
         return
     for entry in entries:
-        if entry.name.startswith((".", "~$")) or entry.name.lower() in IGNORED_NAMES:
+        if is_clutter(entry.name):
             continue
         if entry.is_dir() and not entry.is_symlink():
             yield from _files_in(entry)

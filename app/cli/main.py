@@ -11,6 +11,7 @@ from typer import Abort, Exit, Option, Typer, TyperException
 from app.cli.commands.audit import explain, proofs
 from app.cli.commands.documents import demo, extract, retention, review
 from app.cli.commands.engines import lab, probe
+from app.cli.commands.intake import corrections, watch
 from app.cli.commands.operations import catalog, maintenance, serve, work
 from app.cli.commands.quality import evaluate, heads, upgrade
 from app.cli.render.output import print_error, print_line
@@ -44,10 +45,10 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Extract", demo.demo, extract.extract, extract.text)
-_add("Extract", extract.reextract, extract.reparse)
+_add("Extract", watch.watch, extract.reextract, extract.reparse)
 _add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
 _add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback, review.decide)
-_add("Review", heads.train)
+_add("Review", corrections.classify, corrections.split, heads.train)
 cli.add_typer(heads.heads, name="heads", rich_help_panel="Review")
 _add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
 _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)

@@ -28,6 +28,7 @@ WhichExtractor = Annotated[
     str | None, Option("--extractor", help="Which one, if the document has several.")
 ]
 Locale = Annotated[str | None, Option(help="Settles 03/04/2021 and 1.234, such as en_GB or de_DE.")]
+Password = Annotated[str | None, Option(help="Opens encrypted PDFs. It is not stored.")]
 AsOf = Annotated[
     str | None, Option(metavar="TIME_OR_POSITION", help="As things stood then. Times are in UTC.")
 ]

@@ -63,6 +63,8 @@ def _build(data: dict[str, Any], places: dict[Path, Path]) -> Extractor:
             problem = "is not needed; give such a field among the others, with `compute`"
             raise DefinitionError(("computed",), problem)
         raw |= flatten_fields(raw["fields"], places)
+    if isinstance(raw.get("key"), str):
+        raw["key"] = [raw["key"]]
     if isinstance(raw.get("template"), str):
         raw["template"] = {"document": raw["template"]}
     if isinstance(switch := raw.get("precedents"), str):
@@ -130,6 +132,10 @@ def _describe_error(error: ErrorDetails) -> str:
 
 def _validate(extractor: Extractor) -> Extractor:
     check_terms(extractor)
+    scalars = [spec.name for spec in extractor.all_fields if spec.type != "list"]
+    for index, name in enumerate(extractor.key):
+        if name not in scalars:
+            raise DefinitionError(("key", index), f"is not one of {', '.join(scalars)}")
     for index in range(len(extractor.computed)):
         try:
             validate_computed(extractor, index)

@@ -1,6 +1,8 @@
 """Stores an upload and waits for its outcome, for both the API and the console."""
 
 import asyncio
+import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -14,11 +16,13 @@ from app.queue.protocol import Job
 from app.records.catalog import engines
 from app.records.catalog.principals import Caller
 from app.records.documents.ingest import ExtractionOptions, ingest, require_queue_room
-from app.records.documents.submission import read_submission
+from app.records.documents.submission import make_label, read_submission
+from app.records.intake.options import auto_names, kind_options
+from app.records.intake.receive import receive
 from app.state.catalog import find_model
+from app.state.intake import found_in, view_with_found
 from app.state.record import load_document
-from app.state.views import DocumentView, view_document
-from ledger.format.contents import Contents
+from app.state.views import DocumentView
 from ledger.format.events import ENGINES
 from ledger.format.events.extractions import RequestPriority
 from onrecord.errors import Code, RefusalError
@@ -41,7 +45,7 @@ Wait = Annotated[
 
 @dataclass(frozen=True)
 class UploadParameters:
-    extractor: Annotated[str, Query(description="NAME or NAME@VERSION.")]
+    extractor: Annotated[str, Query(description="NAME, NAME@VERSION, `auto` or `auto:NAME,NAME`.")]
     locale: Annotated[str | None, Query(description="Settles 03/04/2021 and 1.234.")] = None
     wait: Wait = 0
     reference: Annotated[str | None, Query(description=FORM_FIELDS["reference"])] = None
@@ -71,14 +75,30 @@ async def receive_document(
         priority=given.priority,
     )
 
-    def accept(upload: Upload) -> Job:
+    def accept(upload: Upload) -> Job | str:
+        """Returns its extraction, or with `auto` the id of the file."""
         resolve_model(server)
+        file, password = upload.file.read(), upload.fields.get("password")
+        reference = upload.fields.get("reference", given.reference)
+        metadata = upload.fields.get("metadata", given.metadata)
+        if (names := auto_names(ledger, given.extractor)) is not None:
+            return receive(
+                ledger,
+                file,
+                make_label(file, upload.file_name, reference, metadata),
+                kind_options(ledger, names, given.locale, given.priority),
+                actor=caller.id,
+                password=password,
+                charset=upload.charset,
+                idempotency_key=given.idempotency_key,
+                retention_days=settings.min_retention_days,
+            )
         submission = read_submission(
-            upload.file.read(),
+            file,
             file_name=upload.file_name,
-            reference=upload.fields.get("reference", given.reference),
-            metadata=upload.fields.get("metadata", given.metadata),
-            password=upload.fields.get("password"),
+            reference=reference,
+            metadata=metadata,
+            password=password,
             charset=upload.charset,
         )
         return ingest(
@@ -90,29 +110,49 @@ async def receive_document(
             retention_days=settings.min_retention_days,
         )
 
-    job = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
-    document = await wait_for_outcome(server, job, given.wait)
+    stored = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
+    if isinstance(stored, Job):
+        document = await wait_for_outcome(server, stored, given.wait)
+    else:
+        document = await _wait_for_all_in(server, stored, given.wait)
     response.headers["Location"] = f"/v1/documents/{document.id}"
-    view = await run_in_threadpool(view_document, ledger, document, Contents(ledger.parts))
+    view = await run_in_threadpool(view_with_found, ledger, document)
     return await run_in_threadpool(with_waiting_reasons, ledger, document, view)
 
 
 async def wait_for_outcome(server: ServerState, job: Job, wait: float) -> Document:
-    """Returns the document when the extraction ends, the wait runs out or the server stops."""
+    def has_ended(document: Document) -> bool:
+        return document.extractions[job.extraction_id].status != "pending"
+
+    return await _wait_until(server, job.document_id, has_ended, wait)
+
+
+async def _wait_for_all_in(server: ServerState, file_id: str, wait: float) -> Document:
+    def is_settled(document: Document) -> bool:
+        statuses = (each.status for each in document.extractions.values())
+        return "pending" not in (document.kind_status, *statuses)
+
+    def ids() -> list[str]:
+        return [each.id for each in found_in(ledger, load_document(ledger, file_id))]
+
+    ledger, deadline = server.service.ledger, time.monotonic() + wait
+    for id_ in await run_in_threadpool(ids) if wait else ():
+        await _wait_until(server, id_, is_settled, deadline - time.monotonic())
+    return await run_in_threadpool(load_document, ledger, file_id)
+
+
+async def _wait_until(
+    server: ServerState, document_id: str, is_done: Callable[[Document], bool], wait: float
+) -> Document:
+    """Returns the document when it is done, the wait runs out or the server stops."""
     changed = asyncio.Event()
     deadline = asyncio.get_running_loop().time() + wait
-    with server.subscription.listening(lambda _: changed.set(), job.document_id):
+    with server.subscription.listening(lambda _: changed.set(), document_id):
         while True:
             changed.clear()
-            document = await run_in_threadpool(
-                load_document, server.service.ledger, job.document_id
-            )
+            document = await run_in_threadpool(load_document, server.service.ledger, document_id)
             remaining = deadline - asyncio.get_running_loop().time()
-            if (
-                remaining <= 0
-                or server.stopping.is_set()
-                or document.extractions[job.extraction_id].status != "pending"
-            ):
+            if remaining <= 0 or server.stopping.is_set() or is_done(document):
                 return document
             waiters = [asyncio.ensure_future(each.wait()) for each in (changed, server.stopping)]
             try:

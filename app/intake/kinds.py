@@ -37,14 +37,16 @@ _SCHEMA = {
     "additionalProperties": False,
 }
 _FIELDS_SHOWN = 6
+_EXAMPLES_SHOWN = 2
+_SAMPLE_TOKENS = 100
 
 
 class Kind(NamedTuple):
     extractor: str
     phrase: str
     """What the model is taught to call it: `till receipt`."""
-    sketch: str
-    """What the model is shown of it."""
+    samples: tuple[str, ...]
+    """What the model is shown of it: the extractor's examples, or else a sketch."""
 
     @classmethod
     def of(cls, extractor: Extractor) -> "Kind":
@@ -54,21 +56,32 @@ class Kind(NamedTuple):
         phrase = (phrase or _spaced(extractor.name))[:MAX_NAME_LENGTH]
         fields = (_spaced(spec.name) for spec in extractor.fields[:_FIELDS_SHOWN])
         sketch = f"{description[:200] or phrase}\n{', '.join(fields)}"
-        return cls(extractor.name, phrase, sketch)
+        examples = [example.text for example in extractor.examples[:_EXAMPLES_SHOWN]]
+        return cls(extractor.name, phrase, tuple(examples or [sketch]))
 
 
-def opening_of(text: str, count_tokens: Callable[[str], int]) -> tuple[str, int]:
+def opening_of(
+    text: str, count_tokens: Callable[[str], int], limit: int = OPENING_TOKENS
+) -> tuple[str, int]:
     """The start of a text with its spacing made plain, and the offset at which that ends."""
-    end = min(len(text), 8 * OPENING_TOKENS)
-    while (count := count_tokens(shown := _plain(text[:end]))) > OPENING_TOKENS:
-        end = end * OPENING_TOKENS // count
+    end = min(len(text), 8 * limit)
+    while (count := count_tokens(shown := _plain(text[:end]))) > limit:
+        end = end * limit // count
     return shown, end
 
 
 def plan_naming(kinds: Sequence[Kind], text: str, engine: Engine) -> PlannedCall:
     opening, end = opening_of(text, engine.count_tokens)
     messages = [Message(role="system", content=_SYSTEM)]
-    for shown, name in (*((kind.sketch, kind.phrase) for kind in kinds), *_OTHERS):
+    # Later samples come round by round, so that no kind has the last word twice.
+    rounds = (
+        (kind.samples[index], kind.phrase)
+        for index in reversed(range(_EXAMPLES_SHOWN))
+        for kind in kinds
+        if index < len(kind.samples)
+    )
+    for sample, name in (*_OTHERS, *rounds):
+        shown, _ = opening_of(sample, engine.count_tokens, _SAMPLE_TOKENS)
         answer = json.dumps({"kind": name}, ensure_ascii=False)
         messages += [_question(shown), Message(role="assistant", content=answer)]
     request = Request(
@@ -109,10 +122,10 @@ def match_kind(kinds: Sequence[Kind], name: str) -> str | None:
 
 def _fit(kind: Kind, said: set[str]) -> float:
     """Zero if they share only a noun: a lease agreement is no confidentiality agreement."""
-    name = stems(kind.extractor)
-    own = name | stems(kind.phrase)
+    names = [stems(each) for each in (kind.extractor, *kind.phrase.split(" or "))]
+    own = set().union(*names)
     shared = said & own
-    if shared and (said <= own or name <= said or len(shared) > 1):
+    if shared and (said <= own or any(name and name <= said for name in names) or len(shared) > 1):
         return len(shared) + len(shared) / len(own)
     return 0
 

@@ -124,7 +124,7 @@ def load_document(ledger: Ledger, document_id: str, position: int | None = None)
 
 def document_id_of(ledger: Ledger, extraction_id: str) -> str:
     subject = ledger.subject_of(extraction_id)
-    if subject is None or subject == extraction_id:
+    if subject is None or subject == extraction_id or extraction_id.startswith("cls_"):
         raise RefusalError(
             Code.UNKNOWN_EXTRACTION,
             f"There is no extraction {extraction_id!r}. A document's explanation lists its own.",
@@ -138,6 +138,12 @@ def pick_conclusion(document: Document, extractor: str | None) -> Conclusion:
     matching = [c for c in document.conclusions if name in (None, c.extractor)]
     if len(matching) == 1:
         return matching[0]
+    if not document.conclusions:
+        require_no_parent(document)
+        detail = (
+            f"{document.id} has no kind, and so no conclusion. `onrecord classify` gives it one."
+        )
+        raise RefusalError(Code.UNKNOWN_CONCLUSION, detail)
     names = ", ".join(conclusion.extractor for conclusion in document.conclusions)
     if name is None:
         raise RefusalError(
@@ -157,3 +163,9 @@ def require_active(document: Document) -> None:
     require_content(document)
     if document.state == "withdrawn":
         raise RefusalError(Code.WITHDRAWN, f"{document.id} has been withdrawn. Reinstate it first.")
+
+
+def require_no_parent(document: Document) -> None:
+    if document.intake.is_parent:
+        detail = f"{document.id} holds other documents. Name one of those; `explain` lists them."
+        raise RefusalError(Code.INVALID_REQUEST, detail)

@@ -52,6 +52,12 @@ class Filter:
         names = (None, conclusion.extractor, now.extraction.extractor_version)
         return self.status in (None, now.status) and self.extractor in names
 
+    def admits(self, document: Document) -> bool:
+        """A parent, or a document of no kind, has no conclusion to match."""
+        if conclusions := document.conclusions:
+            return any(map(self.matches, conclusions))
+        return self.extractor is None and self.status in (None, document.kind_status)
+
 
 def parse_pairs(pairs: list[str]) -> dict[str, str]:
     found: dict[str, str] = {}
@@ -155,8 +161,7 @@ def _matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter) -> l
     found = [
         document
         for document in documents
-        if wanted.state in ("any", document.state)
-        and any(map(wanted.matches, document.conclusions))
+        if wanted.state in ("any", document.state) and wanted.admits(document)
     ]
     if not (needed := wanted.reference_keys | wanted.value_keys):
         return found

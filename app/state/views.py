@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pydantic import JsonValue, computed_field
 from sqlalchemy import select
 
+from app.intake.unpack import LeftOut
 from app.state.changes import diff_fields, fields_of, plain_values
 from ledger.database import id_lists
 from ledger.database.connections import read_transaction
@@ -17,6 +18,7 @@ from ledger.store.ledger import Ledger
 from projections.conclusion import Conclusion, Status
 from projections.document import Document, State
 from projections.extraction import Extraction
+from projections.intake import KindStatus
 from projections.keys import content_key
 from projections.rows import lookup_parts
 from projections.runner import catch_up
@@ -64,10 +66,22 @@ class DocumentFacts(Value):
     """The ids of the legal holds in force."""
     duplicate_of: str | None
     """The first document with the same bytes, if that is another one."""
+    parent_id: str | None = None
+    """The archive, message or PDF that it came out of."""
+    pages: tuple[int, int] | None = None
+    """Its first and last page in the parent, if it was split off."""
+    children: tuple[str, ...] = ()
+    """The documents that came directly out of it."""
+    kind_status: KindStatus | None = None
+    """Set while it waits for the model, or for a person, to say what kind it is."""
 
 
 class DocumentView(DocumentFacts):
     conclusions: tuple[ConclusionView, ...]
+    found: tuple["DocumentView", ...] = ()
+    """The active documents in it, at any depth. Lists of documents leave this empty."""
+    left_out: tuple[LeftOut, ...] = ()
+    """Its members that became no document. Lists of documents leave this empty."""
 
 
 def view_conclusion(conclusion: Conclusion, contents: Contents) -> ConclusionView:
@@ -143,6 +157,10 @@ def view_facts(document: Document, contents: Contents, duplicate_of: str | None)
         sha256=label.sha256 if label else None,
         holds=tuple(document.holds),
         duplicate_of=duplicate_of,
+        parent_id=document.intake.parent_id,
+        pages=document.intake.found.event.pages if document.intake.found else None,
+        children=tuple(document.intake.children),
+        kind_status=document.kind_status,
     )
 
 

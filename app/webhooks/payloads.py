@@ -44,7 +44,12 @@ class Payload:
 
 def payloads(ledger: Ledger, envelopes: Sequence[Envelope]) -> list[Payload]:
     """Returns at most one payload for each event, in ledger order."""
-    kinds: tuple[type[e.Event], ...] = (*STATE_CHANGES, *MAY_CONCLUDE, e.ExtractionFailed)
+    kinds: tuple[type[e.Event], ...] = (
+        *STATE_CHANGES,
+        *MAY_CONCLUDE,
+        e.ExtractionFailed,
+        e.KindDecided,
+    )
     relevant = [each for each in envelopes if isinstance(each.event, kinds)]
     if not relevant:
         return []
@@ -61,10 +66,14 @@ def _payload_for(document: Document, envelope: Envelope) -> Payload | None:
     event = envelope.event
     if name := STATE_CHANGES.get(type(event)):
         return Payload(envelope, name, {})
+    if isinstance(event, e.KindDecided):
+        if event.decided_by == "person":
+            return Payload(envelope, "kind.corrected", {})
+        return None if event.extractor else Payload(envelope, "kind.unknown", {})
     if isinstance(event, e.ExtractionFailed):
         ids = _extraction_ids(document, event.extraction_id)
         return Payload(envelope, "extraction.failed", ids | {"code": event.code})
-    for conclusion in document.conclusions:
+    for conclusion in document.by_extractor.values():
         concluded = (revision for revision in conclusion.history if revision.findings)
         for count, revision in enumerate(concluded):
             if revision.position == envelope.position:

@@ -35,6 +35,9 @@ RESTORE_SECONDS = 10.0
 # With the server's 5 seconds for open requests, this fits in `signals.DEADLINE_SECONDS`.
 DRAIN_SECONDS = 20.0
 
+Outcome = Job | RefusalError | None
+"""None if a request found nothing to extract."""
+
 
 class Worker:
     """Runs jobs from the queue (`serve_queue`), or jobs that its caller makes (`process`)."""
@@ -81,13 +84,13 @@ class Worker:
             await self.leases.renew_leases()
 
     async def process(
-        self, requests: Iterable[Callable[[], Job]]
-    ) -> AsyncGenerator[Job | RefusalError, None]:
+        self, requests: Iterable[Callable[[], Job | None]]
+    ) -> AsyncGenerator[Outcome, None]:
         """Calls each request when a slot is free, runs its job, and yields outcomes in order."""
-        queue: deque[tuple[Job, asyncio.Task[None]] | RefusalError] = deque()
+        queue: deque[tuple[Job, asyncio.Task[None]] | RefusalError | None] = deque()
 
-        async def next_outcome() -> Job | RefusalError:
-            if isinstance(first := queue.popleft(), RefusalError):
+        async def next_outcome() -> Outcome:
+            if not isinstance(first := queue.popleft(), tuple):
                 return first
             await first[1]
             return first[0]
@@ -96,12 +99,12 @@ class Worker:
             for request in requests:
                 try:
                     job = await asyncio.to_thread(request)
-                    queue.append((job, self._start(job, Place(Priority.LIVE))))
+                    queue.append((job, self._start(job, Place(Priority.LIVE))) if job else None)
                 except RefusalError as refusal:
                     queue.append(refusal)
                 while len(self._running) >= self._capacity:
                     await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
-                while queue and (isinstance(queue[0], RefusalError) or queue[0][1].done()):
+                while queue and (not isinstance(queue[0], tuple) or queue[0][1].done()):
                     yield await next_outcome()
             while queue:
                 yield await next_outcome()

@@ -10,8 +10,9 @@ from app.http.access import SEE_WITHDRAWN, AnyRole, ServiceDep, VisibleDocument
 from app.http.downloads import Download, file_download
 from app.http.filters import AsOf
 from app.reading.result import Reading
+from app.state.intake import view_with_found
 from app.state.record import require_content
-from app.state.views import DocumentView, view_document
+from app.state.views import DocumentView
 from ledger.format.contents import Contents
 
 router = APIRouter(prefix="/v1/documents/{document_id}", tags=["documents"])
@@ -20,7 +21,7 @@ router = APIRouter(prefix="/v1/documents/{document_id}", tags=["documents"])
 @router.get("")
 def get_document(document: VisibleDocument, service: ServiceDep) -> DocumentView:
     """The document's state, and one conclusion for each extractor that it went through."""
-    view = view_document(service.ledger, document, Contents(service.ledger.parts))
+    view = view_with_found(service.ledger, document)
     return with_waiting_reasons(service.ledger, document, view)
 
 

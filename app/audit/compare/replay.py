@@ -7,17 +7,19 @@ from typing import Literal
 from sqlalchemy import select
 
 from app.state.calls import load_call
+from app.state.intake import KindExample, KindExamples
 from app.state.record import CATALOGS, DocumentRecord, document_id_of, load_record
 from app.state.search import documents_among
 from inference.engine import Answer, Comparison, Engine, EngineInfo, Request
 from inference.errors import InferenceError
 from inference.loading import require_numerics
 from ledger.format.contents import Contents
-from ledger.format.events import HeadAnswered, ModelAnswered
+from ledger.format.events import HeadAnswered, KindAnswered, ModelAnswered
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.extraction import Extraction
+from projections.extraction import Extraction, stage_of
+from projections.intake import Classification
 from projections.runner import catch_up
 from projections.tables import documents
 
@@ -32,6 +34,7 @@ Verdict = Literal[
 ]
 # Returns an engine with the recorded model and numerics version, or raises InferenceError.
 EngineSource = Callable[[EngineInfo], Engine]
+Asked = Extraction | Classification
 
 
 class CallReplay(Value):
@@ -55,15 +58,17 @@ class Replay(Value):
     calls: tuple[CallReplay, ...]
 
 
-def find(ledger: Ledger, extraction_id: str) -> tuple[DocumentRecord, Extraction]:
-    record = load_record(ledger, document_id_of(ledger, extraction_id))
-    extraction = record.document.extractions[extraction_id]
+def find(ledger: Ledger, extraction_id: str) -> tuple[DocumentRecord, Asked]:
+    """Also takes the id of a classification."""
+    subject = ledger.subject_of(extraction_id) if extraction_id.startswith("cls_") else None
+    record = load_record(ledger, subject or document_id_of(ledger, extraction_id))
+    extraction = next(each for each in _asked_about(record) if each.id == extraction_id)
     if not _answered_calls(extraction):
         raise RefusalError(Code.NO_ANSWER, f"{extraction_id} has no model answer to replay.")
     return record, extraction
 
 
-def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Extraction]]:
+def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Asked]]:
     catch_up(ledger)
     for document in documents_among(ledger, select(documents.c.document_id)):
         catalogs = ledger.about_many(CATALOGS)
@@ -71,20 +76,23 @@ def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Extraction]]:
         yield from answered(record)
 
 
-def answered(record: DocumentRecord) -> list[tuple[DocumentRecord, Extraction]]:
-    return [
-        (record, each) for each in record.document.extractions.values() if _answered_calls(each)
-    ]
+def answered(record: DocumentRecord) -> list[tuple[DocumentRecord, Asked]]:
+    return [(record, each) for each in _asked_about(record) if _answered_calls(each)]
 
 
-def _answered_calls(extraction: Extraction) -> list[ModelAnswered]:
-    calls = extraction.deciding_calls or extraction.calls
+def _asked_about(record: DocumentRecord) -> list[Asked]:
+    kind = record.document.intake.classification
+    return [*([kind] if kind else []), *record.document.extractions.values()]
+
+
+def _answered_calls(asked: Asked) -> list[ModelAnswered]:
+    calls = (asked.deciding_calls if isinstance(asked, Extraction) else None) or asked.calls
     return [call.event for call in calls if call.event.answer]
 
 
 async def replay(
     record: DocumentRecord,
-    extraction: Extraction,
+    extraction: Asked,
     engines: EngineSource,
     withheld: Collection[str] = (),
 ) -> Replay:
@@ -120,6 +128,11 @@ async def _replay_call(
         weights = record.heads[call.head_id].fitted.event.weights
         if await asyncio.to_thread(record.contents.part, weights) is None:
             return not_run("inputs_erased", f"The weights of {call.head_id} have been erased.")
+    for example in await asyncio.to_thread(_kind_examples, record, call):
+        if record.contents.part(example.reading) is None:
+            if example.document_id in withheld:
+                return not_run("inputs_withheld", "A bundle lacks the examples of a kind's head.")
+            return not_run("inputs_erased", f"The example {example.document_id} has been erased.")
     info = record.contents.require(record.engines[call.engine_id].registered.event.info, EngineInfo)
     try:
         require_numerics(info.engine, info.numerics_version)
@@ -138,7 +151,7 @@ async def _replay_call(
     elif call.guarantee != "portable" and engine.info.stack != info.stack:
         verdict = "not_guaranteed"
         detail = f"It differs here, and was promised only for {info.backend} on {info.hardware}."
-    elif isinstance(call, HeadAnswered):
+    elif stage_of(call) == "head":
         verdict = "decoder_differs" if found.numerics_match else "numerics_differ"
         detail = f"The {'scores' if found.numerics_match else 'hidden states'} differ."
     elif found.numerics_match is False:
@@ -162,19 +175,31 @@ async def _replay_call(
     )
 
 
+def _kind_examples(record: DocumentRecord, call: ModelAnswered) -> tuple[KindExample, ...]:
+    if not (isinstance(call, KindAnswered) and call.examples):
+        return ()
+    examples = record.contents.require(call.examples, KindExamples).examples
+    record.contents.preload(each.reading for each in examples)
+    return examples
+
+
 async def _run_again(
     record: DocumentRecord, call: ModelAnswered, engine: Engine, request: Request, answer: Answer
 ) -> Comparison:
-    if not isinstance(call, HeadAnswered):
+    if stage_of(call) != "head":
         return await engine.replay(request, answer)
-    # Imported here because it loads NumPy, which most commands do without.
+    # Imported here because they load NumPy, which most commands do without.
     from app.audit.compare.head_replay import replay_head
+    from app.audit.compare.kind_replay import replay_kind_head
 
-    return await replay_head(record, call, engine, request, answer)
+    if isinstance(call, HeadAnswered):
+        return await replay_head(record, call, engine, request, answer)
+    examples = _kind_examples(record, call)
+    return await replay_kind_head(record.contents, examples, engine, request, answer)
 
 
 def _describe_match(call: ModelAnswered, answer: Answer, found: Comparison) -> str:
-    if isinstance(call, HeadAnswered):
+    if stage_of(call) == "head":
         return "The hidden states and the head's scores are the same, bit for bit."
     if found.numerics_match is None:
         return "The text is the same. That is weak evidence: the server tells no logits."

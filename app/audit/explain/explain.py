@@ -18,6 +18,7 @@ from app.audit.explain.explanation import (
     SegmentView,
 )
 from app.audit.explain.fragility import Fragility, fragility
+from app.audit.explain.intake import view_intake
 from app.audit.explain.summaries import summarise_event, summarise_fields
 from app.audit.explain.waiting import find_waiting_reason
 from app.extraction.spec.paths import is_within, split_path
@@ -87,6 +88,8 @@ def explain_record(
     )
     history = [revision for each in conclusions for revision in _view_history(record, each, field)]
     fragilities = (fragility(document.id, each, contents) for each in conclusions)
+    asked = document.intake.classification
+    kind_calls = tuple(_view_call(record, call) for call in (asked.calls if asked else ()))
     return Explanation(
         document_id=document.id,
         position=record.position,
@@ -111,6 +114,7 @@ def explain_record(
             if extraction.request.extractor in names
         ),
         proof=proof,
+        intake=view_intake(record, kind_calls),
     )
 
 
@@ -153,6 +157,10 @@ def _view_history(
 
 def _view_extraction(record: DocumentRecord, extraction: Extraction) -> ExtractionView:
     contents, engine_id = record.contents, extraction.engine_id
+
+    def is_late(call: ModelAnswered) -> bool:
+        return extraction.status != "pending" and call.attempt != extraction.attempt
+
     return ExtractionView(
         extraction_id=extraction.id,
         requested=summarise_event(record, extraction.requested),
@@ -165,7 +173,7 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
         heads=tuple(
             view_head(record.heads[id_], record.engines, contents) for id_ in extraction.head_ids
         ),
-        calls=tuple(_view_call(record, extraction, call) for call in extraction.calls),
+        calls=tuple(_view_call(record, call, is_late(call.event)) for call in extraction.calls),
         parses=tuple(
             ParseView(
                 position=parse.position,
@@ -180,7 +188,7 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
 
 
 def _view_call(
-    record: DocumentRecord, extraction: Extraction, fact: Fact[ModelAnswered]
+    record: DocumentRecord, fact: Fact[ModelAnswered], superseded: bool = False
 ) -> CallView:
     call, contents = fact.event, record.contents
     segments = [contents.get(ref, Segment) for ref in call.prompt]
@@ -192,7 +200,7 @@ def _view_call(
     return CallView(
         position=fact.position,
         time=fact.time,
-        superseded=extraction.status != "pending" and call.attempt != extraction.attempt,
+        superseded=superseded,
         stage=stage_of(call),
         head_id=call.head_id if isinstance(call, HeadAnswered) else None,
         engine_id=call.engine_id,
@@ -231,7 +239,9 @@ def _format_turn(turn: Segment) -> str:
 
 def prove_conclusions(tree: Tree, record: DocumentRecord) -> Proof:
     size = record.position + 1
-    positions = {record.document.received.position}
+    intake = record.document.intake
+    facts = record.document.received, intake.found, *intake.splits[-1:], *intake.kinds[-1:]
+    positions = {fact.position for fact in facts if fact}
     for now in (conclusion.current for conclusion in record.document.conclusions):
         positions |= {now.position, *(call.position for call in now.extraction.deciding_calls)}
     return Proof(

@@ -2,6 +2,8 @@
 
 from app.audit.explain.fragility import Fragility
 from app.extraction.choose.context import Context
+from app.intake.boundaries import Boundary
+from app.intake.unpack import LeftOut
 from app.state.catalog import EngineView, ExtractorView
 from app.state.changes import DecisionView, FieldChange
 from app.state.heads import HeadView
@@ -158,6 +160,24 @@ class ReadingView(Value):
     unread_pages: tuple[int, ...]
 
 
+class IntakeView(Value):
+    """Where a document came from, where it splits, and what kind it is."""
+
+    summary: tuple[str, ...]
+    path: tuple[str, ...]
+    """The names that lead to it in the file that arrived."""
+    split_decided_by: Decider | None
+    boundaries: tuple[Boundary, ...]
+    left_out: tuple[LeftOut, ...]
+    kind: str | None
+    kind_decided_by: Decider | None
+    classification_id: str | None
+    """`replay` takes it, as it takes an extraction's id."""
+    calls: tuple[CallView, ...]
+    examples: tuple[str, ...]
+    """The reviewed documents that a head compared it with."""
+
+
 class Explanation(Value):
     document_id: str
     position: int
@@ -172,5 +192,7 @@ class Explanation(Value):
     events: tuple[EventView, ...]
     extractions: tuple[ExtractionView, ...]
     proof: Proof
+    intake: IntakeView | None = None
+    """None for a document that came by itself, with a named extractor."""
     waiting: tuple[Reason, ...] = ()
     """`no_worker` for each pending extraction that no worker can run now. It is not on record."""

@@ -8,6 +8,7 @@ from app.audit.explain.explain import explain_record, prove_conclusions, prove_i
 from app.audit.explain.report import render_report
 from app.audit.verify import bundle
 from app.audit.verify.bundle import Statement
+from app.state.intake import ancestors, examples_used
 from app.state.record import CATALOGS, DocumentRecord, load_record
 from ledger.format import events as e
 from ledger.format.contents import Contents
@@ -27,7 +28,13 @@ def make_bundle(
     envelopes = _relevant_events(ledger, record)
     parts = ledger.parts(ref for envelope in envelopes for ref in envelope.parts)
     others = set() if with_precedents else record.precedents
-    withheld = sorted({ref.owner for ref in parts if ref.owner in others})
+    withheld = {ref.owner for ref in parts if ref.owner in others}
+    withheld |= {each.document_id for each in examples_used(record.document, record.contents)}
+    # A parent's parts hold the siblings, so only its events show where the document came from.
+    for parent in ancestors(ledger, record.document):
+        envelopes += (each for each in parent.envelopes if each.position < size)
+        withheld.add(parent.id)
+    envelopes.sort(key=lambda envelope: envelope.position)
     parts = {ref: part for ref, part in parts.items() if ref.owner not in others}
 
     # The report is written from the bundle's own parts, so it can show nothing that is withheld.
@@ -47,7 +54,7 @@ def make_bundle(
         tree_size=size,
         key=key,
         stream_heads=bundle.stream_heads(record.document.envelopes),
-        withheld=tuple(withheld),
+        withheld=tuple(sorted(withheld)),
         files=bundle.digests(files),
     )
     text = f"{bundle.HEADER}\n{statement.model_dump_json()}"
@@ -66,6 +73,8 @@ def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
         (x.request.extractor, x.request.extractor_version) for x in document.extractions.values()
     }
     engines = {call.event.engine_id for x in document.extractions.values() for call in x.calls}
+    if asked := document.intake.classification:
+        engines |= {call.event.engine_id for call in asked.calls}
     calls = (call.event for x in document.extractions.values() for call in x.calls)
     heads = {call.head_id for call in calls if isinstance(call, e.HeadAnswered)}
     engines |= {record.heads[id_].fitted.event.engine_id for id_ in heads}

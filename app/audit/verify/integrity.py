@@ -128,7 +128,9 @@ def verify_bundle(data: bytes, key: str | None) -> BundleVerified:
     if bundle.record.document.state == "erased":
         caveats.append("The document has been erased, so the bundle holds only its outline.")
     if withheld := bundle.statement.withheld:
-        caveats.append(f"The prompts lack the turns of these precedents: {', '.join(withheld)}.")
+        caveats.append(
+            f"It leaves out the content of these precedents or parents: {', '.join(withheld)}."
+        )
     return BundleVerified(
         document_id=bundle.statement.document_id,
         events=bundle.num_events,

@@ -76,6 +76,8 @@ def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterato
         notes.append(f"The same file came earlier, as {document.duplicate_of}.")
     notes += [reason.detail for reason in explanation.waiting]
     yield from (text(note, "yellow") for note in notes)
+    if intake := explanation.intake:
+        yield Group(_heading("Intake"), indented(*map(text, intake.summary)))
 
     for conclusion in explanation.conclusions:
         yield Group(BLANK, _verdict(conclusion), *_reasons(conclusion))
@@ -90,6 +92,9 @@ def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterato
                 yield Group(_heading("Fragility"), indented(show_fragility(found)))
     yield _heading("History (UTC)")
     yield indented(table(_timeline(explanation)))
+    if intake and intake.calls:
+        yield _heading(f"Classification {intake.classification_id}")
+        yield indented(labelled(row for call in intake.calls for row in _call(call, full)))
     for extraction in explanation.extractions:
         yield _heading(f"Extraction {extraction.extraction_id}")
         yield indented(labelled(_provenance(extraction, full)))

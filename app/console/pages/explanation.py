@@ -9,6 +9,7 @@ from starlette.concurrency import run_in_threadpool
 
 from app.audit.compare import replay
 from app.audit.compare.diff import Diff, diff
+from app.audit.explain.explain import explain
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
 from app.console.rendering import page, redirect, render
@@ -39,6 +40,8 @@ def explanation_page(
     as_of: str | None = None,
     extraction: str | None = None,
 ) -> Response:
+    if not document.conclusions:
+        return page(request, "intake.html", explanation=explain(service.ledger, document.id))
     view = build_view_model(service.ledger, request.scope["caller"], document.id, extractor, as_of)
     extraction_id = extraction or view.conclusion.extraction_id
     shown = next((each for each in view.extractions if each.extraction_id == extraction_id), None)

@@ -58,10 +58,11 @@ def build_view_model(
     record = load_record(ledger, document_id, explanation.position)
     present = record if as_of is None else load_record(ledger, document_id)
     if not record.document.conclusions:
-        # The position is between the events of the document's arrival, which share a transaction.
-        return build_view_model(
-            ledger, caller, document_id, extractor, str(explanation.position + 1)
-        )
+        # The position is before the first request, or the document has no conclusion at all.
+        later = (each.history[0].position for each in present.document.conclusions)
+        if (first := min((x for x in later if x > explanation.position), default=None)) is None:
+            pick_conclusion(record.document, extractor)
+        return build_view_model(ledger, caller, document_id, extractor, str(first))
     default = record.document.conclusions[0].extractor
     name = pick_conclusion(record.document, extractor or default).extractor
     conclusion = next(each for each in explanation.conclusions if each.extractor == name)

@@ -2,6 +2,7 @@ name: invoice
 description: A supplier's invoice or credit note, with its line items.
 instructions: Extract fields from the invoice.
 review_below: 0.9
+key: [seller, invoice_number]
 
 fields:
   invoice_number:

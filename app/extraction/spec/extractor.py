@@ -234,6 +234,8 @@ class Extractor(Definition):
     """The fields that have a `compute`, which a file gives among the others."""
     examples: tuple[Example, ...] = pydantic.Field(default=(), max_length=20)
     checks: tuple[Expression, ...] = pydantic.Field(default=(), max_length=50)
+    key: tuple[str, ...] = ()
+    """The fields that identify a document. A later one with the same values is flagged."""
     precedents: int = pydantic.Field(default=0, ge=0, le=5)
     """How many verified documents are shown as few-shot examples."""
     review_below: float = pydantic.Field(default=0.9, ge=0, le=1)

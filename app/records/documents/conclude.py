@@ -1,6 +1,7 @@
 """Parses stored answers and appends the extraction's outcome. It never calls a model."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
@@ -11,6 +12,7 @@ from app.extraction.spec.extractor import Extractor
 from app.queue.backends import queue_of
 from app.queue.protocol import Job
 from app.records.append import SYSTEM, replace_surrogates, retrying
+from app.records.documents.flags import flag_document, unflagged_copies
 from app.records.documents.merge import add_findings, add_merged_findings
 from app.state.calls import Failure, load_call
 from app.state.record import DocumentRecord, load_document, load_record, require_active
@@ -46,7 +48,7 @@ def conclude(ledger: Ledger, job: Job, attempt: str | None) -> None:
     if extraction.status != "pending" or attempt is None:
         return
     try:
-        findings = _parse_answers(record, extraction, attempt)
+        findings = _parse_answers(ledger, record, extraction, attempt)
     except RefusalError as error:
         record_failure(ledger, job, error.code, error.detail, attempt)
         return
@@ -60,6 +62,17 @@ def conclude(ledger: Ledger, job: Job, attempt: str | None) -> None:
         merged=add_merged_findings(parts, record, extraction, findings),
     )
     _append_outcome(ledger, record.document, event, parts)
+    flag_copies(ledger, job.document_id, record.definition_of(extraction))
+
+
+def flag_copies(ledger: Ledger, document_id: str, extractor: Extractor) -> None:
+    """Flags the duplicates that were concluded before this document had its values, or beside it.
+
+    It follows the append, so of two copies that are concluded at once, one sees the other.
+    """
+    for job in unflagged_copies(ledger, document_id, extractor):
+        with suppress(RefusalError):  # It was withdrawn or erased meanwhile.
+            reparse(ledger, job, actor=SYSTEM)
 
 
 @retrying
@@ -90,7 +103,7 @@ def reparse(ledger: Ledger, job: Job, *, actor: str) -> Reparsed:
     if not extraction.is_parsable:
         raise RefusalError(Code.NO_ANSWER, f"{extraction.id} has no model answer to parse.")
     before = extraction.findings and record.contents.require(extraction.findings.part, Findings)
-    findings = _parse_answers(record, extraction, extraction.attempt)
+    findings = _parse_answers(ledger, record, extraction, extraction.attempt)
     parts: list[Part] = []
     event = ExtractionReparsed(
         document_id=job.document_id,
@@ -126,7 +139,9 @@ def fields_to_ask(record: DocumentRecord, extraction: Extraction, attempt: str) 
     return _with_answers(open_fields, record.definition_of(extraction), record, extraction, attempt)
 
 
-def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str | None) -> Findings:
+def _parse_answers(
+    ledger: Ledger, record: DocumentRecord, extraction: Extraction, attempt: str | None
+) -> Findings:
     extractor = record.definition_of(extraction)
     fact = record.calibration_of(extraction, attempt)
     calibration = record.contents.require(fact.event.calibration, Calibration) if fact else None
@@ -134,6 +149,7 @@ def _parse_answers(record: DocumentRecord, extraction: Extraction, attempt: str 
     read = partial(parse, arrival=record.arrival)
     findings = _with_answers(read, calibrated, record, extraction, attempt)
     findings = flag_uncalibrated(extractor, findings, calibration)
+    findings = flag_document(ledger, record, extractor, findings)
     return flag_spot_check(extractor, findings, record.document.id)
 
 

@@ -12,16 +12,16 @@ from app.queue.backends import queue_of
 from app.queue.protocol import SHORT_CHARACTERS, Job, Priority, QueuePosition
 from app.records.append import new_id, retrying
 from app.records.catalog import extractors
-from app.records.documents.submission import Submission
+from app.records.documents.submission import Submission, arrival_events
 from app.records.idempotency import EarlierResult, Idempotency, require_same
 from app.state.catalog import definition_of
-from app.state.record import load_document, pick_conclusion, require_active
+from app.state.intake import count_unclassified
+from app.state.record import load_document, pick_conclusion, require_active, require_no_parent
 from app.state.search import Filter
 from ledger.database.connections import read_transaction
-from ledger.format.contents import Contents, DocumentLabel, pack
-from ledger.format.events import DocumentRead, DocumentReceived, ExtractionRequested
+from ledger.format.contents import Contents, DocumentLabel
+from ledger.format.events import ExtractionRequested
 from ledger.format.events.extractions import RequestPriority
-from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.catalog import ExtractorVersion
@@ -91,24 +91,13 @@ def ingest(
 
     document_id = new_id("doc")
     version = extractors.resolve(ledger, options.extractor or "")
-    request = _request_event(ledger, document_id, version, options, options.locale)
-    file = Part.new(document_id, submission.file)
-    label_part, text = pack(document_id, submission.label), pack(document_id, submission.reading)
-    events = [
-        DocumentReceived(
-            document_id=document_id,
-            file=file.ref,
-            label=label_part.ref,
-            retention_days=retention_days,
-        ),
-        DocumentRead(document_id=document_id, reader=submission.reading.reader, reading=text.ref),
-        request,
-    ]
+    request = request_event(ledger, document_id, version, options, options.locale)
+    events, parts = arrival_events(document_id, submission, retention_days)
     is_short = len(submission.reading.text) <= SHORT_CHARACTERS
     ledger.append(
-        events,
+        [*events, request],
         actor=actor,
-        parts=[file, label_part, text],
+        parts=parts,
         also=_enqueue_hook(ledger, [_Request(request, idempotency, is_short)], worker),
     )
     return Job(document_id, request.extraction_id)
@@ -121,6 +110,7 @@ def select_targets(
     return [
         Target(document.id, replace(options, extractor=extractor, bulk=True))
         for document in documents
+        if document.conclusions
         for extractor in (
             [options.extractor]
             if options.extractor
@@ -175,8 +165,9 @@ def reextract_page(
             jobs.append(_original_job(document, earlier, options))
             continue
         require_active(document)
+        require_no_parent(document)
         version = resolve(options.extractor or pick_conclusion(document, None).extractor)
-        event = _request_event(
+        event = request_event(
             ledger, document_id, version, options, options.locale or _last_locale(document)
         )
         requests.append(_Request(event, idempotency))
@@ -195,13 +186,16 @@ def reextract_page(
 def _last_locale(document: Document) -> str | None:
     """The locale belongs to the document, so the last one given by a non-candidate still holds."""
     requests = (extraction.request for extraction in document.extractions.values())
-    return [each for each in requests if not each.candidate][-1].locale
+    asked = document.intake.classification
+    on_arrival = asked.requested.event.options.locale if asked else None
+    return [on_arrival, *(each.locale for each in requests if not each.candidate)][-1]
 
 
 def _require_room(ledger: Ledger, max_pending: int, *, bulk: bool) -> None:
     """Refuses work if the queue is full. Bulk jobs count only against bulk, never uploads."""
     with read_transaction(ledger.database) as connection:
         ahead = queue_of(ledger).count(connection, Priority.BULK if bulk else Priority.LIVE)
+        ahead += count_unclassified(connection)
     if ahead >= max_pending:
         raise RefusalError(
             Code.QUEUE_FULL,
@@ -210,7 +204,7 @@ def _require_room(ledger: Ledger, max_pending: int, *, bulk: bool) -> None:
         )
 
 
-def _request_event(
+def request_event(
     ledger: Ledger,
     document_id: str,
     version: ExtractorVersion,
@@ -248,6 +242,7 @@ def _enqueue_hook(
 
 def _original_job(document: Document, earlier: EarlierResult, options: ExtractionOptions) -> Job:
     require_active(document)
+    require_same(earlier.created_id in document.extractions)
     extraction = document.extractions[earlier.created_id]
     request = extraction.request
     require_same(

@@ -8,6 +8,7 @@ from app.queue.backends import queue_of
 from app.records import idempotency
 from app.records.append import new_id, note, retrying
 from app.state.heads import learned_from
+from app.state.intake import erased_with
 from app.state.record import load_document, require_active, require_content
 from app.state.views import find_copies
 from ledger.database.connections import is_sqlite
@@ -40,6 +41,8 @@ class Erasure(Value):
     """Documents with the same bytes. Each is a record of its own, and has not been erased."""
     heads: tuple[str, ...]
     """Heads that learned from it. They are out of use, but their weights are still stored."""
+    relatives: tuple[str, ...] = ()
+    """Erased with it: the files that held it, and the documents that came out of it."""
 
 
 @retrying
@@ -98,25 +101,15 @@ def erase(
 ) -> Erasure:
     """Deletes a document's content for good. Calling it again finishes an interrupted erasure."""
     document = load_document(ledger, document_id)
-    duplicates = find_copies(ledger, document, Contents(ledger.intact_parts))
-    others = tuple(id_ for id_ in duplicates if id_ != document_id)
-    if document.state != "erased":
-        _require_erasable(ledger, document, min_retention_days)
-        reason_part, queue = note(actor, reason), queue_of(ledger)
-
-        def delete_rows(connection: Connection) -> None:
-            idempotency.forget(connection, document_id)
-            for extraction_id in document.extractions:
-                queue.remove(connection, extraction_id)
-
-        event = e.DocumentErased(document_id=document_id, reason=reason_part.ref)
-        ledger.append(
-            [*_fail_pending(document), event],
-            actor=actor,
-            parts=[reason_part],
-            unchanged=document.expected_version,
-            also=delete_rows,
-        )
+    relatives = erased_with(ledger, document)
+    gone = [each for each in (document, *relatives) if each.state != "erased"]
+    contents = Contents(ledger.intact_parts)
+    copies = dict.fromkeys(id_ for each in gone for id_ in find_copies(ledger, each, contents))
+    ids = dict.fromkeys(each.id for each in (document, *relatives))
+    for each in gone:
+        _require_erasable(ledger, each, min_retention_days, document_id)
+    if gone:
+        _append_erasures(ledger, gone, reason, actor)
     # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.
     if can_scrub := is_sqlite(ledger.database):
         scrub_erased(ledger)
@@ -127,9 +120,27 @@ def erase(
         document_id=document_id,
         position=erased.position,
         scrubbed=can_scrub,
-        other_copies=others,
-        heads=tuple(learned_from(ledger, document_id)),
+        other_copies=tuple(id_ for id_ in copies if id_ not in ids),
+        heads=tuple(dict.fromkeys(head for id_ in ids for head in learned_from(ledger, id_))),
+        relatives=tuple(each.id for each in relatives),
     )
+
+
+def _append_erasures(ledger: Ledger, documents: list[Document], reason: str, actor: str) -> None:
+    reason_part, queue = note(actor, reason), queue_of(ledger)
+    events, unchanged = list[e.Event](), dict[str, int]()
+    for document in documents:
+        events += _fail_pending(document)
+        events.append(e.DocumentErased(document_id=document.id, reason=reason_part.ref))
+        unchanged |= document.expected_version
+
+    def delete_rows(connection: Connection) -> None:
+        for document in documents:
+            idempotency.forget(connection, document.id)
+            for extraction_id in document.extractions:
+                queue.remove(connection, extraction_id)
+
+    ledger.append(events, actor=actor, parts=[reason_part], unchanged=unchanged, also=delete_rows)
 
 
 def scrub_erased(ledger: Ledger) -> None:
@@ -138,18 +149,21 @@ def scrub_erased(ledger: Ledger) -> None:
     scrub(ledger.database)
 
 
-def _require_erasable(ledger: Ledger, document: Document, min_retention_days: int) -> None:
+def _require_erasable(
+    ledger: Ledger, document: Document, min_retention_days: int, asked: str
+) -> None:
+    who = asked if document.id == asked else f"Erasing {asked} would erase {document.id}, which"
     if document.holds:
         raise RefusalError(
             Code.ON_HOLD,
-            f"{document.id} is under a legal hold ({', '.join(document.holds)}). Release it first.",
+            f"{who} is under a legal hold ({', '.join(document.holds)}). Release it first.",
         )
     days = max(min_retention_days, document.received.event.retention_days)
     kept_until = ledger.true_time(document.received.position) + timedelta(days=days)
     if days and ledger.clocks().now < kept_until:
         raise RefusalError(
             Code.IN_RETENTION,
-            f"{document.id} must be kept until {kept_until:%Y-%m-%d %H:%M} UTC "
+            f"{who} must be kept until {kept_until:%Y-%m-%d %H:%M} UTC "
             "by the minimum retention. It can be withdrawn meanwhile.",
         )
 

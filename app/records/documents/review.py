@@ -14,7 +14,8 @@ from app.queue.protocol import Job
 from app.reading.result import Reading
 from app.records.append import note, replace_surrogates, retrying
 from app.records.documents import merge
-from app.records.documents.conclude import record_failure
+from app.records.documents.conclude import flag_copies, record_failure
+from app.records.documents.flags import recheck_duplicate
 from app.state.record import (
     DocumentRecord,
     document_id_of,
@@ -85,6 +86,8 @@ def _append_correction(
     findings = merge.with_corrections(
         context.extractor, context.findings, corrected, context.record.arrival
     )
+    if is_key_corrected := not corrected.keys().isdisjoint(context.extractor.key):
+        findings = recheck_duplicate(ledger, context.record.document, context.extractor, findings)
     parts = [reason_part := note(id_, reason), terms_part := _index_terms(context)]
     event = FieldsCorrected(
         document_id=id_,
@@ -94,7 +97,10 @@ def _append_correction(
         reason=reason_part.ref,
         terms=terms_part.ref,
     )
-    return _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
+    view = _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
+    if is_key_corrected:
+        flag_copies(ledger, id_, context.extractor)
+    return view
 
 
 @retrying

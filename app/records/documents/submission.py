@@ -2,6 +2,8 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from pydantic import JsonValue
@@ -9,7 +11,9 @@ from pydantic import JsonValue
 from app.reading.read import read
 from app.reading.result import Reading
 from app.records.append import check_text, replace_surrogates
-from ledger.format.contents import DocumentLabel
+from ledger.format.contents import DocumentLabel, pack
+from ledger.format.events import DocumentRead, DocumentReceived, Event
+from ledger.format.parts import Part
 from onrecord.errors import Code, RefusalError
 
 MAX_LABEL_LENGTH = 1000
@@ -36,18 +40,51 @@ def read_submission(
     charset: str | None = None,
 ) -> Submission:
     """Reads an upload, or refuses it. `metadata` is a JSON object, as text."""
-    label = DocumentLabel(
+    label = make_label(file, file_name, reference, metadata)
+    with named_refusals(label):
+        return Submission(file, label, read(file, password=password, charset=charset))
+
+
+def make_label(
+    file: bytes, file_name: str | None, reference: str | None, metadata: str | None
+) -> DocumentLabel:
+    return DocumentLabel(
         file_name=check_text(file_name or "", "file name", MAX_LABEL_LENGTH) or None,
         reference=check_text(reference or "", "reference", MAX_LABEL_LENGTH) or None,
         metadata=parse_metadata(metadata),
         size=len(file),
         sha256=hashlib.sha256(file).hexdigest(),
     )
+
+
+def relabel(parent: DocumentLabel, file: bytes, file_name: str) -> DocumentLabel:
+    """The label of a file that came out of another, whose reference and metadata it keeps."""
+    own = make_label(file, file_name[-MAX_LABEL_LENGTH:], parent.reference, None)
+    return own.model_copy(update={"metadata": parent.metadata})
+
+
+@contextmanager
+def named_refusals(label: DocumentLabel) -> Iterator[None]:
     try:
-        return Submission(file, label, read(file, password=password, charset=charset))
+        yield
     except RefusalError as error:
         detail = f"{label.file_name}: {error.detail}" if label.file_name else error.detail
         raise RefusalError(error.code, detail) from None
+
+
+def arrival_events(
+    document_id: str, submission: Submission, retention_days: int
+) -> tuple[list[Event], list[Part]]:
+    """The two events with which every document starts, and their parts."""
+    file = Part.new(document_id, submission.file)
+    label, text = pack(document_id, submission.label), pack(document_id, submission.reading)
+    received = DocumentReceived(
+        document_id=document_id, file=file.ref, label=label.ref, retention_days=retention_days
+    )
+    was_read = DocumentRead(
+        document_id=document_id, reader=submission.reading.reader, reading=text.ref
+    )
+    return [received, was_read], [file, label, text]
 
 
 def parse_metadata(text: str | None) -> dict[str, JsonValue]:

@@ -16,5 +16,6 @@ from ledger.format.events.clock import *
 from ledger.format.events.documents import *
 from ledger.format.events.extractions import *
 from ledger.format.events.heads import *
+from ledger.format.events.intake import *
 from ledger.format.events.refusals import *
 from ledger.format.events.reviews import *

@@ -70,9 +70,11 @@ def list_documents(
 
 
 def _list_line(view: DocumentView) -> None:
-    verdicts = (
-        Text.assemble(f"{each.extractor} ", status(each.status)) for each in view.conclusions
-    )
+    verdicts = [Text.assemble(f"{x.extractor} ", status(x.status)) for x in view.conclusions]
+    if view.children:
+        verdicts = [text(f"holds {count(len(view.children), 'document')}", "dim")]
+    elif not verdicts:
+        verdicts = [Text.assemble("no kind ", status(view.kind_status) if view.kind_status else "")]
     about = [
         view.file_name,
         view.reference,

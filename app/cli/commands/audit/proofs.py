@@ -37,11 +37,10 @@ from app.wiring import Engines, open_service
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from onrecord.proofs.notes import read_checkpoint
-from projections.extraction import Extraction
 
 signing_key = Typer(help="The key that signs checkpoints and bundles.", no_args_is_help=True)
 
-Replayable = tuple[DocumentRecord, Extraction] | RefusalError
+Replayable = tuple[DocumentRecord, replays.Asked] | RefusalError
 
 
 def verify(

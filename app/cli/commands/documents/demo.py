@@ -13,7 +13,7 @@ from app.audit.verify.integrity import verify_ledger
 from app.cli import options as o
 from app.cli.batch import Item
 from app.cli.commands.audit.proofs import show_replay
-from app.cli.commands.documents.extract import print_outcomes
+from app.cli.outcomes import print_outcomes
 from app.cli.render.conclusions import show_answer
 from app.cli.render.output import count, out, print_line, status, text
 from app.queue.protocol import Job

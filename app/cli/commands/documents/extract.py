@@ -1,7 +1,7 @@
 """Commands that read, extract, re-extract and re-parse documents."""
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -11,26 +11,23 @@ from typer import Argument, BadParameter, Exit, Option
 from app.audit.explain.explanation import ReadingView
 from app.audit.explain.report import escape_controls
 from app.cli import options as o
-from app.cli.batch import Item, run_all
+from app.cli.arrivals import Arrivals, resolve_options
+from app.cli.batch import Item
 from app.cli.files import expand_folders, read_file
+from app.cli.outcomes import print_outcomes
 from app.cli.render.conclusions import show_conclusion
-from app.cli.render.output import emit, out, print_error, print_json, print_note
+from app.cli.render.output import emit, print_error, print_json, print_note
 from app.extraction.values.locales import check_locale
 from app.queue.protocol import Job
-from app.records.append import replace_surrogates
 from app.records.documents import conclude, ingest
 from app.records.documents.ingest import ExtractionOptions, Target
-from app.records.documents.refusals import recording_refusal
 from app.records.documents.submission import parse_metadata, read_submission
 from app.settings import load_settings
 from app.state.record import document_id_of, load_document, pick_conclusion
 from app.state.search import Filter, search
-from app.state.views import find_first_copy, view_outcome
 from app.wiring import Service
-from ledger.format.contents import Contents
 from onrecord.errors import RefusalError
 
-Password = Annotated[str | None, Option(help="Opens encrypted PDFs. It is not stored.")]
 Encoding = Annotated[str | None, Option(help="Of text files, where the guess is wrong: cp1250.")]
 DocumentIds = Annotated[list[str] | None, Argument(metavar="[DOCUMENT_ID]...", show_default=False)]
 
@@ -38,12 +35,16 @@ DocumentIds = Annotated[list[str] | None, Argument(metavar="[DOCUMENT_ID]...", s
 def extract(
     paths: Annotated[list[Path], Argument(metavar="PATH...", help="Files or folders.")],
     extractor: Annotated[
-        str, Option(metavar="NAME_OR_FILE", help="Such as receipt, or a YAML file.")
+        str,
+        Option(
+            metavar="NAME_OR_FILE",
+            help="Such as receipt, a YAML file, or auto to unpack, split and sort.",
+        ),
     ],
     locale: o.Locale = None,
     reference: Annotated[str | None, Option(help="Your own id, to find the document by.")] = None,
     metadata: Annotated[str | None, Option(help="A JSON object to keep with it.")] = None,
-    password: Password = None,
+    password: o.Password = None,
     encoding: Encoding = None,
     as_json: o.AsJson = False,
 ) -> None:
@@ -51,32 +52,9 @@ def extract(
     parse_metadata(metadata)
     locale = locale and check_locale(locale)
     with o.open_for_writing() as (service, actor):
-        options = ExtractionOptions(o.resolve_extractor(service, extractor, actor), locale)
-
-        @recording_refusal(service.ledger, actor)
-        def request(path: Path) -> Job:
-            submission = read_submission(
-                read_file(path),
-                file_name=path.name,
-                reference=reference,
-                metadata=metadata,
-                password=password,
-                charset=encoding,
-            )
-            # The model is loaded only now, so that a bad file is refused at once.
-            return ingest.ingest(
-                service.ledger,
-                submission,
-                options,
-                actor=actor,
-                worker=service.prepare_worker(),
-                retention_days=service.settings.min_retention_days,
-            )
-
-        items = [
-            Item({"path": replace_surrogates(str(p))}, partial(request, p))
-            for p in expand_folders(paths)
-        ]
+        options = resolve_options(service, extractor, locale, actor)
+        arrivals = Arrivals(service, actor, options, reference, metadata, password, encoding)
+        items = [item for path in expand_folders(paths) for item in arrivals.items(path)]
         print_outcomes(service, items, as_json)
 
 
@@ -130,32 +108,6 @@ def reextract(
         print_outcomes(service, items, as_json)
 
 
-def print_outcomes(service: Service, items: Sequence[Item], as_json: bool) -> None:
-    ledger, failures = service.ledger, []
-
-    def show(item: Item, outcome: Job | RefusalError) -> None:
-        if isinstance(outcome, RefusalError):
-            failures.append(item)
-            print_error(outcome, as_json, **item.about)
-            return
-        document, contents = load_document(ledger, outcome.document_id), Contents(ledger.parts)
-        view = view_outcome(document, outcome.extraction_id, contents)
-        duplicate_of = find_first_copy(ledger, document, contents)
-        if view.status == "failed":
-            failures.append(item)
-        if as_json:
-            print_json(view, **item.about, duplicate_of=duplicate_of)
-        else:
-            copy = f" (a duplicate of {duplicate_of})" if duplicate_of else ""
-            out.print(show_conclusion(view, f"{item.about.get('path', document.id)}{copy}"))
-
-    if not items:
-        print_note("No document matches.")
-    run_all(service, items, show)
-    if failures:
-        raise Exit(1)
-
-
 def reparse(
     ids: Annotated[
         list[str] | None, Argument(metavar="[ID]...", help="Of documents or extractions.")
@@ -198,7 +150,7 @@ def _current_extractions(service: Service, criteria: Filter) -> Iterator[str]:
 
 
 def text(
-    file: Path, password: Password = None, encoding: Encoding = None, as_json: o.AsJson = False
+    file: Path, password: o.Password = None, encoding: Encoding = None, as_json: o.AsJson = False
 ) -> None:
     """Print the text that extraction works on. No model runs and nothing is stored."""
     reading = read_submission(

@@ -6,9 +6,11 @@ from typer import Argument, Option
 
 from app.cli import options as o
 from app.cli.commands.quality.heads import refit_without_lost_documents
-from app.cli.render.output import emit, print_note
+from app.cli.render.output import count, emit, print_note
 from app.records.documents import retention
 from app.settings import load_settings
+from app.state.intake import erased_with
+from app.state.record import load_document
 from app.wiring import open_service
 
 
@@ -55,12 +57,17 @@ def erase(
     """Erase a document's content for good. Every proof stays valid."""
     o.confirm_erasure(document_id, yes)
     with o.open_for_writing() as (service, actor):
+        if others := erased_with(service.ledger, load_document(service.ledger, document_id)):
+            o.confirm_erasure(
+                f"with it {count(len(others), 'document')} that it is in or holds,", yes
+            )
         days = service.settings.min_retention_days
         done = retention.erase(
             service.ledger, document_id, reason, actor=actor, min_retention_days=days
         )
-        service.trainer.cache.purge(document_id)
-        emit(done, as_json, f"Erased {document_id}.")
+        for id_ in (erased := (document_id, *done.relatives)):
+            service.trainer.cache.purge(id_)
+        emit(done, as_json, f"Erased {', '.join(erased)}.")
         refit_without_lost_documents(service, actor)
     if done.heads:
         print_note(

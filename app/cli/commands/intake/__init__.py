@@ -1,0 +1,1 @@
+"""Commands that take whatever arrives, and correct its kinds and splits."""

@@ -1,0 +1,1 @@
+"""Stores what arrives with the documents found in it, and decides the kind of each."""

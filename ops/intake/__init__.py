@@ -1,0 +1,1 @@
+"""Measures intake: kinds, boundaries and mailboxes. Run `python -m ops.intake --help`."""

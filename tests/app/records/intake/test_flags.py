@@ -1,0 +1,66 @@
+import pytest
+
+from app.records.documents import flags, retention
+from app.records.documents.ingest import ExtractionOptions, ingest
+from app.records.documents.submission import read_submission
+from tests.app.intake.files import invoice, pdf
+from tests.harness import reasons, refused
+
+SELLER = "Quince Supplies Ltd"
+
+
+def send(harness, number, seller=SELLER):
+    return harness.send(invoice(number, seller), "demand"), {"seller": seller, "number": number}
+
+
+def codes(harness, job):
+    return [code for code, _ in reasons(harness.conclusion(job.document_id))]
+
+
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
+def test_the_later_duplicate_is_flagged_whichever_is_concluded_first(inbox, order):
+    harness = inbox.harness
+    sent = [send(harness, "A-101"), send(harness, "A-101", "QUINCE SUPPLIES, LTD")]
+    earlier, later = (job for job, _ in sent)
+    for index in order:
+        harness.run(*sent[index])
+    [reason] = harness.conclusion(later.document_id).reasons
+    assert reason.code == "possible_duplicate" and earlier.document_id in reason.detail
+    assert codes(harness, earlier) == []
+
+
+def test_a_duplicate_agrees_on_every_key_field_with_an_active_document(inbox):
+    harness = inbox.harness
+    first = harness.run(*send(harness, "A-101"))
+    assert codes(harness, harness.run(*send(harness, "A-102"))) == []
+    assert codes(harness, harness.run(*send(harness, "A-101", "Larkspur Ltd"))) == []
+    retention.withdraw(inbox.ledger, first.document_id, "Void.", actor=harness.actor)
+    assert codes(harness, harness.run(*send(harness, "A-101"))) == []
+
+
+def test_a_duplicate_is_found_when_each_of_its_values_is_common(inbox, monkeypatch):
+    monkeypatch.setattr(flags, "MAX_NAMESAKES", 1)
+    harness = inbox.harness
+    for sent in (("A-101", "Larkspur Ltd"), ("A-102", SELLER), ("A-101", SELLER)):
+        harness.run(*send(harness, *sent))
+    assert codes(harness, harness.run(*send(harness, "A-101"))) == ["possible_duplicate"]
+
+
+def test_a_key_must_name_fields(harness):
+    with refused("invalid_extractor"):
+        harness.register("name: x\nkey: [nmber]\nfields:\n  number: identifier\n")
+
+
+def test_a_named_extractor_gives_one_document_and_flags_a_file_of_several(inbox):
+    harness, file = inbox.harness, pdf(invoice("A-101"), invoice("A-102"))
+    job = ingest(
+        inbox.ledger, read_submission(file), ExtractionOptions("demand"), actor=harness.actor
+    )
+    harness.run(job, {"seller": SELLER, "number": "A-101"})
+    assert codes(harness, job) == ["several_documents"]
+
+
+def test_a_doubtful_boundary_sends_the_documents_beside_it_to_review(inbox):
+    _, first, *_ = inbox.receive(pdf(invoice("A-101"), "Notes\nDeliver to the yard"))
+    job = inbox.harness.run(inbox.classify(first), {"seller": SELLER, "number": "A-101"})
+    assert codes(inbox.harness, job) == ["doubtful_split"]
