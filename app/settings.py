@@ -1,12 +1,15 @@
 """Settings, each from an environment variable that begins with ONRECORD_."""
 
 import os
+import re
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_dir
-from pydantic import Field, SecretStr, ValidationError, field_validator
+from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from inference.loading import (
@@ -17,7 +20,15 @@ from inference.loading import (
     IMPLEMENTATIONS,
     EngineOptions,
 )
+from ledger.format.events import Role
 from onrecord.errors import Code, RefusalError
+
+ROLES: tuple[Role, ...] = tuple(sorted(get_args(Role)))
+# GROUP=ROLE. A group may be a directory's name, such as CN=Payables,OU=Staff.
+GRANT = re.compile(
+    rf"\s*((?:(?i:cn|ou|dc|o|l|st|c)=[^,]+,)*?[^,]+?)\s*=\s*({'|'.join(ROLES)})\s*(?:,|$)"
+)
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def _default_home() -> Path:
@@ -59,6 +70,40 @@ class Settings(BaseSettings):
     timestamp_roots: Path | None = None
     timestamp_seconds: float = Field(default=600, ge=1, le=86_400)
     min_retention_days: int = Field(default=0, ge=0, le=365_000)
+    session_hours: float = Field(default=12, gt=0, le=720)
+    oidc_client_id: str | None = None
+    oidc_client_secret: SecretStr | None = None
+    oidc_audience: str | None = None
+    oidc_issuer: str | None = None
+    oidc_redirect_url: str | None = None
+    oidc_scopes: str = "profile email"
+    oidc_groups_claim: str = "groups"
+    oidc_roles: str = ""
+
+    @field_validator("oidc_issuer")
+    @classmethod
+    def _usable_issuer(cls, issuer: str | None, info: ValidationInfo) -> str | None:
+        if bool(issuer) != bool(info.data.get("oidc_client_id") or info.data.get("oidc_audience")):
+            raise ValueError(
+                "it goes with ONRECORD_OIDC_CLIENT_ID (for the console), ONRECORD_OIDC_AUDIENCE "
+                "(for the API), or both"
+            )
+        url = urlsplit(issuer or "")
+        is_safe = url.scheme == "https" or (url.scheme == "http" and url.hostname in LOOPBACK)
+        if issuer and not is_safe:
+            raise ValueError("it must begin with https://, unless it is on this host")
+        return issuer
+
+    @field_validator("oidc_roles")
+    @classmethod
+    def _only_grants(cls, grants: str) -> str:
+        if GRANT.sub("", grants).strip():
+            raise ValueError(f"write GROUP=ROLE,GROUP=ROLE, with the roles {', '.join(ROLES)}")
+        return grants
+
+    def roles_of(self, groups: Collection[str]) -> tuple[Role, ...]:
+        given = {role for group, role in GRANT.findall(self.oidc_roles) if group in groups}
+        return tuple(role for role in ROLES if role in given)
 
     @field_validator("home")
     @classmethod

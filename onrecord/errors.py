@@ -29,6 +29,7 @@ class Code(StrEnum):
     UNKNOWN_HOLD = "unknown_hold", 404
     UNKNOWN_KEY = "unknown_key", 404
     UNKNOWN_MODEL = "unknown_model", 404
+    UNKNOWN_PERSON = "unknown_person", 404
 
     # Limits
     TOO_SLOW = "too_slow", 408
@@ -37,12 +38,15 @@ class Code(StrEnum):
     TOO_MANY_UPLOADS = "too_many_uploads", 429
 
     # The state of a document, the catalog or the ledger forbids it
+    ALREADY_DECIDED = "already_decided", 409
     CONFLICT = "conflict", 409
     EXTRACTOR_RETIRED = "extractor_retired", 409
     IN_RETENTION = "in_retention", 409
     KEY_ELSEWHERE = "key_elsewhere", 409
     MODEL_RETIRED = "model_retired", 409
+    NEEDS_OTHER_APPROVER = "needs_other_approver", 409
     NO_ANSWER = "no_answer", 409
+    NOT_APPROVED = "not_approved", 409
     NOT_CONCLUDED = "not_concluded", 409
     NOT_WITHDRAWN = "not_withdrawn", 409
     ON_HOLD = "on_hold", 409
@@ -131,6 +135,7 @@ class Code(StrEnum):
     KEYS_UNAVAILABLE = "keys_unavailable", 503
     MODEL_UNAVAILABLE = "model_unavailable", 503
     NOT_READY = "not_ready", 503
+    PROVIDER_UNAVAILABLE = "provider_unavailable", 503
     SCRUB_BUSY = "scrub_busy", 503
     SERVER_UNAVAILABLE = "server_unavailable", 503
     DISK_FULL = "disk_full", 507

@@ -12,9 +12,9 @@ GRANT INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO onrecord_service;
 GRANT USAGE ON ALL SEQUENCES IN SCHEMA public TO onrecord_service;
 
 -- The record only grows. Erasure deletes parts, and a trigger refuses any other deletion.
-REVOKE INSERT, UPDATE, DELETE ON events, parts, head, tree, signer, attestations, ledger_revision
-    FROM onrecord_service;
-GRANT INSERT ON events, parts, tree, signer, attestations TO onrecord_service;
+REVOKE INSERT, UPDATE, DELETE ON events, parts, head, tree, signer, attestations, reads,
+    ledger_revision FROM onrecord_service;
+GRANT INSERT ON events, parts, tree, signer, attestations, reads TO onrecord_service;
 GRANT DELETE ON parts TO onrecord_service;
 GRANT UPDATE ON head TO onrecord_service;
 COMMIT;

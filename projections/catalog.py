@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from ledger.format import events as e
 from ledger.format.envelope import Envelope
+from ledger.format.parts import PartRef
 from projections.fact import Fact, to_fact, unknown_event
 
 
@@ -107,7 +109,12 @@ def fold_engines(envelopes: Sequence[Envelope]) -> dict[str, KnownEngine]:
 
 @dataclass(slots=True)
 class Principal:
-    added: Fact[e.PrincipalAdded]
+    added: Fact[e.PrincipalEvent]
+    credential: Literal["key", "shell", "sign_on"]
+    roles: tuple[e.Role, ...]
+    name: PartRef
+    identity: PartRef | None = None
+    expires_at: str | None = None
     revoked: Fact[e.PrincipalRevoked] | None = None
 
 
@@ -116,7 +123,17 @@ def fold_principals(envelopes: Sequence[Envelope]) -> dict[str, Principal]:
     for envelope in envelopes:
         match event := envelope.event:
             case e.PrincipalAdded():
-                principals[event.principal_id] = Principal(to_fact(event, envelope))
+                principals[event.principal_id] = Principal(
+                    to_fact(event, envelope), event.credential, (event.role,), event.name
+                )
+            case e.PersonAdmitted():
+                earlier = principals.get(event.principal_id)
+                added = earlier.added if earlier else to_fact(event, envelope)
+                principals[event.principal_id] = Principal(
+                    added, "sign_on", event.roles, event.name, event.identity
+                )
+            case e.KeyExpirySet():
+                principals[event.principal_id].expires_at = event.expires_at
             case e.PrincipalRevoked():
                 principals[event.principal_id].revoked = to_fact(event, envelope)
             case _:

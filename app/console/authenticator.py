@@ -11,10 +11,10 @@ from fastapi.responses import RedirectResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import FormData
 
+from app.console import sessions
 from app.console.assets import ASSETS
 from app.console.rendering import render
-from app.console.sessions import COOKIE, Sessions
-from app.http.access import PERMISSIONS
+from app.http.access import PERMISSIONS, server_of
 from app.http.authenticator import Authenticator
 from app.http.problems import Problem
 from app.records.catalog.principals import Caller
@@ -22,6 +22,8 @@ from onrecord.errors import Code, RefusalError
 
 # Before there is a session, the sign-in form's token is kept in this cookie.
 SIGN_IN_COOKIE = "onrecord_sign_in"
+SIGN_ON = "/console/sign-on"
+CALLBACK = f"{SIGN_ON}/callback"
 # Each cell of a list is a field. The limit on a body's size is what bounds them.
 MAX_FORM_FIELDS = 100_000
 POLICY = (
@@ -31,7 +33,7 @@ POLICY = (
 
 
 class SessionAuthenticator(Authenticator):
-    open_paths = frozenset({"/", *(asset.path for asset in ASSETS.values())})
+    open_paths = frozenset({"/", SIGN_ON, CALLBACK, *(asset.path for asset in ASSETS.values())})
     upload_path = "/console/documents"
     default_headers: Mapping[str, str] = {
         **Authenticator.default_headers,
@@ -43,12 +45,12 @@ class SessionAuthenticator(Authenticator):
     }
 
     async def identify(self, request: Request) -> Caller:
-        sessions: Sessions = request.app.state.sessions
-        if not (session := await run_in_threadpool(sessions.find, request.cookies.get(COOKIE, ""))):
+        service, token = server_of(request).service, request.cookies.get(sessions.COOKIE, "")
+        if not (session := await run_in_threadpool(sessions.find, service, token)):
             raise RefusalError(Code.UNAUTHORIZED, "Your session has ended. Sign in again.")
         request.scope.update(session=session, caller=session.caller)
         request.scope["may"] = {
-            name for name in PERMISSIONS if session.caller.role in PERMISSIONS[name]
+            name for name, roles in PERMISSIONS.items() if set(roles) & set(session.caller.roles)
         }
         # Drop empty parameters: a browser submits a form's blank inputs too.
         request.scope["query_string"] = urlencode(parse_qsl(request.url.query)).encode()

@@ -5,7 +5,6 @@ from fastapi import Depends, FastAPI
 from app.console import assets
 from app.console.authenticator import SessionAuthenticator, require_csrf_token
 from app.console.pages import documents, explanation, ledger, review, sign_in
-from app.console.sessions import Sessions
 from app.http import problems
 from app.http.access import ServerState
 
@@ -13,10 +12,9 @@ from app.http.access import ServerState
 def create_console(server: ServerState) -> FastAPI:
     console = FastAPI(openapi_url=None, dependencies=[Depends(require_csrf_token)])
     console.state.server = server
-    console.state.sessions = Sessions(server.service.ledger)
     # The OpenAPI description is not served, but the check for unknown parameters reads it.
     for module in (assets, sign_in, documents, explanation, review, ledger):
         console.include_router(module.router)
     problems.install(console)
-    console.add_middleware(SessionAuthenticator, ledger=server.service.ledger)
+    console.add_middleware(SessionAuthenticator)
     return console

@@ -1,22 +1,36 @@
-"""Console sessions. They live in this process's memory, so a restart ends them all."""
+"""Console sessions. They are rows in the database, so every server knows them, at any time."""
 
+import hmac
 import secrets
-import threading
 import time
 from dataclasses import dataclass
 
-from app.records.catalog.principals import Caller, authenticate
-from ledger.format.contents import Contents
-from ledger.format.events import PRINCIPALS
-from ledger.store.ledger import Ledger
-from onrecord.errors import Code, RefusalError
-from projections.catalog import Principal, fold_principals
+from sqlalchemy import bindparam, delete, insert, select
+
+from app.records.catalog.people import Person, admit
+from app.records.catalog.principals import Caller, has_expired, hash_secret, require_key
+from app.state.catalog import name_principals
+from app.wiring import Service
+from ledger.database.connections import write_transaction
+from ledger.database.statements import Statement
+from ledger.database.tables import api_keys, sessions
+from ledger.format.events import Role
 
 COOKIE = "onrecord_session"
-# A working day.
-LIFETIME_HOURS = 12
-# Past this, a key's oldest session is dropped, which bounds memory.
-MAX_PER_KEY = 100
+# Past this, a principal's oldest session is dropped, which bounds the table.
+MAX_PER_PRINCIPAL = 100
+
+_FIND = Statement(
+    select(
+        sessions.c.principal_id,
+        sessions.c.name,
+        sessions.c.person,
+        api_keys.c.role,
+        api_keys.c.expires_at,
+    )
+    .outerjoin(api_keys, api_keys.c.principal_id == sessions.c.principal_id)
+    .where(sessions.c.token_hash == bindparam("hash"), sessions.c.ends_at_ms > bindparam("now"))
+)
 
 
 @dataclass(frozen=True)
@@ -24,46 +38,66 @@ class Session:
     caller: Caller
     name: str
     csrf: str
-    ends_at: float
+    person: Person | None
+    """None if the session was started with a key."""
 
 
-class Sessions:
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._lock = threading.Lock()
-        self._by_token: dict[str, Session] = {}
+def start_for_key(service: Service, key: str) -> str:
+    """Starts a session and returns its cookie value, a random token unrelated to the key."""
+    return _start(service, require_key(service.ledger, key), None)
 
-    def start(self, key: str) -> str:
-        """Starts a session and returns its cookie value, a random token unrelated to the key."""
-        if (caller := authenticate(self._ledger, key)) is None:
-            raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
-        name = Contents(self._ledger.parts).note(self._principal(caller).added.event.name)
-        token, now = new_token(), time.time()
-        with self._lock:
-            live = {t: each for t, each in self._by_token.items() if each.ends_at > now}
-            own = [t for t, each in live.items() if each.caller == caller]
-            if len(own) >= MAX_PER_KEY:
-                del live[own[0]]
-            live[token] = Session(
-                caller, name or caller.id, new_token(), now + LIFETIME_HOURS * 3600
-            )
-            self._by_token = live
-        return token
 
-    def find(self, token: str) -> Session | None:
-        """Looks up a live session. It reads the ledger, so that a revocation applies at once."""
-        session = self._by_token.get(token)
-        if session and session.ends_at > time.time():
-            return None if self._principal(session.caller).revoked else session
+def start_for_person(service: Service, person: Person) -> str:
+    caller = admit(service.ledger, person, service.settings.roles_of(person.groups))
+    return _start(service, caller, person)
+
+
+def find(service: Service, token: str) -> Session | None:
+    """Looks up a live session. A revocation, an expiry or a new role map applies at once."""
+    found = token and _FIND.fetch(service.ledger.database, hash=hash_secret(token), now=_now_ms())
+    if not found:
         return None
+    principal_id, name, stored, key_role, expires_at = found[0]
+    person = Person.model_validate_json(stored) if stored else None
+    roles: tuple[Role, ...]
+    if person is None:
+        roles = (key_role,) if key_role and not has_expired(expires_at) else ()
+    elif person.issuer.rstrip("/") == (service.settings.oidc_issuer or "").rstrip("/"):
+        roles = service.settings.roles_of(person.groups)
+    else:
+        roles = ()
+    # Derived from the cookie, so that the database holds nothing that opens a session.
+    csrf = hmac.new(token.encode(), b"csrf", "sha256").hexdigest()
+    return Session(Caller(principal_id, roles), name, csrf, person) if roles else None
 
-    def end(self, token: str) -> None:
-        with self._lock:
-            self._by_token.pop(token, None)
 
-    def _principal(self, caller: Caller) -> Principal:
-        return fold_principals(self._ledger.about(PRINCIPALS))[caller.id]
+def end(service: Service, token: str) -> None:
+    if token:
+        with write_transaction(service.ledger.database) as connection:
+            connection.execute(delete(sessions).where(sessions.c.token_hash == hash_secret(token)))
 
 
 def new_token() -> str:
     return secrets.token_urlsafe(32)
+
+
+def _start(service: Service, caller: Caller, person: Person | None) -> str:
+    token, now = new_token(), _now_ms()
+    row = {
+        "token_hash": hash_secret(token),
+        "principal_id": caller.id,
+        "name": (name_principals(service.ledger).get(caller.id) or caller.id).replace("\0", ""),
+        "person": person.model_dump_json() if person else None,
+        "ends_at_ms": now + round(service.settings.session_hours * 3_600_000),
+    }
+    own = select(sessions.c.token_hash).where(sessions.c.principal_id == caller.id)
+    surplus = own.order_by(sessions.c.ends_at_ms.desc()).offset(MAX_PER_PRINCIPAL - 1)
+    is_over = (sessions.c.ends_at_ms <= now) | sessions.c.token_hash.in_(surplus)
+    with write_transaction(service.ledger.database) as connection:
+        connection.execute(delete(sessions).where(is_over))
+        connection.execute(insert(sessions).values(row))
+    return token
+
+
+def _now_ms() -> int:
+    return round(time.time() * 1000)

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated
 
 from fastapi import Depends, Header, Request
@@ -10,6 +11,7 @@ from fastapi.security import HTTPBearer
 
 from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
+from app.http.sign_on import SignOn
 from app.records.catalog.principals import Caller
 from app.state.record import load_document
 from app.state.subscription import EventSubscription
@@ -43,6 +45,12 @@ class ServerState:
     upload_budget: UploadBudget = field(default_factory=UploadBudget)
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when a shutdown begins, so that requests stop waiting and are answered."""
+    admitted: dict[str, str] = field(default_factory=dict)
+    """The last bearer token of each person. Only a new one is compared with the record."""
+
+    @cached_property
+    def sign_on(self) -> SignOn:
+        return SignOn(self.service.settings)
 
 
 def server_of(request: Request) -> ServerState:
@@ -61,10 +69,10 @@ async def _service(request: Request) -> Service:
 def _require_role(*roles: Role) -> Callable[..., Awaitable[Caller]]:
     async def check(request: Request, _: object = BEARER) -> Caller:
         caller: Caller = request.scope["caller"]
-        if caller.role not in roles:
+        if not any(role in roles for role in caller.roles):
             raise RefusalError(
                 Code.FORBIDDEN,
-                f"This needs the role {' or '.join(roles)}; the key's is {caller.role}.",
+                f"This needs the role {' or '.join(roles)}; yours is {' and '.join(caller.roles)}.",
             )
         _refuse_ignored_parameters(request)
         return caller

@@ -15,13 +15,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from structlog.contextvars import bound_contextvars
 
 from app.http import limits
-from app.http.access import ServerState
+from app.http.access import ServerState, server_of
 from app.http.problems import as_problem, problem
 from app.logs import describe_exception
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.append import new_id
-from app.records.catalog.principals import Caller, authenticate
-from ledger.store.ledger import Ledger
+from app.records.catalog.people import admit
+from app.records.catalog.principals import Caller, require_key
 from onrecord.errors import Code, RefusalError
 
 log = structlog.get_logger()
@@ -43,16 +43,15 @@ SHUTDOWN_DETAIL = (
 
 
 class Authenticator:
-    """Authenticates by API key. The console overrides `identify` and `refuse`."""
+    """Authenticates by API key or bearer token. The console overrides `identify` and `refuse`."""
 
     # Every other path needs a key, so that a new route cannot be left open by mistake.
     open_paths: frozenset[str]
     upload_path: str
     default_headers: Mapping[str, str] = {"X-Content-Type-Options": "nosniff"}
 
-    def __init__(self, app: ASGIApp, ledger: Ledger) -> None:
+    def __init__(self, app: ASGIApp, ledger: object = None) -> None:
         self._app = app
-        self._ledger = ledger
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -115,9 +114,19 @@ class Authenticator:
                 Code.UNAUTHORIZED,
                 "Send 'Authorization: Bearer KEY'. `onrecord keys create --role ROLE` makes a key.",
             )
-        if caller := await run_in_threadpool(authenticate, self._ledger, key.strip()):
-            return caller
-        raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
+        server, key = server_of(request), key.strip()
+        if server.service.settings.oidc_audience and not key.startswith("onr_"):
+            return await _identify_by_token(server, key)
+        return await run_in_threadpool(require_key, server.service.ledger, key)
+
+
+async def _identify_by_token(server: ServerState, token: str) -> Caller:
+    person = await server.sign_on.verify_bearer(token)
+    roles = server.service.settings.roles_of(person.groups)
+    if not roles or server.admitted.get(person.id) != token:
+        await run_in_threadpool(admit, server.service.ledger, person, roles)
+        server.admitted[person.id] = token
+    return Caller(person.id, roles)
 
 
 def _record_request(scope: Scope, status: int, seconds: float) -> None:

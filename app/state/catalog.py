@@ -1,4 +1,4 @@
-"""Read models of extractors, engines and API keys."""
+"""Read models of extractors, engines, API keys and people."""
 
 import re
 
@@ -66,6 +66,17 @@ class KeyView(Value):
     role: Role
     created_at: str
     revoked_at: str | None
+    expires_at: str | None = None
+
+
+class PersonView(Value):
+    person_id: str
+    name: str | None
+    identity: str | None
+    """The provider's issuer, a space, and its `sub` for this person."""
+    roles: tuple[Role, ...]
+    """As of the person's last sign-on or token."""
+    first_seen_at: str
 
 
 def view_extractor(version: ExtractorVersion, contents: Contents) -> ExtractorView:
@@ -131,14 +142,36 @@ def list_keys(ledger: Ledger) -> list[KeyView]:
     return [
         KeyView(
             key_id=principal_id,
-            name=contents.note(principal.added.event.name),
-            role=principal.added.event.role,
+            name=contents.note(principal.name),
+            role=principal.roles[0],
             created_at=principal.added.time,
             revoked_at=principal.revoked.time if principal.revoked else None,
+            expires_at=principal.expires_at,
         )
         for principal_id, principal in fold_principals(ledger.about(PRINCIPALS)).items()
-        if principal.added.event.credential == "key"
+        if principal.credential == "key"
     ]
+
+
+def list_people(ledger: Ledger) -> list[PersonView]:
+    contents = Contents(ledger.parts)
+    return [
+        PersonView(
+            person_id=principal_id,
+            name=contents.note(principal.name),
+            identity=contents.note(principal.identity),
+            roles=principal.roles,
+            first_seen_at=principal.added.time,
+        )
+        for principal_id, principal in fold_principals(ledger.about(PRINCIPALS)).items()
+        if principal.credential == "sign_on"
+    ]
+
+
+def name_principals(ledger: Ledger) -> dict[str, str | None]:
+    principals, contents = fold_principals(ledger.about(PRINCIPALS)), Contents(ledger.parts)
+    contents.preload(each.name for each in principals.values())
+    return {id_: contents.note(each.name) for id_, each in principals.items()}
 
 
 def find_version(versions: dict[str, ExtractorVersion], version_id: str) -> ExtractorVersion:

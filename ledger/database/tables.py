@@ -88,6 +88,19 @@ attestations = Table(
     Index("attestations_by_size", "size", "attester"),
 )
 
+# Who was given which documents' content. Each row's hash covers the row and the hash before.
+reads = Table(
+    "reads",
+    metadata,
+    Column("number", Position, primary_key=True, autoincrement=False),
+    Column("time", Id, nullable=False),
+    Column("actor", Id, nullable=False),
+    Column("via", Id, nullable=False),
+    Column("action", Id, nullable=False),
+    Column("documents", Id, nullable=False),
+    Column("hash", Id, nullable=False),
+)
+
 # Ordinary mutable tables. They hold no facts.
 
 api_keys = Table(
@@ -96,6 +109,18 @@ api_keys = Table(
     Column("key_hash", Id, primary_key=True),
     Column("principal_id", Id, nullable=False),
     Column("role", Id, nullable=False),
+    Column("expires_at", Id),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("token_hash", Id, primary_key=True),
+    Column("principal_id", Id, nullable=False),
+    Column("name", Text, nullable=False),
+    # What the identity provider said at sign-on, as JSON. Null for a key's session.
+    Column("person", Text),
+    Column("ends_at_ms", BigInteger, nullable=False),
 )
 
 idempotency = Table(

@@ -15,13 +15,24 @@ from ledger.database.tables import (
     head,
     idempotency,
     parts,
+    reads,
     tree,
 )
 from ledger.store.head import lock_head, read_head
 from onrecord.errors import Code, LedgerError
 
-# Jobs stay behind: workers find pending work in the ledger.
-COPIED_TABLES = (events, parts, tree, attestations, attesters, api_keys, idempotency, cursors)
+# Jobs stay behind: workers find pending work in the ledger. So do sessions, which may have ended.
+COPIED_TABLES = (
+    events,
+    parts,
+    tree,
+    reads,
+    attestations,
+    attesters,
+    api_keys,
+    idempotency,
+    cursors,
+)
 
 # A batch ends at either limit, so memory holds little more than the largest part.
 _BATCH_ROWS = 2000

@@ -1,4 +1,4 @@
-"""Routes for extractors, models, probes and API keys."""
+"""Routes for extractors, models, probes, API keys and people."""
 
 import contextlib
 from typing import Annotated
@@ -13,7 +13,7 @@ from app.http.paging import Page
 from app.http.uploads import Upload, receive_upload, upload_schema
 from app.records.catalog import engines, extractors, principals
 from app.state import catalog
-from app.state.catalog import EngineView, ExtractorView, KeyView
+from app.state.catalog import EngineView, ExtractorView, KeyView, PersonView
 from inference.loading import open_engine
 from inference.probe import ProbeReport, probe
 from ledger.format.contents import Contents
@@ -36,6 +36,8 @@ class KeyRequest(RequestBody):
     role: Role
     name: str | None = None
     """Who or what holds it. Explanations show this name."""
+    expires: str | None = None
+    """A time, the last day on which the key works, or a span such as `90d` or `12h`."""
 
 
 @router.get("/extractors")
@@ -111,10 +113,18 @@ def list_keys(service: ServiceDep, _: Auditor) -> Page[KeyView]:
 @router.post("/keys", status_code=201)
 def create_key(body: KeyRequest, service: ServiceDep, caller: Admin) -> principals.NewKey:
     """Creates an API key. Its secret is returned only here."""
-    return principals.create_key(service.ledger, body.role, body.name, actor=caller.id)
+    return principals.create_key(
+        service.ledger, body.role, body.name, actor=caller.id, expires=body.expires
+    )
 
 
 @router.post("/keys/{key_id}/revocation")
 def revoke_key(key_id: str, service: ServiceDep, caller: Admin) -> KeyView:
     """Revokes an API key, with immediate effect."""
     return principals.revoke_key(service.ledger, key_id, actor=caller.id)
+
+
+@router.get("/people")
+def list_people(service: ServiceDep, _: Auditor) -> Page[PersonView]:
+    """Lists everyone who has signed on or sent a bearer token, with their last roles."""
+    return Page(items=catalog.list_people(service.ledger))

@@ -30,7 +30,7 @@ WHOSE: dict[Decider | None, str] = {"rule": "The rules'", "document": "The docum
 
 def summarise_event(record: DocumentRecord, fact: Fact[Event] | Envelope) -> Happening:
     principal = record.principals.get(fact.actor)
-    name = record.contents.note(principal.added.event.name) if principal else None
+    name = record.contents.note(principal.name) if principal else None
     reason: PartRef | None = getattr(fact.event, "reason", None)
     return Happening(
         position=fact.position,

@@ -1,41 +1,99 @@
 """Routes that start and end a session."""
 
+import contextlib
+import secrets
 from http import HTTPStatus
+from urllib.parse import parse_qsl, urlencode
 
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
+from pydantic import ValidationError
+from starlette.concurrency import run_in_threadpool
 
-from app.console.authenticator import SIGN_IN_COOKIE, FormDep
+from app.console import sessions
+from app.console.authenticator import CALLBACK, SIGN_IN_COOKIE, SIGN_ON, FormDep
 from app.console.rendering import redirect, render
-from app.console.sessions import COOKIE, LIFETIME_HOURS, new_token
-from onrecord.errors import RefusalError
+from app.console.sessions import COOKIE, new_token
+from app.http.access import ServerDep, ServiceDep, server_of
+from app.http.sign_on import Attempt
+from onrecord.errors import Code, RefusalError
 
 HOME = "/console/documents"
+# Holds the `Attempt` while the browser is at the identity provider.
+ATTEMPT_COOKIE = "onrecord_sign_on"
 
 router = APIRouter()
 
 
 @router.get("/")
-def sign_in_page(request: Request, next: str = HOME) -> Response:
-    if request.app.state.sessions.find(request.cookies.get(COOKIE, "")):
+def sign_in_page(request: Request, service: ServiceDep, next: str = HOME) -> Response:
+    if sessions.find(service, request.cookies.get(COOKIE, "")):
         return redirect(_safe_redirect_path(next))
     return _render_form(request, next)
 
 
 @router.post("/")
-def sign_in(request: Request, form: FormDep) -> Response:
-    sessions, next_ = request.app.state.sessions, str(form.get("next", HOME))
+def sign_in(request: Request, service: ServiceDep, form: FormDep) -> Response:
+    next_ = str(form.get("next", HOME))
     try:
-        token = sessions.start(str(form.get("key", "")).strip())
+        token = sessions.start_for_key(service, str(form.get("key", "")).strip())
     except RefusalError as refusal:
         return _render_form(request, next_, refusal.detail)
-    sessions.end(request.cookies.get(COOKIE, ""))
+    return _enter(request, token, next_)
+
+
+@router.get(SIGN_ON)
+async def begin_sign_on(request: Request, server: ServerDep, next: str = HOME) -> Response:
+    settings = server.service.settings
+    if not settings.oidc_client_id:
+        return _render_form(request, next, "This server has no identity provider. Use a key.")
+    callback = settings.oidc_redirect_url or str(request.url.replace(path=CALLBACK, query=""))
+    try:
+        address, attempt = await server.sign_on.begin(callback, next)
+    except RefusalError as refusal:
+        return _render_form(request, next, refusal.detail)
+    return _with_cookie(request, redirect(address), ATTEMPT_COOKIE, urlencode(dict(attempt)))
+
+
+@router.get(CALLBACK)
+async def finish_sign_on(request: Request, server: ServerDep) -> Response:
+    next_, query = HOME, request.query_params
+    try:
+        attempt = _own_attempt(request)
+        next_ = attempt.next
+        if "error" in query:
+            cause = query.get("error_description") or query["error"]
+            raise RefusalError(Code.UNAUTHORIZED, f"The identity provider declined: {cause}")
+        person = await server.sign_on.finish(attempt, query.get("code", ""))
+        token = await run_in_threadpool(sessions.start_for_person, server.service, person)
+    except RefusalError as refusal:
+        return _render_form(request, next_, refusal.detail)
+    response = await run_in_threadpool(_enter, request, token, next_)
+    response.delete_cookie(ATTEMPT_COOKIE)
+    return response
+
+
+def _own_attempt(request: Request) -> Attempt:
+    """The attempt that this browser began. Otherwise a link could sign it on as somebody else."""
+    with contextlib.suppress(ValidationError):
+        attempt = Attempt(**dict(parse_qsl(request.cookies.get(ATTEMPT_COOKIE, ""))))
+        given = request.query_params.get("state", "")
+        is_own = secrets.compare_digest(ascii(given), ascii(attempt.state))
+        if is_own and server_of(request).service.settings.oidc_client_id:
+            return attempt
+    raise RefusalError(
+        Code.UNAUTHORIZED, "This sign-on is over, or began in another browser or tab. Try again."
+    )
+
+
+def _enter(request: Request, token: str, next_: str) -> Response:
+    sessions.end(server_of(request).service, request.cookies.get(COOKIE, ""))
     return _with_cookie(request, redirect(_safe_redirect_path(next_)), COOKIE, token)
 
 
 @router.post("/console/sign-out")
-def sign_out(request: Request) -> Response:
-    request.app.state.sessions.end(request.cookies[COOKIE])
+def sign_out(request: Request, service: ServiceDep) -> Response:
+    sessions.end(service, request.cookies[COOKIE])
     response = redirect("/")
     response.delete_cookie(COOKIE)
     return response
@@ -55,9 +113,9 @@ def front_page() -> Response:
 def _render_form(request: Request, next_: str, error: str | None = None) -> Response:
     csrf = request.cookies.get(SIGN_IN_COOKIE) or new_token()
     status = HTTPStatus.FORBIDDEN if error else HTTPStatus.OK
-    response = render(
-        request, "sign_in.html", status, csrf=csrf, next=next_, error=error, hours=LIFETIME_HOURS
-    )
+    settings = server_of(request).service.settings
+    shown = {"hours": settings.session_hours, "has_provider": bool(settings.oidc_client_id)}
+    response = render(request, "sign_in.html", status, csrf=csrf, next=next_, error=error, **shown)
     return _with_cookie(request, response, SIGN_IN_COOKIE, csrf)
 
 
@@ -67,7 +125,9 @@ def _safe_redirect_path(path: str) -> str:
 
 
 def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:
-    # Behind a proxy that ends TLS, the browser's Origin may be the only sign of it.
-    is_tls = request.url.scheme == "https" or request.headers.get("origin", "").startswith("https:")
+    # Behind a proxy that ends TLS, the request's own address may show no sign of it.
+    public = server_of(request).service.settings.oidc_redirect_url or ""
+    addresses = (str(request.url), request.headers.get("origin", ""), public)
+    is_tls = any(each.startswith("https:") for each in addresses)
     response.set_cookie(name, value, httponly=True, samesite="lax", secure=is_tls)
     return response

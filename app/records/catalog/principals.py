@@ -3,30 +3,50 @@
 import getpass
 import hashlib
 import os
+import re
 import secrets
+import time
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from app.records.append import new_id, note, replace_surrogates, retrying
+from app.state.as_of import parse_time
 from app.state.catalog import KeyView, list_keys
 from ledger.database.statements import Statement
 from ledger.database.tables import api_keys
 from ledger.format.contents import Contents
-from ledger.format.events import PRINCIPALS, PrincipalAdded, PrincipalRevoked, Role
+from ledger.format.envelope import timestamp
+from ledger.format.events import (
+    PRINCIPALS,
+    Event,
+    KeyExpirySet,
+    PrincipalAdded,
+    PrincipalRevoked,
+    Role,
+)
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.catalog import expected_version, fold_principals
 
-_callers = select(api_keys.c.principal_id, api_keys.c.role)
+DURATION = re.compile(r"([0-9]{1,5})([dh])")
+
+_callers = select(api_keys.c.principal_id, api_keys.c.role, api_keys.c.expires_at)
 _FIND_CALLER = Statement(_callers.where(api_keys.c.key_hash == bindparam("key_hash")))
 
 
 @dataclass(frozen=True)
 class Caller:
     id: str
-    role: Role
+    roles: tuple[Role, ...]
+    """A key has one. A person has those of all their groups."""
+
+    @property
+    def role(self) -> Role:
+        """The role that may see the most."""
+        return min(self.roles, key=("admin", "auditor", "reviewer", "writer").index)
 
 
 class NewKey(Value):
@@ -34,26 +54,54 @@ class NewKey(Value):
     """Shown this once; only its hash is kept."""
     key_id: str
     role: Role
+    expires_at: str | None = None
 
 
-def create_key(ledger: Ledger, role: Role, name: str | None, *, actor: str) -> NewKey:
-    new = NewKey(key=f"onr_{secrets.token_urlsafe(32)}", key_id=new_id("key"), role=role)
+def create_key(
+    ledger: Ledger, role: Role, name: str | None, *, actor: str, expires: str | None = None
+) -> NewKey:
+    """Makes a key. `expires` is a time, the last day on which it works, or such as 90d or 12h."""
+    expires_at = None if expires is None else _parse_expiry(expires)
+    new = NewKey(
+        key=f"onr_{secrets.token_urlsafe(32)}",
+        key_id=new_id("key"),
+        role=role,
+        expires_at=expires_at,
+    )
     name_part = note(new.key_id, f"{role} key" if name is None else name, "name")
-    event = PrincipalAdded(principal_id=new.key_id, credential="key", role=role, name=name_part.ref)
+    events: list[Event] = [
+        PrincipalAdded(principal_id=new.key_id, credential="key", role=role, name=name_part.ref)
+    ]
+    if expires_at:
+        events.append(KeyExpirySet(principal_id=new.key_id, expires_at=expires_at))
 
     def insert_hash(connection: Connection) -> None:
-        row = {"key_hash": _hash(new.key), "principal_id": new.key_id, "role": role}
-        connection.execute(insert(api_keys).values(row))
+        row = {"key_hash": hash_secret(new.key), "principal_id": new.key_id, "role": role}
+        connection.execute(insert(api_keys).values(**row, expires_at=expires_at))
 
-    ledger.append([event], actor=actor, parts=[name_part], also=insert_hash)
+    ledger.append(events, actor=actor, parts=[name_part], also=insert_hash)
     return new
+
+
+def _parse_expiry(text: str) -> str:
+    now = datetime.now(UTC)
+    if duration := DURATION.fullmatch(text.strip()):
+        expiry = now + timedelta(hours=int(duration[1]) * (24 if duration[2] == "d" else 1))
+    else:
+        try:
+            expiry = parse_time(text, end_of_day=True)
+        except RefusalError as error:
+            raise RefusalError(error.code, f"{error.detail} Or give a span: 90d, 12h.") from None
+    if expiry <= now:
+        raise RefusalError(Code.INVALID_TIME, f"The expiry {text!r} is not in the future.")
+    return timestamp(expiry)
 
 
 @retrying
 def revoke_key(ledger: Ledger, principal_id: str, *, actor: str) -> KeyView:
     history = ledger.about(PRINCIPALS)
     principal = fold_principals(history).get(principal_id)
-    if principal is None or principal.added.event.credential != "key":
+    if principal is None or principal.credential != "key":
         raise RefusalError(
             Code.UNKNOWN_KEY, "No key has that id. The list of keys shows their ids."
         )
@@ -70,13 +118,28 @@ def revoke_key(ledger: Ledger, principal_id: str, *, actor: str) -> KeyView:
 
 
 def authenticate(ledger: Ledger, key: str) -> Caller | None:
-    rows = _FIND_CALLER.fetch(ledger.database, key_hash=_hash(key))
-    return Caller(*rows[0]) if rows else None
+    rows = _FIND_CALLER.fetch(ledger.database, key_hash=hash_secret(key))
+    if not rows:
+        return None
+    principal_id, role, expires_at = rows[0]
+    if has_expired(expires_at):
+        raise RefusalError(Code.UNAUTHORIZED, f"This key expired at {expires_at[:19]}Z.")
+    return Caller(principal_id, (role,))
 
 
-def _hash(key: str) -> str:
-    # A key is 256 random bits, so a slow password hash would add nothing.
-    return hashlib.sha256(replace_surrogates(key).encode()).hexdigest()
+def require_key(ledger: Ledger, key: str) -> Caller:
+    if caller := authenticate(ledger, key):
+        return caller
+    raise RefusalError(Code.UNAUTHORIZED, "This key is unknown here, or has been revoked.")
+
+
+def has_expired(expires_at: str | None) -> bool:
+    return expires_at is not None and datetime.fromisoformat(expires_at).timestamp() <= time.time()
+
+
+def hash_secret(secret: str) -> str:
+    # Keys and session tokens are 256 random bits, so a slow password hash would add nothing.
+    return hashlib.sha256(replace_surrogates(secret).encode()).hexdigest()
 
 
 @retrying
@@ -84,10 +147,9 @@ def shell_actor(ledger: Ledger) -> str:
     """Returns the OS user's principal id. It is an admin, since it can open the database itself."""
     user, contents = _user_name(), Contents(ledger.parts)
     history = ledger.about(PRINCIPALS)
-    for principal in fold_principals(history).values():
-        added = principal.added.event
-        if added.credential == "shell" and contents.note(added.name) == user:
-            return added.principal_id
+    for id_, principal in fold_principals(history).items():
+        if principal.credential == "shell" and contents.note(principal.name) == user:
+            return id_
     id_ = new_id("user")
     name_part = note(id_, user, "name")
     event = PrincipalAdded(principal_id=id_, credential="shell", role="admin", name=name_part.ref)

@@ -26,6 +26,21 @@ class PrincipalAdded(PrincipalEvent):
 
 
 @event_type
+class KeyExpirySet(PrincipalEvent):
+    expires_at: str
+
+
+@event_type
+class PersonAdmitted(PrincipalEvent):
+    """A person signed on for the first time, or with another name or other roles than before."""
+
+    roles: tuple[Role, ...]
+    name: PartRef
+    identity: PartRef
+    """The provider's issuer, a space, and its `sub` for this person."""
+
+
+@event_type
 class PrincipalRevoked(PrincipalEvent):
     pass
 

@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from app.console import sessions
+from app.console.authenticator import CALLBACK, SIGN_ON
 from app.console.pages import documents, explanation, ledger, review, sign_in
 from app.console.sessions import COOKIE
 from app.records.catalog.principals import revoke_key
@@ -24,7 +24,7 @@ ALLOWED = {
 def routes(document_id):
     for area in (documents, explanation, review, ledger, sign_in):
         for route in area.router.routes:
-            if route.path != "/":
+            if route.path not in ("/", SIGN_ON, CALLBACK):
                 (method,) = route.methods
                 yield route.name, method, route.path.format(document_id=document_id, number=1)
 
@@ -88,7 +88,7 @@ def test_a_session_ends(visitor, monkeypatch, ending):
     elif ending == "revocation":
         revoke_key(harness.ledger, visitor.key.key_id, actor=harness.actor)
     else:
-        later = time.time() + sessions.LIFETIME_HOURS * 3600
+        later = time.time() + harness.service.settings.session_hours * 3600
         monkeypatch.setattr(time, "time", lambda: later)
     visitor.cookies = {COOKIE: kept}
     assert not is_signed_in(visitor)

@@ -20,7 +20,7 @@ ALLOWED = {
     "correct_conclusion approve_conclusion promote_extraction": {"reviewer"},
     "record_decision": {"writer", "reviewer"},
     "get_impact replay_extraction get_bundle verify_ledger check_projections list_keys "
-    "list_fragility summarise_fragility": {"auditor"},
+    "list_people list_fragility summarise_fragility": {"auditor"},
     "list_documents export_conclusions get_document get_file get_text get_explanation get_diff "
     "list_events get_inclusion_proof get_checkpoint get_consistency_proof get_verifier_key "
     "list_retired_keys list_extractors list_models get_metrics": EVERYONE,

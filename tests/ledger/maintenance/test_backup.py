@@ -75,7 +75,8 @@ def old(tmp_path):
     home.signer.rotate(ACTOR)
     pad(home.ledger, 40)
     erase(home.ledger, "a")
-    run(home.ledger, "INSERT INTO api_keys VALUES ('hash', 'key_1', 'admin')")
+    run(home.ledger, "INSERT INTO api_keys VALUES ('hash', 'key_1', 'admin', NULL)")
+    run(home.ledger, "INSERT INTO reads VALUES (0, 'then', 'key_1', 'api', 'get_file', '', '')")
     run(home.ledger, "INSERT INTO idempotency VALUES ('hash', 'b', 'x')")
     run(home.ledger, "INSERT INTO cursors VALUES ('hook', 7, '', 0, NULL)")
     yield home
@@ -101,7 +102,8 @@ def refused(code, words=None):
 
 
 def everything(ledger):
-    kept = set(tables.metadata.sorted_tables) - {tables.leases}  # Workers take theirs anew.
+    # Leases and sessions are taken anew.
+    kept = set(tables.metadata.sorted_tables) - {tables.leases, tables.sessions}
     return {table.name: sorted(map(tuple, rows(ledger, select(table)))) for table in kept}
 
 

@@ -26,11 +26,14 @@ models = Typer(help="The models and engines that have answered.", no_args_is_hel
 def create_key(
     role: Annotated[Role, Option(help="An auditor reads all and writes nothing.")],
     name: Annotated[str | None, Option(help="Who holds it. Explanations show this name.")] = None,
+    expires: Annotated[
+        str | None, Option(metavar="WHEN", help="Its last day, a time, or such as 90d or 12h.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Print a new API key. It is shown this once."""
     with o.open_for_writing() as (service, actor):
-        new = principals.create_key(service.ledger, role, name, actor=actor)
+        new = principals.create_key(service.ledger, role, name, actor=actor, expires=expires)
     emit(new, as_json, new.key)
 
 
@@ -39,8 +42,17 @@ def list_keys(as_json: o.AsJson = False) -> None:
     """List the keys, without their secrets."""
     with o.open_for_reading() as service:
         found = catalog.list_keys(service.ledger)
-    rows = ((k.key_id, k.role, k.name, k.created_at[:10], format_time(k.revoked_at)) for k in found)
-    emit_table(found, as_json, rows, "id", "role", "name", "created", "revoked")
+    rows = (
+        (
+            k.key_id,
+            k.role,
+            k.name,
+            k.created_at[:10],
+            *map(format_time, (k.revoked_at, k.expires_at)),
+        )
+        for k in found
+    )
+    emit_table(found, as_json, rows, "id", "role", "name", "created", "revoked", "expires")
 
 
 @keys.command("revoke")
