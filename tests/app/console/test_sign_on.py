@@ -87,8 +87,8 @@ def test_a_person_signs_on_at_one_server_and_corrects_at_another_under_their_nam
 
     first.cookies, first.csrf = second.cookies, token(page)
     assert first.review(document_id, "correct", {"value:total": "50.00"}).status_code == 200
-    [total] = [f for f in first.harness.explain(document_id).fields if f.field == "total"]
-    assert total.correction.actor.name == "ann (ann@example.com)"
+    assert first.harness.values(document_id)["total"] == "50.00"
+    assert '"name":"ann (ann@example.com)"' in first.harness.explain(document_id).model_dump_json()
     assert first.get(f"/console/documents/{document_id}/bundle").status_code == 403
     first.harness.assert_consistent()
 
