@@ -19,6 +19,7 @@ from app.records.training.train import Trainer
 from app.settings import Settings
 from app.state.catalog import same_model
 from app.state.subscription import POLL_SECONDS, EventSubscription
+from app.witness.configured import read_attesters
 from app.worker.classifying import ClassifyingLoop
 from app.worker.loop import Worker
 from app.worker.signals import stop_on_signals
@@ -26,12 +27,12 @@ from app.worker.training import TrainingLoop
 from inference.engine import Engine, EngineInfo
 from inference.errors import InferenceError
 from inference.loading import EngineOptions, open_engine
+from ledger.attest.signer import AttestingSigner
 from ledger.database import schema
 from ledger.database.connections import connect, is_sqlite
 from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased
 from ledger.maintenance import read_only
-from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, LedgerError, LedgerTooNewError, RefusalError
 from projections.tables import install
@@ -129,7 +130,9 @@ class Service:
         self.settings = settings
         self.ledger = ledger
         is_copy = isinstance(ledger, read_only.ReadOnlyLedger)
-        self.signer = RegisteredSigner(ledger, settings.home / "keys", may_make_key=not is_copy)
+        attesters = () if is_copy else read_attesters(settings)
+        keys = settings.home / "keys"
+        self.signer = AttestingSigner(ledger, keys, attesters, may_make_key=not is_copy)
         self.engines = Engines(settings)
         second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
         self.other_engines = OtherEngines(ledger, second, self.engines.for_heads)
@@ -170,6 +173,11 @@ class Service:
             return False
         return True
 
+    def sign_off(self, *, may_make_key: bool = True) -> None:
+        """Signs and attests at a process's end, since the next one may be days away."""
+        if self.sign(may_make_key=may_make_key) and self.signer.attesters:
+            self.signer.attested_checkpoint()
+
     @contextlib.asynccontextmanager
     async def background_tasks(
         self, subscription: EventSubscription, *, with_engine: bool, may_make_key: bool = True
@@ -178,6 +186,10 @@ class Service:
 
         async def sign_checkpoint() -> None:
             await asyncio.to_thread(self.sign, may_make_key=may_make_key)
+
+        async def attest() -> None:
+            if await asyncio.to_thread(self.sign, may_make_key=False):
+                await asyncio.to_thread(self.signer.attest_on_schedule)
 
         async def follow_ledger() -> None:
             try:
@@ -190,6 +202,8 @@ class Service:
         async with contextlib.AsyncExitStack() as stack:
             stack.enter_context(stop_on_signals(self.worker))
             await stack.enter_async_context(run_periodically(sign_checkpoint, CHECKPOINT_SECONDS))
+            if self.signer.attesters:
+                await stack.enter_async_context(run_periodically(attest, CHECKPOINT_SECONDS))
             await stack.enter_async_context(run_periodically(follow_ledger, POLL_SECONDS))
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:

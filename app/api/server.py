@@ -9,6 +9,7 @@ from fastapi import FastAPI
 
 from app.api.openapi import Api
 from app.api.routes import (
+    attesters,
     audit,
     catalog,
     documents,
@@ -83,6 +84,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     api.include_router(upgrades.router)
     api.include_router(heads.router)
     api.include_router(intake.router)
+    api.include_router(attesters.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)

@@ -35,6 +35,11 @@ def read_note(path: Path) -> str:
     return decode(read_file(path, limit=MAX_NOTE_BYTES)).text
 
 
+def read_key(key_or_file: str) -> str:
+    """A public key has plus signs in it. Anything else names a file that holds one."""
+    return key_or_file if "+" in key_or_file else read_note(Path(key_or_file)).strip()
+
+
 def expand_folders(paths: Iterable[Path]) -> list[Path]:
     """Replaces each folder with its files, sorted. An empty folder is kept, to be refused later."""
     return [file for path in paths for file in list(_files_in(path)) or [path]]

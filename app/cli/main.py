@@ -8,7 +8,7 @@ from typing import Annotated
 from sqlalchemy.exc import OperationalError
 from typer import Abort, Exit, Option, Typer, TyperException
 
-from app.cli.commands.audit import explain, proofs
+from app.cli.commands.audit import explain, proofs, witness
 from app.cli.commands.documents import demo, extract, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
@@ -51,6 +51,8 @@ _add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback
 _add("Review", corrections.classify, corrections.split, heads.train)
 cli.add_typer(heads.heads, name="heads", rich_help_panel="Review")
 _add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
+_add("Prove", witness.attest)
+cli.add_typer(witness.witness, name="witness", rich_help_panel="Prove")
 _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
 _add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)

@@ -91,7 +91,7 @@ def open_for_signing(settings: Settings | None = None) -> Iterator[Service]:
         try:
             yield service
         finally:
-            service.sign()
+            service.sign_off()
 
 
 @contextlib.contextmanager

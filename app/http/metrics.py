@@ -15,6 +15,7 @@ from app.queue.protocol import Priority
 from app.webhooks import cursors
 from app.wiring import Service
 from app.worker.metrics import STATUSES, outcome_of, process_registry
+from ledger.attest import store
 from ledger.database.connections import read_transaction
 from ledger.format.envelope import Envelope
 from onrecord.proofs.notes import read_checkpoint
@@ -101,6 +102,12 @@ class LedgerGauges(Collector):
             yield from self._lag(
                 "checkpoint", "signed", size, {(): read_checkpoint(signed)[1].size}
             )
+        attested: dict[tuple[str, ...], int] = {
+            (each.id,): last.size if (last := store.latest(ledger, each.id)) else 0
+            for each in self._signer.attesters
+        }
+        if attested:
+            yield from self._lag("attestation", "attested", size, attested, ["attester"])
         yield from self._lag("projection", "projected", size, {(): projected + 1})
         webhooks: dict[tuple[str, ...], int] = {
             (name,): delivered[name] + 1 for name in self._destinations if name in delivered

@@ -53,5 +53,5 @@ def _times(ledger: Ledger, size: int) -> Iterator[tuple[int, str]]:
         query = select(position, events.c.time).order_by(position)
         within = position.between(start, min(start + _BATCH, size) - 1)
         with read_transaction(ledger.database) as connection:
-            rows = connection.execute(query.where(within)).tuples().all()
-        yield from rows
+            rows = connection.execute(query.where(within)).all()
+        yield from ((position, time) for position, time in rows)

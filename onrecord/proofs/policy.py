@@ -78,8 +78,12 @@ def assess(
     origin: str | None,
     events: Iterable[tuple[int, str]],
     policy: Policy = NO_POLICY,
+    *,
+    size: int = 0,
 ) -> Assessment:
     """Raises unless the events, as ascending positions with their times, meet the policy.
+
+    The attestations must cover them, and the whole tree of `size` events that they were shown in.
 
     The caller has shown that the ledger begins with each checkpoint. A witness vouches for one
     history of each origin, so a cosignature under another origin counts for its time alone.
@@ -100,14 +104,15 @@ def assess(
     max_delay = DEFAULT_MAX_DELAY if policy.max_delay is None else policy.max_delay
     dating = date_events(Timeline(attestations, policy.num_required), events, max_delay)
 
-    caveats = []
+    caveats: list[str] = []
+    needed = max(size, (dating.last or 0) + 1)
     if policy.witnesses:
         progress = ", ".join(f"{key} {seen.get(str(key), 0):,}" for key in policy.witnesses)
         who = f"{policy.num_required} of the given witnesses"
-        caveats += _require(policy, dating, witnessed, who, f"Events cosigned: {progress}.")
+        caveats += _require(policy, needed, witnessed, who, f"Events cosigned: {progress}.")
     if policy.timestamp_roots:
         who = "a timestamp authority under the given roots"
-        caveats += _require(policy, dating, timestamped, who, "".join(rejected[-1:]))
+        caveats += _require(policy, needed, timestamped, who, "".join(rejected[-1:]))
     if dating.misdated and policy.max_delay is not None:
         raise VerificationError(dating.misdated[0].first, " ".join(_describe_misdated(dating)))
     caveats += _describe_misdated(dating)
@@ -162,8 +167,8 @@ def _timestamps(
         yield Attestation(size, timestamp.time, timestamp.authority, "timestamp")
 
 
-def _require(policy: Policy, dating: Dating, size: int, who: str, found: str) -> Iterator[str]:
-    if size and (dating.last is None or dating.last < size):
+def _require(policy: Policy, needed: int, size: int, who: str, found: str) -> Iterator[str]:
+    if size >= needed:
         return
     detail = f"The events from position {size} on are not attested by {who}. {found}".strip()
     if policy.allow_lag and size:

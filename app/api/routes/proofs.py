@@ -5,10 +5,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Path, Query
 from fastapi.responses import PlainTextResponse
-from pydantic import JsonValue
+from pydantic import Field, JsonValue
 
 from app.api.bodies import RequestBody
 from app.audit.verify import integrity
+from app.audit.verify.attesters import MAX_DELAY_HOURS, read_policy
 from app.audit.verify.integrity import Consistency, LedgerVerified, RetiredKey
 from app.http.access import Admin, AnyRole, Auditor, ServiceDep
 from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
@@ -37,6 +38,16 @@ class VerificationRequest(RequestBody):
     """Signed checkpoints that were kept elsewhere."""
     key: str | None = None
     """The verifier key that you trust; by default this server's own."""
+    witnesses: list[str] = []  # noqa: RUF012
+    """The keys of witnesses that must have cosigned."""
+    quorum: int | None = Field(default=None, ge=1)
+    """How many of them; by default all."""
+    timestamp_roots: list[str] = []  # noqa: RUF012
+    """Certificates in PEM, under one of which the ledger must be timestamped."""
+    max_delay_hours: float | None = Field(default=None, ge=0, le=MAX_DELAY_HOURS)
+    """Fails an event that is dated further than this from its first attestation."""
+    allow_lag: bool = False
+    """Lets the newest events be unattested."""
 
 
 class Scrub(Value):
@@ -69,7 +80,7 @@ def get_inclusion_proof(
 @router.get("/checkpoint", response_class=PlainTextResponse)
 def get_checkpoint(service: ServiceDep, _: AnyRole) -> str:
     """The head of the ledger as a C2SP signed note. Keep copies where its operator cannot reach."""
-    return service.signer.checkpoint()
+    return service.signer.attested_checkpoint(with_timestamps=False)
 
 
 @router.get("/consistency")
@@ -107,7 +118,11 @@ def verify_ledger(
 ) -> LedgerVerified:
     """Checks the whole ledger. A failure is a 409 that names the first bad event."""
     body = body or VerificationRequest()
-    return integrity.verify_ledger(service.ledger, service.signer, body.checkpoints, body.key)
+    roots = [each.encode(errors="replace") for each in body.timestamp_roots]
+    policy = read_policy(body.witnesses, body.quorum, roots, body.max_delay_hours, body.allow_lag)
+    return integrity.verify_ledger(
+        service.ledger, service.signer, body.checkpoints, body.key, policy
+    )
 
 
 @router.get("/drift")

@@ -4,6 +4,7 @@ import base64
 from collections.abc import Iterator
 from dataclasses import replace
 
+from app.audit.explain.attested import find_attested
 from app.audit.explain.explanation import (
     CallView,
     EventView,
@@ -62,6 +63,8 @@ def explain(
     duplicate_of = find_first_copy(ledger, record.document, record.contents)
     proof = prove_conclusions(Tree(ledger), record)
     explained = explain_record(record, proof, duplicate_of, extractor=extractor, field=field)
+    attested = find_attested(ledger, record.document.envelopes)
+    explained = explained.model_copy(update={"attested": attested})
     if as_of is not None:  # The queue keeps no past.
         return explained
     shown = (record.document.extractions[each.extraction_id] for each in explained.extractions)

@@ -11,6 +11,7 @@ from app.state.views import ConclusionView, DocumentFacts
 from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
 from ledger.format.fields import ClosestChoice, Decider, Findings, Reason, Stage
 from ledger.format.value import Value
+from onrecord.proofs.timeline import Attestation, Misdated
 from projections.conclusion import Cause, Status
 from projections.extraction import ExtractionStatus
 
@@ -153,6 +154,19 @@ class Proof(Value):
     inclusions: tuple[Inclusion, ...]
 
 
+class Attested(Value):
+    """When outside parties first saw the document's events. `verify` checks it."""
+
+    summary: str
+    received: Attestation
+    """The first attestation of its first event."""
+    latest: Attestation
+    """That of the last of its events that has one."""
+    misdated: tuple[Misdated, ...]
+    warnings: tuple[str, ...]
+    """`misdated`, in words."""
+
+
 class ReadingView(Value):
     reader: str
     media_type: str
@@ -192,6 +206,8 @@ class Explanation(Value):
     events: tuple[EventView, ...]
     extractions: tuple[ExtractionView, ...]
     proof: Proof
+    attested: Attested | None = None
+    """None until a witness or a timestamp authority has covered the document."""
     intake: IntakeView | None = None
     """None for a document that came by itself, with a named extractor."""
     waiting: tuple[Reason, ...] = ()

@@ -7,9 +7,13 @@ from ledger.attest import store
 from ledger.attest.attesters import Attester
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
+from onrecord.errors import Code, RefusalError
 from onrecord.proofs.cosignatures import WitnessKey
 from onrecord.proofs.policy import Policy
 from onrecord.proofs.timeline import Kind
+
+# A century, which a `timedelta` can hold.
+MAX_DELAY_HOURS = 1_000_000
 
 
 class AttesterState(Value):
@@ -73,6 +77,8 @@ def read_policy(
         from onrecord.proofs.timestamps import read_roots
 
         roots += read_roots(data)
+    if max_delay_hours is not None and not 0 <= max_delay_hours <= MAX_DELAY_HOURS:
+        raise RefusalError(Code.INVALID_REQUEST, f"{max_delay_hours} hours is no delay.")
     max_delay = None if max_delay_hours is None else timedelta(hours=max_delay_hours)
     keys = tuple(map(WitnessKey.from_text, witnesses))
     return Policy(keys, quorum, tuple(roots), max_delay, allow_lag)

@@ -19,8 +19,9 @@ from ledger.format.events import SigningKeyRotated
 from ledger.format.parts import SALT_BYTES, Part, PartRef
 from ledger.format.value import Value
 from onrecord.errors import Code, LedgerError, RefusalError
-from onrecord.proofs import merkle
+from onrecord.proofs import attestations, merkle
 from onrecord.proofs.notes import Checkpoint, Note
+from onrecord.proofs.policy import NO_POLICY, Assessment, Policy, assess
 from onrecord.proofs.trust import Keyring, trusted_keys
 from projections.document import fold_document
 
@@ -58,6 +59,7 @@ class Bundle:
     record: DocumentRecord
     num_events: int
     num_parts: int
+    attested: Assessment
 
 
 def part_name(ref: PartRef) -> str:
@@ -72,10 +74,10 @@ def stream_heads(envelopes: Iterable[Envelope]) -> dict[str, int]:
     return {envelope.stream: envelope.stream_version for envelope in envelopes}
 
 
-def open_bundle(data: bytes, key: str | None = None) -> Bundle:
+def open_bundle(data: bytes, key: str | None = None, policy: Policy = NO_POLICY) -> Bundle:
     """Verifies and loads a bundle. Without `key`, it trusts the key that the bundle names."""
     try:
-        return _verify(_unzip(data), key)
+        return _verify(_unzip(data), key, policy)
     except LedgerError as error:
         raise _invalid(error.detail) from None
     except (KeyError, ValueError) as error:
@@ -98,7 +100,7 @@ def _unzip(data: bytes) -> dict[str, bytes]:
     return files
 
 
-def _verify(files: dict[str, bytes], key: str | None) -> Bundle:
+def _verify(files: dict[str, bytes], key: str | None, policy: Policy) -> Bundle:
     signed = files.pop(STATEMENT).decode()
     header, _, body = Note.from_text(signed).text.partition("\n")
     if header != HEADER:
@@ -129,7 +131,10 @@ def _verify(files: dict[str, bytes], key: str | None) -> Bundle:
         raise _invalid("A part of the document is missing, and no erasure accounts for it.")
     contents = Contents(lambda _: parts)
     record = DocumentRecord.fold(checkpoint.size - 1, document, by_subject, contents)
-    return Bundle(statement, record, len(envelopes), len(parts))
+    attested = attestations.read_attestations(files.get(attestations.FILE, b""), checkpoint)
+    times = ((each.position, each.time) for each in own)
+    assessed = assess(attested, checkpoint.origin, times, policy, size=checkpoint.size)
+    return Bundle(statement, record, len(envelopes), len(parts), assessed)
 
 
 def _check_signer(

@@ -4,25 +4,28 @@ import io
 import zipfile
 from dataclasses import replace
 
+from app.audit.explain.attested import find_attested
 from app.audit.explain.explain import explain_record, prove_conclusions, prove_inclusion
 from app.audit.explain.report import render_report
 from app.audit.verify import bundle
 from app.audit.verify.bundle import Statement
 from app.state.intake import ancestors, examples_used
 from app.state.record import CATALOGS, DocumentRecord, load_record
+from ledger.attest import export
 from ledger.format import events as e
 from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.signing.signer import CheckpointSigner
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
+from onrecord.proofs import attestations
 from onrecord.proofs.notes import read_checkpoint
 
 
 def make_bundle(
     ledger: Ledger, signer: CheckpointSigner, document_id: str, *, with_precedents: bool = False
 ) -> bytes:
-    signed, key = signer.checkpoint(), signer.verifier_key()
+    signed, key = signer.attested_checkpoint(), signer.verifier_key()
     size = read_checkpoint(signed)[1].size
     record = load_record(ledger, document_id, size - 1)
     envelopes = _relevant_events(ledger, record)
@@ -42,6 +45,8 @@ def make_bundle(
     shown = replace(record, contents=Contents(lambda _: parts))
     proofs = [prove_inclusion(tree, envelope, size) for envelope in envelopes]
     explanation = explain_record(shown, prove_conclusions(tree, shown))
+    own = record.document.envelopes
+    explanation = explanation.model_copy(update={"attested": find_attested(ledger, own, size)})
     files = {
         bundle.REPORT: render_report(shown, explanation, signed, key),
         bundle.CHECKPOINT: signed.encode(),
@@ -49,6 +54,8 @@ def make_bundle(
         bundle.PROOFS: bundle.Inclusions.dump_json(proofs),
         **{bundle.part_name(ref): part.salt + part.content for ref, part in parts.items()},
     }
+    if attested := export.for_events(ledger, (each.position for each in own), size):
+        files[attestations.FILE] = attested
     statement = Statement(
         document_id=document_id,
         tree_size=size,

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from app.audit.explain.explain import to_base64
 from app.audit.verify.bundle import open_bundle
+from ledger.attest.check import assess_ledger
 from ledger.format.events import CLOCK, SIGNERS, SignerStarted, SigningKeyRotated
 from ledger.format.value import Value
 from ledger.signing.registered import RegisteredSigner
@@ -11,6 +12,7 @@ from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
 from ledger.verify.verifier import verify
 from onrecord.proofs.notes import VerifierKey, read_checkpoint
+from onrecord.proofs.policy import NO_POLICY, Assessment, Policy
 
 
 class LedgerVerified(Value):
@@ -22,6 +24,7 @@ class LedgerVerified(Value):
     checkpoints: int
     events_signed: int
     signatures_checked: bool
+    attested: Assessment
     caveats: tuple[str, ...]
 
 
@@ -34,6 +37,7 @@ class BundleVerified(Value):
     key: str
     signatures_checked: bool
     withheld: tuple[str, ...]
+    attested: Assessment
     caveats: tuple[str, ...]
 
 
@@ -57,6 +61,7 @@ def verify_ledger(
     signer: RegisteredSigner,
     checkpoints: Sequence[str] = (),
     key: str | None = None,
+    policy: Policy = NO_POLICY,
 ) -> LedgerVerified:
     """Verifies the ledger against the given checkpoints, and the last one signed on this host."""
     own, caveats = signer.last(), []
@@ -74,7 +79,9 @@ def verify_ledger(
     covered = max((read_checkpoint(each)[1].size for each in signed), default=0)
     if signed and covered < found.events:
         caveats.append(f"No checkpoint covers the events from position {covered} on.")
-    if not checkpoints:
+    log = signer.registered_name() if key is None else VerifierKey.from_text(key).name
+    attested = assess_ledger(ledger, found.events, log, checkpoints, policy)
+    if not (checkpoints or policy.witnesses):
         caveats.append(
             "No checkpoint kept elsewhere was given, so a rewrite by someone who holds both the "
             "database and the keys folder would not show."
@@ -83,6 +90,11 @@ def verify_ledger(
         caveats.append("The signer is unchecked: that takes a checkpoint and a verifier key.")
     caveats += _signer_caveats(ledger, signer, has_key=key is not None)
     caveats += _clock_caveats(ledger)
+    if policy.witnesses and key is None:
+        caveats.append(
+            f"The witnesses vouch for the log {log}. Only its key shows that it is yours."
+        )
+    caveats += attested.caveats
     return LedgerVerified(
         events=found.events,
         parts=found.parts,
@@ -91,6 +103,7 @@ def verify_ledger(
         checkpoints=found.checkpoints,
         events_signed=covered,
         signatures_checked=found.signatures_checked,
+        attested=attested,
         caveats=tuple(caveats),
     )
 
@@ -117,8 +130,8 @@ def _clock_caveats(ledger: Ledger) -> Iterator[str]:
             )
 
 
-def verify_bundle(data: bytes, key: str | None) -> BundleVerified:
-    bundle = open_bundle(data, key)
+def verify_bundle(data: bytes, key: str | None, policy: Policy = NO_POLICY) -> BundleVerified:
+    bundle = open_bundle(data, key, policy)
     caveats = []
     if key is None:
         caveats.append(
@@ -139,7 +152,8 @@ def verify_bundle(data: bytes, key: str | None) -> BundleVerified:
         key=bundle.statement.key,
         signatures_checked=key is not None,
         withheld=bundle.statement.withheld,
-        caveats=tuple(caveats),
+        attested=bundle.attested,
+        caveats=(*caveats, *bundle.attested.caveats),
     )
 
 

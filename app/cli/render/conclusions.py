@@ -75,6 +75,7 @@ def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterato
     if document.duplicate_of:
         notes.append(f"The same file came earlier, as {document.duplicate_of}.")
     notes += [reason.detail for reason in explanation.waiting]
+    notes += explanation.attested.warnings if explanation.attested else ()
     yield from (text(note, "yellow") for note in notes)
     if intake := explanation.intake:
         yield Group(_heading("Intake"), indented(*map(text, intake.summary)))
@@ -104,6 +105,7 @@ def show_explanation(explanation: Explanation, *, full: bool = False) -> Iterato
     yield indented(
         text(f"Events {positions} are in the tree of {proof.tree_size} events with the root"),
         text(proof.root_hash),
+        *([text(explanation.attested.summary)] if explanation.attested else []),
     )
 
 

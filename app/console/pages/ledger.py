@@ -38,7 +38,8 @@ def ledger_page(request: Request, service: ServiceDep, _: AnyRole) -> Response:
 
 @router.get("/checkpoint")
 def get_checkpoint(service: ServiceDep, _: AnyRole) -> Response:
-    return Download.named("checkpoint.txt", service.signer.checkpoint().encode())
+    signed = service.signer.attested_checkpoint(with_timestamps=False)
+    return Download.named("checkpoint.txt", signed.encode())
 
 
 @router.get("/impact")

@@ -17,7 +17,8 @@ from app.audit.verify.bundle import MAX_UNPACKED_BYTES, open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import prove_consistency, retired_keys, verify_bundle, verify_ledger
 from app.cli import options as o
-from app.cli.files import read_file, read_note, write_file
+from app.cli import policy as p
+from app.cli.files import read_file, read_key, read_note, write_file
 from app.cli.render.output import (
     count,
     emit,
@@ -52,26 +53,33 @@ def verify(
     key: Annotated[
         str | None, Option(metavar="VKEY", help="The verifier key that you trust, or its file.")
     ] = None,
+    witnesses: p.Witnesses = None,
+    quorum: p.Quorum = None,
+    timestamp_roots: p.TimestampRoots = None,
+    max_delay: p.MaxDelay = None,
+    allow_lag: p.AllowLag = False,
     as_json: o.AsJson = False,
 ) -> None:
     """Check that the ledger, or a bundle, is untouched."""
-    if key is not None and "+" not in key:
-        key = read_note(Path(key)).strip()
+    key = None if key is None else read_key(key)
+    policy = p.make_policy(witnesses, quorum, timestamp_roots, max_delay, allow_lag)
     if bundle is not None:
         if checkpoints:
             raise BadParameter("a checkpoint is checked against a ledger, not a bundle.")
-        checked = verify_bundle(read_file(bundle, limit=MAX_UNPACKED_BYTES), key)
+        checked = verify_bundle(read_file(bundle, limit=MAX_UNPACKED_BYTES), key, policy)
         what = f"{count(checked.events, 'event')} and {count(checked.parts, 'part')}"
         emit(checked, as_json, f"Verified {checked.document_id}: {what}.")
-        caveats = checked.caveats
+        attested, caveats = checked.attested, checked.caveats
     else:
         with open_service(load_settings(), create=False, may_copy=True) as service:
             saved = [read_note(path) for path in checkpoints or ()]
-            found = verify_ledger(service.ledger, service.signer, saved, key)
+            found = verify_ledger(service.ledger, service.signer, saved, key, policy)
         what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
         emit(found, as_json, f"Verified {what} against {count(found.checkpoints, 'checkpoint')}.")
-        caveats = found.caveats
+        attested, caveats = found.attested, found.caveats
     if not as_json:
+        if attested.summary:
+            print_line(attested.summary)
         for caveat in caveats:
             print_line(text(caveat, "yellow"))
 
@@ -79,7 +87,8 @@ def verify(
 def checkpoint(as_json: o.AsJson = False) -> None:
     """Print a signed checkpoint, to keep where the ledger's operator cannot reach it."""
     with o.open_for_reading() as service:
-        signed, key = service.signer.checkpoint(), service.signer.verifier_key()
+        signed = service.signer.attested_checkpoint(with_timestamps=False)
+        key = service.signer.verifier_key()
     if as_json:
         head = read_checkpoint(signed)[1]
         print_json(

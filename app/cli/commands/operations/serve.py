@@ -81,7 +81,7 @@ def worker(
         asyncio.run(work(service))
         if service.worker.too_new:
             raise service.worker.too_new
-        service.sign(may_make_key=False)
+        service.sign_off(may_make_key=False)
         if not service.engine.is_alive:
             detail = "The engine has stopped, and its work is back in line. Start the worker again."
             raise RefusalError(Code.ENGINE_CLOSED, detail)
