@@ -174,7 +174,7 @@ def test_a_stolen_retired_key_cannot_sign_for_its_successor(harness, tmp_path, t
         head = Checkpoint(old.name, thief.head + 1, Tree(thief.ledger).root(thief.head + 1))
         for claimed in (new_key, old.verifier.to_text()):
             signer = SimpleNamespace(
-                checkpoint=lambda: Note.signed(head.to_text(), old).to_text(),
+                attested_checkpoint=lambda: Note.signed(head.to_text(), old).to_text(),
                 verifier_key=lambda key=claimed: key,
                 sign=lambda text: Note.signed(f"{text}\n", old).to_text(),
             )
