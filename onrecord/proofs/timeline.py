@@ -93,7 +93,9 @@ def date_events(
 ) -> Dating:
     """Compares each event's own time with its first attestation. Positions must ascend."""
     runs: list[Misdated] = []
-    last = last_attested = first_unattested = attestation = None
+    last: int | None = None
+    attestation: Attestation | None = None
+    last_attested = first_unattested = None
     for position, text in events:
         previous, last = last, position
         if first_unattested is not None:

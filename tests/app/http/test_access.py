@@ -18,6 +18,8 @@ ALLOWED = {
         "writer"
     },
     "correct_conclusion approve_conclusion promote_extraction": {"reviewer"},
+    "list_attesters": EVERYONE,
+    "attest_checkpoint": {"admin"},
     "record_decision": {"writer", "reviewer"},
     "get_impact replay_extraction get_bundle verify_ledger check_projections list_keys "
     "list_people list_fragility summarise_fragility": {"auditor"},
