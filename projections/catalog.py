@@ -16,6 +16,8 @@ class ExtractorVersion:
     candidate: bool
     retired: Fact[e.ExtractorRetired] | None = None
     calibrations: list[Fact[e.ThresholdsCalibrated]] = field(default_factory=list)
+    controls: e.Controls = field(default_factory=e.Controls)
+    """Those in force for its name."""
 
     @property
     def name(self) -> str:
@@ -54,6 +56,7 @@ def version_id(name: str, version: int) -> str:
 def fold_extractors(envelopes: Sequence[Envelope]) -> dict[str, ExtractorVersion]:
     """Every version by its id, oldest first."""
     versions: dict[str, ExtractorVersion] = {}
+    controls: dict[str, e.Controls] = {}
     for envelope in envelopes:
         match event := envelope.event:
             case e.ExtractorRegistered():
@@ -68,8 +71,12 @@ def fold_extractors(envelopes: Sequence[Envelope]) -> dict[str, ExtractorVersion
             case e.ThresholdsCalibrated():
                 calibrated = versions[version_id(event.name, event.version)]
                 calibrated.calibrations.append(to_fact(event, envelope))
+            case e.ControlsSet():
+                controls[event.name] = event.controls
             case _:
                 raise unknown_event(envelope)
+    for version in versions.values():
+        version.controls = controls.get(version.name, version.controls)
     return versions
 
 

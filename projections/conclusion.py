@@ -17,7 +17,9 @@ from projections.fact import Fact
 RULE = 1
 
 Status = Literal["pending", "accepted", "needs_review", "failed"]
-Cause = Literal["requested", "extracted", "failed", "reparsed", "promoted", "corrected", "approved"]
+Cause = Literal[
+    "requested", "extracted", "failed", "reparsed", "promoted", "corrected", "approved", "revoked"
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +49,12 @@ class Conclusion:
     corrections: dict[str, Fact[e.FieldsCorrected]] = field(default_factory=dict)
     """The latest correction of each field."""
     approval: Fact[e.ConclusionApproved] | None = None
+    approvals: list[Fact[e.ConclusionApproved]] = field(default_factory=list)
+    """Those since the last correction or revocation."""
+    is_revoked: bool = False
+    """Whether an approval was revoked, and there has been none since."""
     last_review: Fact[e.ConclusionReviewed] | None = None
+    """What precedents and heads learn from. A revocation clears it."""
     rank: int = -1
     """The position at which the current extraction was requested or promoted."""
 
@@ -90,11 +97,18 @@ class Conclusion:
 
     def corrected(self, fact: Fact[e.FieldsCorrected]) -> None:
         self.corrections.update(dict.fromkeys(fact.event.fields, fact))
+        self.approvals = []
         self._reviewed(fact, "corrected")
 
     def approved(self, fact: Fact[e.ConclusionApproved]) -> None:
-        self.approval = fact
+        self.approval, self.is_revoked = fact, False
+        self.approvals.append(fact)
         self._reviewed(fact, "approved")
+
+    def revoked(self, fact: Fact[e.ApprovalRevoked]) -> None:
+        self.approval = self.last_review = None
+        self.approvals, self.is_revoked = [], True
+        self.history.append(Revision(fact, "revoked", self.current.extraction, fact.event.findings))
 
     def _reviewed(self, fact: Fact[e.ConclusionReviewed], cause: Cause) -> None:
         self.last_review = fact

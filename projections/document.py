@@ -80,6 +80,8 @@ def _apply(document: Document, envelope: Envelope) -> None:
             document.by_extractor[event.extractor].corrected(to_fact(event, envelope))
         case e.ConclusionApproved():
             document.by_extractor[event.extractor].approved(to_fact(event, envelope))
+        case e.ApprovalRevoked():
+            document.by_extractor[event.extractor].revoked(to_fact(event, envelope))
         case e.DecisionRecorded():
             document.decisions.append(to_fact(event, envelope))
         case e.HoldPlaced():

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Literal
 
 from pydantic import JsonValue
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from app.state.catalog import Retirement, view_retirement
 from app.state.record import load_document
@@ -18,15 +18,16 @@ from onrecord.errors import Code, RefusalError
 from projections.catalog import KnownEngine, fold_engines, fold_extractors
 from projections.heads import KnownHead, fold_heads
 from projections.runner import catch_up
-from projections.tables import documents
+from projections.tables import precedents
 
 # With fewer documents to compare on, one lucky answer would decide.
 MIN_COMPARED = 3
 
 Standing = Literal["in_use", "no_better", "superseded", "document_gone", "retired", "erased"]
 
-_INACTIVE = select(documents.c.document_id).where(
-    is_among(documents.c.document_id, "ids"), documents.c.state != "active"
+# A document has this row while it is active and its review stands.
+_STANDING = select(precedents.c.document_id).where(
+    is_among(precedents.c.document_id, "ids"), precedents.c.extractor == bindparam("extractor")
 )
 
 
@@ -115,12 +116,16 @@ def view_head(head: KnownHead, engines: Mapping[str, KnownEngine], contents: Con
     )
 
 
-def gone_documents(ledger: Ledger, lineage: Lineage) -> list[str]:
-    """Asked at each use, so a head is out of use from the moment that a document goes."""
+def gone_documents(ledger: Ledger, head: KnownHead, contents: Contents) -> list[str]:
+    """Those it learned from that are withdrawn or erased, or whose approval is revoked.
+
+    Asked at each use, so a head is out of use from the moment that a document goes.
+    """
     catch_up(ledger)
-    ids = pack_ids(each.document_id for each in lineage.documents)
+    ids = {each.document_id for each in lineage_of(head, contents).documents}
+    asked = {"ids": pack_ids(ids), "extractor": head.fitted.event.extractor}
     with read_transaction(ledger.database) as connection:
-        return sorted(connection.scalars(_INACTIVE, {"ids": ids}))
+        return sorted(ids.difference(connection.scalars(_STANDING, asked)))
 
 
 def newest_heads(heads: Iterable[KnownHead]) -> list[KnownHead]:
@@ -137,7 +142,7 @@ def usable_heads(
         for head in newest_heads(h for h in heads.values() if h.extractor_version == version_id)
         if head.fitted.event.fields
         and not head.retired
-        and not gone_documents(ledger, lineage_of(head, contents))
+        and not gone_documents(ledger, head, contents)
     ]
 
 
@@ -175,7 +180,7 @@ def list_heads(ledger: Ledger, ids: Iterable[str] | None = None) -> list[HeadSta
 
     def status(head: KnownHead) -> HeadStatus:
         view = view_head(head, engines, contents)
-        gone = gone_documents(ledger, view)
+        gone = gone_documents(ledger, head, contents)
         rests_on = head, engines[view.engine_id], versions[head.extractor_version]
         standings: dict[Standing, bool] = {
             "erased": bool(erasures[head.id]),

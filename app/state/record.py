@@ -68,6 +68,11 @@ class DocumentRecord:
         )
 
     @property
+    def expected_version(self) -> dict[str, int]:
+        """The `unchanged` argument for an append that was also decided on the controls."""
+        return self.document.expected_version | {EXTRACTORS: self.position}
+
+    @property
     def precedents(self) -> set[str]:
         """The ids of the other documents that this one's prompts use as examples."""
         calls = (call for each in self.document.extractions.values() for call in each.calls)

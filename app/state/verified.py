@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from app.extraction.calibrate.acceptance import SPOT_CHECK, UNCALIBRATED
 from app.state.changes import fields_of
+from app.state.controls import APPROVAL_NEEDED
 from app.state.search import documents_among
 from ledger.format.contents import Contents
 from ledger.format.fields import Field
@@ -49,7 +50,8 @@ def triage_of(answer: Revision) -> Triage:
     if answer.findings is None:
         failure = answer.extraction.failure
         return "unsorted" if failure and failure.event.code == "labelled" else "flagged"
-    codes = {flag.code for flag in answer.findings.flags}
+    # A control asks for a person however sure the answer is.
+    codes = {flag.code for flag in answer.findings.flags} - {APPROVAL_NEEDED}
     if UNCALIBRATED in codes:
         return "unsorted"
     return "drawn" if SPOT_CHECK in codes else "flagged" if codes else "accepted"

@@ -22,6 +22,7 @@ MAY_CONCLUDE = (
     e.ExtractionReparsed,
     e.ExtractionPromoted,
     e.ConclusionReviewed,
+    e.ApprovalRevoked,
 )
 
 

@@ -40,6 +40,7 @@ LEASE = "training:"
 
 TRIGGERS = (
     e.ConclusionReviewed,
+    e.ApprovalRevoked,
     e.DocumentErased,
     e.DocumentWithdrawn,
     e.DocumentReinstated,
@@ -118,12 +119,12 @@ def due_versions(ledger: Ledger) -> list[ExtractorVersion]:
 
 
 def lost_versions(ledger: Ledger) -> list[ExtractorVersion]:
-    """The versions whose head learned from a document that has been withdrawn or erased."""
+    """The versions whose head learned from a document that is gone, or lost its approval."""
     contents = Contents(ledger.parts)
     return [
         version
         for version, head in _with_newest_heads(ledger)
-        if head and not head.retired and gone_documents(ledger, lineage_of(head, contents))
+        if head and not head.retired and gone_documents(ledger, head, contents)
     ]
 
 

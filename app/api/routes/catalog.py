@@ -1,4 +1,4 @@
-"""Routes for extractors, models, probes, API keys and people."""
+"""Routes for extractors and their controls, models, probes, API keys and people."""
 
 import contextlib
 from typing import Annotated
@@ -11,13 +11,14 @@ from app.extraction.definition import parse_extractor
 from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep, Writer
 from app.http.paging import Page
 from app.http.uploads import Upload, receive_upload, upload_schema
-from app.records.catalog import engines, extractors, principals
+from app.records.catalog import controls, engines, extractors, principals
 from app.state import catalog
 from app.state.catalog import EngineView, ExtractorView, KeyView, PersonView
+from app.state.controls import ControlsChange, list_controls
 from inference.loading import open_engine
 from inference.probe import ProbeReport, probe
 from ledger.format.contents import Contents
-from ledger.format.events import Role
+from ledger.format.events import Controls, Role
 
 router = APIRouter(prefix="/v1", tags=["catalog"])
 
@@ -25,6 +26,10 @@ router = APIRouter(prefix="/v1", tags=["catalog"])
 class ModelRetirementRequest(ReasonRequest):
     model: str
     """Its name, or the SHA-256 of its weights."""
+
+
+class ControlsRequest(ReasonRequest, Controls):
+    """A control that is left out stays as it is."""
 
 
 class ProbeRequest(RequestBody):
@@ -73,6 +78,21 @@ def retire_extractor(
     """Stops new extractions with NAME@VERSION. What it concluded stays on record."""
     version = extractors.retire(service.ledger, version_id, body.reason, actor=caller.id)
     return catalog.view_extractor(version, Contents(service.ledger.parts))
+
+
+@router.get("/controls")
+def list_control_changes(service: ServiceDep, _: AnyRole) -> Page[ControlsChange]:
+    """Lists every change of controls, oldest first. An extractor's last one is in force."""
+    return Page(items=list_controls(service.ledger))
+
+
+@router.post("/extractors/{name}/controls")
+def set_controls(
+    name: str, body: ControlsRequest, service: ServiceDep, caller: Admin
+) -> ControlsChange:
+    """Sets controls on every version of an extractor, present and future."""
+    changes = body.model_dump(exclude_unset=True, exclude={"reason"})
+    return controls.set_controls(service.ledger, name, changes, body.reason, actor=caller.id)
 
 
 @router.get("/models")

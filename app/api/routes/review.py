@@ -64,6 +64,21 @@ def approve_conclusion(
     )
 
 
+@router.post("/documents/{document_id}/approvals/revocation")
+def revoke_approval(
+    document_id: str, body: ApprovalRequest, service: ServiceDep, caller: Reviewer
+) -> ConclusionView:
+    """Takes back every approval. The conclusion returns to review, and nothing learns from it."""
+    return review.revoke_approval(
+        service.ledger,
+        document_id,
+        body.reason,
+        actor=caller.id,
+        extractor=body.extractor,
+        revision=body.revision,
+    )
+
+
 @router.post("/extractions/{extraction_id}/promotion")
 def promote_extraction(
     extraction_id: str, body: ReasonRequest, service: ServiceDep, caller: Reviewer

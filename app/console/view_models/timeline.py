@@ -16,6 +16,7 @@ TITLES: dict[type[e.Event], str] = {
     e.ExtractionPromoted: "Promoted",
     e.FieldsCorrected: "Corrected",
     e.ConclusionApproved: "Approved",
+    e.ApprovalRevoked: "Approval revoked",
     e.DecisionRecorded: "Acted on",
     e.HoldPlaced: "Hold placed",
     e.HoldReleased: "Hold released",

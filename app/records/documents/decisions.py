@@ -2,12 +2,20 @@
 
 from app.records.append import new_id, note, replace_surrogates, retrying
 from app.records.idempotency import Idempotency, require_same
-from app.state.changes import DecisionView, view_decision
-from app.state.record import load_document, pick_conclusion, require_active
+from app.state.changes import DecisionView, fields_of, view_decision
+from app.state.controls import sign_off_of
+from app.state.record import (
+    DocumentRecord,
+    load_document,
+    load_record,
+    pick_conclusion,
+    require_active,
+)
 from ledger.format.contents import Contents
 from ledger.format.events import DecisionRecorded
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
+from projections.conclusion import Conclusion
 
 
 @retrying
@@ -29,14 +37,15 @@ def decide(
         require_same(same and revision in (None, decision.revision))
         return decision
 
-    document = load_document(ledger, document_id)
-    require_active(document)
-    conclusion = pick_conclusion(document, extractor)
+    record = load_record(ledger, document_id)
+    require_active(record.document)
+    conclusion = pick_conclusion(record.document, extractor)
     position = conclusion.current.position if revision is None else revision
     if not any(each.position == position and each.findings for each in conclusion.history):
         raise RefusalError(
             Code.NOT_CONCLUDED, f"{document_id} has no concluded values at revision {position}."
         )
+    _require_controls_kept(record, conclusion, position)
     action_part = note(document_id, action, "action")
     event = DecisionRecorded(
         document_id=document_id,
@@ -49,10 +58,37 @@ def decide(
         [event],
         actor=actor,
         parts=[action_part],
-        unchanged=document.expected_version,
+        unchanged=record.expected_version,
         also=lambda connection: idempotency.store(connection, document_id, event.decision_id),
     )
     return _view(ledger, document_id, event.decision_id)
+
+
+def _require_controls_kept(record: DocumentRecord, conclusion: Conclusion, revision: int) -> None:
+    id_, now = record.document.id, conclusion.current
+    fields = fields_of(now.findings, record.contents)
+    sign_off = sign_off_of(record, conclusion, fields)
+    controls = sign_off.controls
+    earlier = [x for x in record.document.decisions if x.event.extractor == conclusion.extractor]
+    if controls.decide_once and earlier:
+        raise RefusalError(
+            Code.ALREADY_DECIDED,
+            f"{id_} was acted on at {earlier[0].time} ({earlier[0].event.decision_id}), and "
+            f"{conclusion.extractor} allows one decision.",
+        )
+    needs_acceptance = controls.decision_needs != "nothing"
+    if not (needs_acceptance or controls.separate_approver or controls.second_approver):
+        return
+    if revision != now.position:
+        raise RefusalError(
+            Code.STALE_REVISION,
+            f"The conclusion is at revision {now.position}, not {revision}, and the controls on "
+            f"{conclusion.extractor} allow a decision only on the current one.",
+        )
+    if lack := sign_off.lack(fields):
+        raise RefusalError(Code.NOT_APPROVED, f"{id_} cannot be acted on yet. {lack.detail}")
+    if needs_acceptance and now.status != "accepted":
+        raise RefusalError(Code.NOT_APPROVED, f"{id_} cannot be acted on yet. It needs review.")
 
 
 def _view(ledger: Ledger, document_id: str, decision_id: str) -> DecisionView:

@@ -10,6 +10,7 @@ from app.extraction.conclude.retyping import changed_types, is_unusable, retype_
 from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.extractor import Extractor
 from app.state.changes import diff_fields, display_field, fields_of
+from app.state.controls import sign_off_of
 from app.state.record import DocumentRecord
 from ledger.format.contents import pack
 from ledger.format.events import ConclusionApproved, ConclusionReviewed, FindingsRef, Flag
@@ -58,11 +59,23 @@ def with_approval(findings: Findings) -> Findings:
 def add_merged_findings(
     parts: list[Part], record: DocumentRecord, extraction: Extraction, answer: Findings
 ) -> FindingsRef | None:
-    """Adds a new answer as merged with earlier reviews. Returns None if there was no review."""
+    """Adds a new answer as merged with reviews and held to controls. None if neither applies."""
     conclusion = record.document.by_extractor[extraction.request.extractor]
-    if conclusion.last_review is None:
+    # Corrections outlive a revocation.
+    correction = max(conclusion.corrections.values(), key=lambda x: x.position, default=None)
+    review = conclusion.last_review or correction
+    merged = _with_reviews(record, extraction, answer, review) if review else answer
+    merged = sign_off_of(record, conclusion, merged.fields).flag(merged)
+    if review is None and merged.reasons == answer.reasons:
         return None
-    latest = _load_review(record, conclusion, conclusion.last_review, extraction)
+    return add_findings(parts, record.document.id, merged)
+
+
+def _with_reviews(
+    record: DocumentRecord, extraction: Extraction, answer: Findings, last: Fact[ConclusionReviewed]
+) -> Findings:
+    conclusion = record.document.by_extractor[extraction.request.extractor]
+    latest = _load_review(record, conclusion, last, extraction)
     corrected = {n: field for n, field in latest.fields.items() if n in conclusion.corrections}
     approved = {}
     if conclusion.approval:
@@ -71,7 +84,7 @@ def add_merged_findings(
     merged = _merge(record.definition_of(extraction), answer, approved, corrected, record.arrival)
     if outdated := {name: field for name, field in latest.outdated.items() if name in corrected}:
         merged = _flag_outdated(merged, outdated, answer)
-    return add_findings(parts, record.document.id, merged)
+    return merged
 
 
 def _load_review(

@@ -1,4 +1,4 @@
-"""Human review of a conclusion: correct, approve or promote."""
+"""Human review of a conclusion: correct, approve, revoke an approval, or promote."""
 
 import json
 from collections.abc import Mapping
@@ -16,6 +16,7 @@ from app.records.append import note, replace_surrogates, retrying
 from app.records.documents import merge
 from app.records.documents.conclude import flag_copies, record_failure
 from app.records.documents.flags import recheck_duplicate
+from app.state.controls import SignOff, sign_off_of
 from app.state.record import (
     DocumentRecord,
     document_id_of,
@@ -26,7 +27,13 @@ from app.state.record import (
 )
 from app.state.views import ConclusionView, view_conclusion
 from ledger.format.contents import Terms, pack
-from ledger.format.events import ConclusionApproved, Event, ExtractionPromoted, FieldsCorrected
+from ledger.format.events import (
+    ApprovalRevoked,
+    ConclusionApproved,
+    Event,
+    ExtractionPromoted,
+    FieldsCorrected,
+)
 from ledger.format.fields import Field, Findings, Reason
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
@@ -44,6 +51,10 @@ class _ReviewContext:
     reading: Reading
     locale: str | None
     findings: Findings
+
+    @property
+    def sign_off(self) -> SignOff:
+        return sign_off_of(self.record, self.conclusion, self.findings.fields)
 
 
 @retrying
@@ -88,6 +99,7 @@ def _append_correction(
     )
     if is_key_corrected := not corrected.keys().isdisjoint(context.extractor.key):
         findings = recheck_duplicate(ledger, context.record.document, context.extractor, findings)
+    findings = context.sign_off.corrected_by(actor).flag(findings)
     parts = [reason_part := note(id_, reason), terms_part := _index_terms(context)]
     event = FieldsCorrected(
         document_id=id_,
@@ -118,13 +130,50 @@ def approve(
         raise RefusalError(
             Code.NOT_CONCLUDED, "The extraction failed, so there is nothing to approve. Correct it."
         )
+    sign_off = context.sign_off
+    _require_may_approve(sign_off, context.findings, actor)
+    findings = sign_off.approved_by(actor).flag(merge.with_approval(context.findings))
     parts = [reason_part := note(document_id, reason), terms_part := _index_terms(context)]
     event = ConclusionApproved(
         document_id=document_id,
         extractor=context.extractor.name,
-        findings=merge.add_findings(parts, document_id, merge.with_approval(context.findings)),
+        findings=merge.add_findings(parts, document_id, findings),
         reason=reason_part.ref,
         terms=terms_part.ref,
+    )
+    return _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
+
+
+def _require_may_approve(sign_off: SignOff, findings: Findings, actor: str) -> None:
+    if sign_off.controls.separate_approver and actor in sign_off.correctors:
+        detail = "You have corrected this conclusion, so somebody else must approve it."
+        raise RefusalError(Code.NEEDS_OTHER_APPROVER, detail)
+    if actor in sign_off.approvers and sign_off.lack(findings.fields):
+        detail = "You have approved these values already. The second must be somebody else."
+        raise RefusalError(Code.NEEDS_OTHER_APPROVER, detail)
+
+
+@retrying
+def revoke_approval(
+    ledger: Ledger,
+    document_id: str,
+    reason: str,
+    *,
+    actor: str,
+    extractor: str | None = None,
+    revision: int | None = None,
+) -> ConclusionView:
+    """Takes back every approval. The conclusion returns to review, and nothing learns from it."""
+    context = _load_for_review(ledger, document_id, extractor, revision)
+    if context.conclusion.approval is None:
+        raise RefusalError(Code.NOT_APPROVED, f"{document_id} has no approval to revoke.")
+    findings = context.sign_off.revoked().flag(context.findings)
+    parts = [reason_part := note(document_id, reason)]
+    event = ApprovalRevoked(
+        document_id=document_id,
+        extractor=context.extractor.name,
+        findings=merge.add_findings(parts, document_id, findings),
+        reason=reason_part.ref,
     )
     return _append_revision(ledger, context.record, context.extractor.name, event, parts, actor)
 
@@ -197,6 +246,6 @@ def _append_revision(
 ) -> ConclusionView:
     """Appends the event, and returns the named extractor's conclusion as it then stands."""
     document = record.document
-    added = ledger.append([event], actor=actor, parts=parts, unchanged=document.expected_version)
+    added = ledger.append([event], actor=actor, parts=parts, unchanged=record.expected_version)
     revised = load_document(ledger, document.id, added[-1].position)
     return view_conclusion(revised.by_extractor[name], record.contents)

@@ -13,6 +13,7 @@ from ledger.format.events.base import *
 from ledger.format.events.cascade import *
 from ledger.format.events.catalog import *
 from ledger.format.events.clock import *
+from ledger.format.events.controls import *
 from ledger.format.events.documents import *
 from ledger.format.events.extractions import *
 from ledger.format.events.heads import *

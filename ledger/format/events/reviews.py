@@ -29,6 +29,15 @@ class ConclusionApproved(ConclusionReviewed):
 
 
 @event_type
+class ApprovalRevoked(ConclusionEvent):
+    """Every approval so far is taken back. Corrections stand."""
+
+    findings: FindingsRef
+    """The whole conclusion afterwards."""
+    reason: PartRef
+
+
+@event_type
 class DecisionRecorded(ConclusionEvent):
     decision_id: str
     revision: int

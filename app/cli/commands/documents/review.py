@@ -61,6 +61,21 @@ def approve(
     emit(view, as_json, show_conclusion)
 
 
+def revoke_approval(
+    document_id: o.DocumentId,
+    reason: o.Reason,
+    revision: SeenRevision = None,
+    extractor: o.WhichExtractor = None,
+    as_json: o.AsJson = False,
+) -> None:
+    """Take an approval back. The document returns to review, and nothing learns from it."""
+    with o.open_for_writing() as (service, actor):
+        view = review.revoke_approval(
+            service.ledger, document_id, reason, actor=actor, extractor=extractor, revision=revision
+        )
+    emit(view, as_json, show_conclusion)
+
+
 def decide(
     document_id: o.DocumentId,
     action: Annotated[str, Argument(help='What you did, such as "paid invoice 77".')],

@@ -20,6 +20,7 @@ from app.queue.protocol import Job
 from app.records.catalog import engines
 from app.records.documents import conclude, retention
 from app.records.documents.extract import extract
+from app.records.documents.review import revoke_approval
 from app.records.training import fitting, retirement, states
 from app.records.training.cache import StatesCache
 from app.settings import Settings
@@ -165,6 +166,16 @@ def test_a_withdrawal_takes_the_head_out_of_use_until_it_is_fitted_without(harne
     assert [version.id for version in due_versions(harness.ledger)] == ["orders@1"]
     assert gone not in [each.document_id for each in train(harness).head.documents]
     assert has_head_call(harness)
+
+
+def test_a_revoked_approval_takes_the_head_out_of_use_until_it_is_fitted_without(harness):
+    gone = newest(harness).documents[0].document_id
+    harness.approve(gone)
+    revoke_approval(harness.ledger, gone, "Approved in haste.", actor=harness.actor)
+
+    assert (newest(harness).standing, newest(harness).gone) == ("document_gone", (gone,))
+    assert [version.id for version in due_versions(harness.ledger)] == ["orders@1"]
+    assert gone not in [each.document_id for each in train(harness).head.documents]
 
 
 def test_a_document_that_is_erased_during_training_is_not_learned(harness, monkeypatch):
