@@ -1,7 +1,9 @@
 """The append-only store."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from itertools import starmap
 from types import MappingProxyType
@@ -24,6 +26,7 @@ from onrecord.errors import Code, LedgerError, LedgerTooNewError
 DEFAULT_WORKSPACE = "default"
 
 _LAST_POSITION = 2**63 - 1
+_DOCUMENT = "doc_"
 
 _limit = bindparam("limit", type_=BigInteger)
 _is_after = events.c.position > bindparam("after")
@@ -71,6 +74,7 @@ class Ledger:
         self.append_listeners: list[Callable[[Envelope], None]] = []
         """Each is called with every event that this object appends, once it is on disk."""
         self._commits = GroupCommit(engine)
+        self._loaded = ContextVar[set[str] | None]("loaded", default=None)
 
     def append(
         self,
@@ -190,10 +194,28 @@ class Ledger:
             for ref in missing:
                 if ref.owner not in erased:
                     raise _damaged(f"The part {ref.commitment} of {ref.owner} is lost or altered.")
+        self.note_read(ref.owner for ref in found)
         return found
 
+    @contextmanager
+    def watching_reads(self) -> Iterator[set[str]]:
+        """Collects the documents whose parts are loaded in this context, on any thread."""
+        token = self._loaded.set(loaded := set())
+        try:
+            yield loaded
+        finally:
+            self._loaded.reset(token)
+
+    def note_read(self, owners: Iterable[str]) -> None:
+        """`parts` calls this. So must whatever gives out content that it has from elsewhere."""
+        if (loaded := self._loaded.get()) is not None:
+            loaded.update([owner for owner in owners if owner.startswith(_DOCUMENT)])
+
     def intact_parts(self, refs: Iterable[PartRef]) -> dict[PartRef, Part]:
-        """Like `parts`, but skips lost or altered ones, so that one document blocks no batch."""
+        """Like `parts`, but skips lost or altered ones, so that one document blocks no batch.
+
+        It is for the service's own work, and is no read on the record.
+        """
         wanted = {ref.key: ref for ref in refs}
         rows = _PARTS.fetch(self.database, refs=pack_pairs(wanted)) if wanted else []
         return {

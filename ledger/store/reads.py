@@ -18,6 +18,8 @@ from ledger.store.head import lock_head
 
 # In place of the documents' ids, for a backup.
 EVERYTHING = "*"
+# Before the name of a command's user who has never written to the ledger, and so has no id.
+SHELL = "shell:"
 
 
 class Read(NamedTuple):

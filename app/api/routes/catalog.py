@@ -4,7 +4,7 @@ import contextlib
 from typing import Annotated
 
 from fastapi import APIRouter, Request
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from app.api.bodies import ReasonRequest, RequestBody
 from app.extraction.definition import parse_extractor
@@ -30,6 +30,8 @@ class ModelRetirementRequest(ReasonRequest):
 
 class ControlsRequest(ReasonRequest, Controls):
     """A control that is left out stays as it is."""
+
+    model_config = ConfigDict(extra="forbid", defer_build=False)
 
 
 class ProbeRequest(RequestBody):

@@ -13,11 +13,9 @@ from ledger.database.tables import reads
 from ledger.format.envelope import timestamp
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from ledger.store.reads import EVERYTHING, last_seal
+from ledger.store.reads import EVERYTHING, SHELL, last_seal
 
 BATCH = 200
-# The actor of a command whose user has never written to the ledger, before the user's name.
-SHELL = "shell:"
 
 
 class ReadView(Value):

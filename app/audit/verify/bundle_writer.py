@@ -91,6 +91,8 @@ def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
         match event:
             case e.ExtractorEvent():
                 return (event.name, event.version) in versions
+            case e.ControlsSet():
+                return event.name in document.by_extractor
             case e.EngineRegistered() | e.EngineProbed():
                 return event.engine_id in engines
             case e.ModelRetired():

@@ -10,6 +10,7 @@ from ledger.format.value import Value
 from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
+from ledger.verify.reads import verify_reads
 from ledger.verify.verifier import verify
 from onrecord.proofs.notes import VerifierKey, read_checkpoint
 from onrecord.proofs.policy import NO_POLICY, Assessment, Policy
@@ -24,6 +25,9 @@ class LedgerVerified(Value):
     checkpoints: int
     events_signed: int
     signatures_checked: bool
+    reads: int
+    reads_sealed: int
+    """How many of the recorded reads an event covers. The rest could be removed unseen."""
     attested: Assessment
     caveats: tuple[str, ...]
 
@@ -76,6 +80,7 @@ def verify_ledger(
             )
     signed = [*checkpoints, own] if own else checkpoints
     found = verify(ledger, checkpoints=signed, key=signer.existing_key() if key is None else key)
+    reads = verify_reads(ledger)
     covered = max((read_checkpoint(each)[1].size for each in signed), default=0)
     if signed and covered < found.events:
         caveats.append(f"No checkpoint covers the events from position {covered} on.")
@@ -103,6 +108,8 @@ def verify_ledger(
         checkpoints=found.checkpoints,
         events_signed=covered,
         signatures_checked=found.signatures_checked,
+        reads=reads.size,
+        reads_sealed=reads.sealed,
         attested=attested,
         caveats=tuple(caveats),
     )
