@@ -10,7 +10,7 @@ from onrecord.proofs.notes import NoteError
 
 
 def read_attesters(settings: Settings) -> tuple[Attester, ...]:
-    found = (*_witnesses(settings), *_authorities(settings))
+    found: tuple[Attester, ...] = (*_witnesses(settings), *_authorities(settings))
     ids = [each.id for each in found]
     if repeated := [each for each in ids if ids.count(each) > 1]:
         raise _invalid(f"ONRECORD_WITNESSES or ONRECORD_TIMESTAMP_URLS names {repeated[0]} twice.")

@@ -23,7 +23,7 @@ def assess_ledger(
 ) -> Assessment:
     """`verify` has passed the first `size` events, and the checkpoints that were `kept`."""
     given = [AttestedCheckpoint(read_checkpoint(signed)[0]) for signed in kept]
-    has_any = given or next(store.beyond(ledger, 0), None)
+    has_any = bool(given) or any(store.beyond(ledger, 0))
     times = _times(ledger, size) if has_any else ()
     try:
         return assess(chain(_matching(ledger, size), given), origin, times, policy)

@@ -107,7 +107,7 @@ def assess(
     caveats: list[str] = []
     needed = max(size, (dating.last or 0) + 1)
     if policy.witnesses:
-        progress = ", ".join(f"{key} {seen.get(str(key), 0):,}" for key in policy.witnesses)
+        progress = "; ".join(f"{seen.get(str(key), 0):,} by {key}" for key in policy.witnesses)
         who = f"{policy.num_required} of the given witnesses"
         caveats += _require(policy, needed, witnessed, who, f"Events cosigned: {progress}.")
     if policy.timestamp_roots:

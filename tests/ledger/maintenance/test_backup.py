@@ -77,6 +77,8 @@ def old(tmp_path):
     erase(home.ledger, "a")
     run(home.ledger, "INSERT INTO api_keys VALUES ('hash', 'key_1', 'admin', NULL)")
     run(home.ledger, "INSERT INTO reads VALUES (0, 'then', 'key_1', 'api', 'get_file', '', '')")
+    run(home.ledger, "INSERT INTO attestations VALUES ('w', 3, 'w', 'then', 'note', NULL)")
+    run(home.ledger, "INSERT INTO attesters VALUES ('w', 'then', NULL)")
     run(home.ledger, "INSERT INTO idempotency VALUES ('hash', 'b', 'x')")
     run(home.ledger, "INSERT INTO cursors VALUES ('hook', 7, '', 0, NULL)")
     yield home
