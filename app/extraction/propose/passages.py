@@ -80,7 +80,7 @@ def _find_break(text: str, start: int, size: int, breaks: Sequence[str]) -> int:
 
 
 def has_candidate(document: TypedText, spec: FieldSpec, passage: TextSpan) -> bool:
-    if spec.type not in ("duration", "currency", "time") and not re.search(
+    if spec.type not in ("duration", "currency", "integer", "time") and not re.search(
         r"\d", passage.of(document.text)
     ):
         return False

@@ -5,15 +5,9 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from app.extraction.text.spans import TextSpan
+from app.extraction.values.number_words import WORDS, read_words
 
-_SMALL = (
-    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen"
-)
-_TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 _ORDINALS = "first second third fourth fifth sixth seventh eighth ninth tenth"
-_WORDS = {word: number for number, word in enumerate(_SMALL.split(), 1)}
-_WORDS |= {word: 10 * number for number, word in enumerate(_TENS.split(), 2)}
 _NTH = {word: number for number, word in enumerate(_ORDINALS.split(), 1)}
 # Largest first. A leading T marks the units that ISO 8601 writes after its T.
 _UNITS = {
@@ -26,7 +20,7 @@ _UNITS = {
     "TS": "seconds?|sekunden?|secondes?|segundos?",
 }
 
-_WORD = rf"(?:{'|'.join(sorted(_WORDS, key=len, reverse=True))})\b"
+_WORD = rf"(?:{'|'.join(sorted(WORDS, key=len, reverse=True))})\b"
 _SPELLED = rf"\b{_WORD}(?:[\s-]+hundred(?:\s+and)?)?(?:[\s-]+{_WORD}){{0,2}}"
 _FIGURE = r"(?<![\d.,])\d{1,4}(?:[.,]\d\d?)?"
 _PART = (
@@ -88,10 +82,7 @@ def find_durations(text: str, within: TextSpan) -> list[Duration]:
 def _counts(match: re.Match[str]) -> tuple[Decimal, ...]:
     counts = []
     if match["words"]:
-        count = 0
-        for word in re.findall(r"\w+", match["words"].casefold()):
-            count = count * 100 if word == "hundred" else count + _WORDS.get(word, 0)
-        counts.append(count + Decimal("0.5" if match["half"] else 0))
+        counts.append(read_words(match["words"]) + Decimal("0.5" if match["half"] else 0))
     if figure := match["again"] or match["figure"]:
         counts.append(Decimal(figure.replace(",", ".")))
     return tuple(dict.fromkeys(counts))

@@ -14,6 +14,7 @@ from app.extraction.values import (
     durations,
     identifiers,
     locales,
+    number_words,
     numbers,
     times,
 )
@@ -109,6 +110,11 @@ class TypedText:
             case "datetime":
                 clock = self._find("time", within, cells)
                 return [self._with_time(day, clock) for day in self._find("date", within, cells)]
+            # In a row, a number in words is part of an item's name.
+            case "integer" if not cells:
+                spelled = number_words.find_spelled_integers(text, within)
+                words = [Candidate(span, (str(value),)) for span, value in spelled]
+                return sorted([*self._numbers(kind, within, cells), *words])
             case _:
                 return self._numbers(kind, within, cells)
 
