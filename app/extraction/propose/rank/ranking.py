@@ -231,7 +231,9 @@ def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tupl
         return (RuleEffect(rule="required", points=2 * REQUIRED, detail=detail),)
     if spec.required:
         return (RuleEffect(rule="required", points=REQUIRED, detail="the field is required"),)
-    names_others = any(effect.rule == "other_field" for one in ranked for effect in one.rules)
+    # Running text may say a field's name before one value, and still give the next without it.
+    effects = (effect for one in ranked for effect in one.rules if effect.rule == "other_field")
+    names_others = any(effect.points <= -NAMED * NAMING / 2 for effect in effects)
     if names_others and not any(map(_is_labelled, ranked)):
         detail = "the document labels other fields by name, and not this one"
         return (RuleEffect(rule="unlabelled", points=UNLABELLED, detail=detail),)

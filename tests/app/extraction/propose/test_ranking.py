@@ -128,3 +128,12 @@ def test_a_sentence_under_a_heading_is_no_value():
 def test_a_field_named_as_an_address_is_proposed_whole_addresses(name, first):
     text = "Moth Cafe\n9 Kiln Road\nLeeds LS1 4AB\nTea 2.00"
     assert ranked(extractor(**{name: "text"}), name, text)[0][0] == first
+
+
+def test_labels_of_other_fields_speak_for_absence_but_not_in_running_text():
+    def absence(text):
+        return next(rules for quote, _, rules in ranked(TILL, "tip", text) if quote is None)
+
+    assert absence("Soup 3.00\nTotal 23.00") == ["unlabelled"]
+    prose = "We were glad to leave them 3.00 more, which made the total 23.00 for the two of us."
+    assert absence(prose) == []
