@@ -90,7 +90,7 @@ def _is_on(routes: Collection[Route]) -> ColumnElement[bool]:
 
 
 def _find(connection: Connection, query: Select[Any]) -> list[Job]:
-    return [Job(*row) for row in connection.execute(query)]
+    return [Job(row.document_id, row.extraction_id) for row in connection.execute(query)]
 
 
 def _lease(connection: Connection, worker: str | None) -> dict[str, str | int | None]:

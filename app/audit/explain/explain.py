@@ -67,8 +67,8 @@ def explain(
     explained = explained.model_copy(update={"attested": attested})
     if as_of is not None:  # The queue keeps no past.
         return explained
-    shown = (record.document.extractions[each.extraction_id] for each in explained.extractions)
-    reasons = (find_waiting_reason(ledger, each) for each in shown)
+    listed = (record.document.extractions[each.extraction_id] for each in explained.extractions)
+    reasons = (find_waiting_reason(ledger, each) for each in listed)
     return explained.model_copy(update={"waiting": tuple(filter(None, reasons))})
 
 
