@@ -35,9 +35,13 @@ class RowCandidate:
     balance: Decimal | None = None
     movement: Cell | None = None
     """An amount that has yet to be put under money in or money out."""
+    side: int = 0
+    """1 if a cell of its own says that the amount is a credit, and -1 for a debit."""
     base: Decimal | None = None
     """A further amount on its line, such as the one that a tax is worked out from."""
     has_quantity: bool = False
+    quantity: TextSpan | None = None
+    """Where its quantity stands, in text with no grid."""
     has_date: bool = False
     is_carried: bool = False
     may_run_on: bool = False
@@ -67,6 +71,10 @@ class RowList(NamedTuple):
     @property
     def adds_up(self) -> bool:
         return any(one.rule in ("sum", "balance") and one.points > 0 for one in self.rules)
+
+    @property
+    def total(self) -> Decimal:
+        return sum((row.amount or ZERO for row in self.rows), ZERO)
 
     @property
     def extent(self) -> TextSpan:

@@ -1,32 +1,30 @@
-"""Tells items from totals, tax lines and notes, and gives the likely lists of items."""
+"""Gives the likely lists of items among the candidate rows, each with its merits."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import pairwise
 
-from app.extraction.propose.keywords import find_phrase
-from app.extraction.rows.arithmetic import BALANCE
-from app.extraction.rows.candidates import ZERO, Kind, RowCandidate, RowList, effect
+from app.extraction.rows.candidates import ZERO, RowCandidate, RowList, effect
+from app.extraction.rows.kinds import (
+    SUMMARY_REACH,
+    Kinds,
+    kinds_by_wording,
+    with_unnamed_totals,
+    without_groups,
+)
+from app.extraction.rows.movements import BALANCE
 from app.extraction.rows.subjects import wanted_kind
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import column_roles, plain_words, wording_of
+from app.extraction.rows.vocabulary import wording_of
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan
-from app.reading.layout.cell_text import is_labelled
 from ledger.format.fields import RuleEffect
 
-# A label that comes this often under other rows belongs to their breakdown.
-MIN_REPEATS = 3
-# How many rows below an unnamed subtotal a named total or tax is looked for.
-SUMMARY_REACH = 4
+SUM_POINTS = 4
 MAX_SKIPPED = 3
 MAX_SECTIONS = 10
-
-_CLOSING: tuple[Kind, ...] = ("total", "carried", "tax", "payment")
-_Kinds = dict[RowCandidate, Kind]
 
 
 @dataclass
@@ -44,7 +42,7 @@ def item_lists(
     spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate], values: ValueIndex
 ) -> Iterator[RowList]:
     """Each way of choosing items among the rows, with the rules that speak for it."""
-    worded = _kinds_by_wording(spec, siblings, rows)
+    worded = kinds_by_wording(spec, siblings, rows)
     if (wanted := wanted_kind(spec)) != "item":
         if own := [row for row in rows if worded[row] == wanted and row.cells]:
             rule = effect("items", 0, f"the lines are worded as {spec.name}")
@@ -52,8 +50,8 @@ def item_lists(
         if not rows or not rows[0].grid:
             return
     has_money = any(column.type == "money" for column in spec.fields)
-    summed = _with_unnamed_totals(rows, worded) if has_money else worded
-    doubtful: _Kinds = {
+    summed = with_unnamed_totals(rows, worded, values) if has_money else worded
+    doubtful: Kinds = {
         row: "item"
         for row in rows
         if worded[row] in ("total", "note", "tax", "payment") and row.amount and row.cells
@@ -61,14 +59,19 @@ def item_lists(
         if wording_of(row.label, siblings).other_words > (worded[row] == "total")
     }
     lenient = worded | doubtful
-    tried: list[_Kinds] = []
+    # An item may happen to equal the sum of those above it.
+    may_be_chance = any(worded[row] == "item" and summed[row] == "total" for row in rows)
+    tried: list[Kinds] = []
     for kinds, points in (summed, 0.0), (worded, -0.7), (lenient, -1.5):
         if kinds not in tried:
             tried.append(kinds)
             for chain in _chains(_sections(rows, kinds), kinds, values):
-                # An item may happen to equal the sum of those above it.
-                is_named = kinds is worded and _is_closed(chain[-1]) and chain[-1].rows[-1].amount
+                is_closed = _is_closed(chain[-1]) and chain[-1].rows[-1].amount
+                is_named = kinds is worded and may_be_chance and is_closed
                 yield from _variants(chain, kinds, points + 1.9 * bool(is_named), values)
+    if has_money and (grouped := without_groups(rows, worded)) != worded:
+        for chain in _chains(_sections(rows, grouped), grouped, values):
+            yield from (one for one in _variants(chain, grouped, -0.5, values) if one.adds_up)
     proved = [row for row in rows if row.proof and worded[row] == "item"]
     if proved and not proved[0].grid:
         totals = [row for row in rows if worded[row] == "total"]
@@ -78,88 +81,7 @@ def item_lists(
             yield only
 
 
-def _kinds_by_wording(
-    spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate]
-) -> _Kinds:
-    excluded = tuple(phrase for column in spec.fields for phrase in column.exclude) + spec.exclude
-    has_amounts = any(column.type == "money" for column in spec.fields) and any(
-        row.amount is not None for row in rows
-    )
-    name = column_roles(spec).get("name")
-    is_signed = 2 * sum((row.amount or 0) < 0 for row in rows) > len(rows) or any(
-        column.type == "date" for column in spec.fields
-    )
-    kinds: _Kinds = {}
-    for row in rows:
-        kind, other_words = wording_of(row.label, siblings)
-        if row.is_carried or (kind == "carried" and not row.proof):
-            kind = "carried"
-        elif row.proof or (row.has_date and (kind != "total" or other_words)):
-            kind = "item"
-        elif find_phrase(excluded, row.label) is not None and not row.has_quantity:
-            kind = "total" if kind == "item" else kind
-        elif other_words and (row.has_quantity or not has_amounts):
-            kind = "item" if "%" not in row.label or row.grid else kind
-        elif other_words > 1 and kind in ("tax", "payment") and "%" not in row.label:
-            kind = "item"
-        if kind == "item" and not (row.grid or row.is_itemised or row.movement):
-            kind = "discount" if (row.amount or 0) < 0 and not is_signed else kind
-        if kind == "item" and not _is_whole(row, spec, name, has_amounts):
-            kind = "note"
-        kinds[row] = kind
-    return kinds | dict.fromkeys(_breakdown(rows, kinds), "note")
-
-
-def _is_whole(
-    row: RowCandidate, spec: FieldSpec, name: FieldSpec | None, has_amounts: bool
-) -> bool:
-    """False for a section's title, a remark, or a sum with no label."""
-    if not row.grid:
-        return row.is_itemised or not (is_labelled(row.label) or row.label.endswith(":"))
-    if name and name.name not in row.cells:
-        return row.proof is not None or (row.has_date and row.amount is not None)
-    if row.amount is None and row.balance is not None:
-        return False
-    if row.amount is None and has_amounts:
-        return row.is_itemised and len(row.cells) > 1
-    return len(row.cells) >= min(2, len(spec.fields))
-
-
-def _breakdown(rows: Sequence[RowCandidate], kinds: _Kinds) -> Iterator[RowCandidate]:
-    """Lines that come under one item after another, to repeat its amount or to give its tax."""
-    under = [
-        (plain_words(row.label), row)
-        for above, row in pairwise(rows)
-        if not row.is_itemised
-        and (kinds[row] == "tax" or (row.amount == above.amount and row.label != above.label))
-    ]
-    counts = Counter(label for label, _ in under)
-    return (row for label, row in under if counts[label] >= MIN_REPEATS and kinds[row] != "carried")
-
-
-def _with_unnamed_totals(rows: Sequence[RowCandidate], worded: _Kinds) -> _Kinds:
-    """A line that gives the sum of those above it is a total, in any language."""
-    kinds, total, lowered, itemised = dict(worded), Decimal(0), Decimal(0), False
-    for index, row in enumerate(rows):
-        sums = {total, lowered} - {0}
-        if kinds[row] == "item" and (row.amount in sums or row.base in sums):
-            below = rows[index + 1 : index + 1 + SUMMARY_REACH]
-            is_summary = any(worded[one] in _CLOSING or one.amount == row.amount for one in below)
-            stands_out = itemised or (not below and row.amount != rows[index - 1].amount)
-            stands_out = stands_out and not row.is_itemised
-            if not row.proof and not row.has_date and (is_summary or stands_out):
-                kinds[row] = "total"
-        if kinds[row] in _CLOSING:
-            total, lowered, itemised = Decimal(0), Decimal(0), False
-        elif kinds[row] == "discount":
-            lowered -= abs(row.amount or ZERO)
-        elif kinds[row] == "item":
-            total, lowered = total + (row.amount or 0), lowered + (row.amount or 0)
-            itemised |= row.is_itemised
-    return kinds
-
-
-def _sections(rows: Sequence[RowCandidate], kinds: _Kinds) -> list[_Section]:
+def _sections(rows: Sequence[RowCandidate], kinds: Kinds) -> list[_Section]:
     sections = [_Section([])]
     for row in rows:
         last = sections[-1]
@@ -174,9 +96,7 @@ def _sections(rows: Sequence[RowCandidate], kinds: _Kinds) -> list[_Section]:
     return [section for section in sections if section.rows]
 
 
-def _chains(
-    sections: Sequence[_Section], kinds: _Kinds, values: ValueIndex
-) -> list[list[_Section]]:
+def _chains(sections: Sequence[_Section], kinds: Kinds, values: ValueIndex) -> list[list[_Section]]:
     """Joins the sections that go on after a subtotal or a page's end."""
     chains: list[list[_Section]] = []
     for section in sections:
@@ -196,7 +116,7 @@ def _chains(
 
 
 def _variants(
-    chain: Sequence[_Section], kinds: _Kinds, points: float, values: ValueIndex
+    chain: Sequence[_Section], kinds: Kinds, points: float, values: ValueIndex
 ) -> Iterator[RowList]:
     rows = [row for section in chain for row in section.rows]
     discounts = [row for section in chain for row in section.discounts]
@@ -232,7 +152,7 @@ def _variants(
         lowering = discounts if len(chosen) <= len(rows) else []
         merits = list(_merits(chosen, lowering, chain[-1].after, values))
         if len(chain) > 1 and all(map(_is_closed, chain)) and chosen is rows:
-            merits[0] = effect("sum", 4, "each section adds up to its subtotal")
+            merits[0] = effect("sum", SUM_POINTS, "each section adds up to its subtotal")
         yield RowList(tuple(chosen), (effect("items", points + more, detail), *merits))
 
 
@@ -245,9 +165,9 @@ def _merits(
     """The first is about the sum."""
     total = _sum(rows)
     if 2 * sum(row.proof is BALANCE for row in rows) > len(rows):
-        yield effect("balance", 4, "the amounts carry the running balance")
+        yield effect("balance", SUM_POINTS, "the amounts carry the running balance")
     elif how := _adds_up(rows, discounts, after, values):
-        yield effect("sum", 4, f"the amounts add up to {total}, {how}")
+        yield effect("sum", SUM_POINTS, f"the amounts add up to {total}, {how}")
     elif any(row.amount for row in after) and any(row.amount for row in rows):
         yield effect("sum", -0.5, f"the amounts add up to {total}, which no total bears out")
     else:
@@ -283,7 +203,12 @@ def _adds_up(
 
 
 def _is_closed(section: _Section) -> bool:
-    return bool(section.after) and section.after[0].amount == _sum(section.rows)
+    return bool(section.after) and _is_total_of(section.after[0], section.rows)
+
+
+def _is_total_of(total: RowCandidate, rows: Sequence[RowCandidate]) -> bool:
+    """A total of payments out is printed with or without its sign."""
+    return total.amount is not None and abs(total.amount) == abs(_sum(rows))
 
 
 def _share_itemised(rows: Sequence[RowCandidate]) -> float:

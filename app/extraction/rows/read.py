@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from app.extraction.rows.candidates import RowCandidate, RowList, effect
-from app.extraction.rows.items import item_lists
+from app.extraction.rows.items import SUM_POINTS, item_lists
 from app.extraction.rows.lines.tagging import can_tag, tag_lines
 from app.extraction.rows.subjects import subject_rule, wanted_kind
 from app.extraction.rows.tables.columns import Advice, ColumnMap, Place, map_columns, points_of
@@ -112,6 +112,7 @@ class RowReader:
 
     def _from_tables(self, spec: FieldSpec, advice: Advice) -> Iterator[RowList]:
         alike: dict[frozenset[str], list[tuple[list[RowCandidate], RuleEffect]]] = {}
+        headed: list[tuple[list[RowCandidate], RuleEffect]] = []
         for table in self._tables:
             profiles = profile_columns(table, self.values)
             mappings = map_columns(spec, profiles, self.values, advice)
@@ -127,11 +128,32 @@ class RowReader:
                 yield from self._lists(spec, rows, rule)
                 if mapping is mappings[0] and 2 * len(named) > len(mapping):
                     alike.setdefault(frozenset(mapping), []).append((rows, rule))
+                    headed.append((rows, rule))
         for parts in alike.values():
             if len(parts) > 1:
                 points = min(rule.points for _, rule in parts)
                 rule = effect("table", points, f"{len(parts)} tables have the same columns")
                 yield from self._lists(spec, [row for rows, _ in parts for row in rows], rule)
+        if len(alike) > 1:
+            yield from self._joined(spec, headed)
+
+    def _joined(
+        self, spec: FieldSpec, tables: Sequence[tuple[list[RowCandidate], RuleEffect]]
+    ) -> Iterator[RowList]:
+        """Tables with different columns, such as fees and expenses, are one list if they add up."""
+        parts = [list(self._lists(spec, rows, rule)) for rows, rule in tables]
+        best = [max(part, key=lambda one: one.points) for part in parts if part]
+        best = [
+            one for one in best if one.total > 0 and all(r.rule != "subject" for r in one.rules)
+        ]
+        if len(best) > 1:
+            rows = tuple(row for one in best for row in one.rows)
+            joined = RowList(rows, (), tuple(row for one in best for row in one.candidates))
+            if self.values.states(joined.total, joined.extent):
+                ahead = max(one.points for one in best) + 1 - SUM_POINTS
+                detail = f"the amounts add up to {joined.total}, which the document states"
+                tabled = effect("table", ahead, f"{len(best)} tables have its columns")
+                yield joined._replace(rules=(tabled, effect("sum", SUM_POINTS, detail)))
 
     def _lists(
         self, spec: FieldSpec, rows: Sequence[RowCandidate], rule: RuleEffect

@@ -17,8 +17,8 @@ Role = Literal[
     "code", "name",
 ]  # fmt: skip
 
-_TAX = r"tax(es)?|vat|gst|hst|mwst|ust|\w*steuer\w*|tva|btw|iva|moms|ppn|消費税|税额"
-_DISCOUNT = r"disc|discounts?|\w*rabat\w*|nachlass|skonto|remise|korting|sconto|des?cue?o?nto|値引"
+_TAX = r"tax(es)?|vat|[csi]?gst|hst|mwst|ust|\w*steuer\w*|tva|btw|iva|moms|ppn|消費税|税额"
+_DISCOUNT = r"disc|discou?nts?|\w*rabat\w*|nachlass|skonto|remise|korting|sconto|des?cue?o?nto|値引"
 _TOTAL = r"\w*totaa?l\w?|gesamt\w*|\w*summe|\w*betrag|montant|razem|suma|итого|合計|合计|小計|小计"
 # The first that matches counts, so `Tax amount` is a tax and `Unit price` no plain price.
 _ROLES: dict[Role, str] = {
@@ -31,23 +31,27 @@ _ROLES: dict[Role, str] = {
     r"per stuk|stukprijs|単価|单价",
     "quantity": r"quantit\w+|qty|qte|count|hours|units|menge|anzahl|aantal|hoeveelheid|cantidad|"
     r"ilosc|数量",
-    "amount": rf"amount|sum|value|net|{_TOTAL}|bedrag|import[eo]|wartosc|金額|金额",
+    "amount": rf"amount|sum|value|net|^(netto|gross|brutto)$|{_TOTAL}|"
+    r"bedrag|import[eo]|wartosc|金額|金额",
     "price": r"price|cost|\w*preis|prix|prijs|precio|prezzo|preco|cena",
     "code": r"code|sku|ref|reference|no|nr|number|id|pos|ean|\w*nummer",
     "name": r"name|title|descri\w+|details|particulars|narrative|items?|products?|services?|"
+    r"payee|merchant|counterparty|narration|verwendungszweck|buchungstext|"
     r"arti[ck]\w+|bezeichnung|beschreibung|designation|libelle|omschrijving|concepto|品名|摘要",
 }
 # `Amount incl. VAT` is an amount.
 _TAX_BASIS = rf"\b(incl?|excl?|including|excluding|before|after|with|inkl|exkl|ohne) ({_TAX})\b"
 _KINDS: dict[Kind, str] = {
     "carried": r"(brought|carried) (forward|over)|(opening|closing|previous|new) balance|"
-    r"(beginning|ending) balance|"
+    r"(beginning|starting|ending) balance|balance forward|[a-z]{3,}saldo|saldovortrag|"
+    r"(solde|saldo|kontostand)( \w+teur)? (a[lmu]|vom|per|anterior|ini\w+|final\w?|precedent\w?)|"
     r"balance [bc] f|ubertrag|a reporter|(alter|neuer) (saldo|kontostand)|(ancien|nouveau) solde",
     "total": rf"{_TOTAL}|net|nett|netto|gross|brutto|due|payable|balance|sum|a payer|zu zahlen",
     "tax": rf"{_TAX}|rounding|round|tip|gratuity",
     "payment": r"cash|change|tendered|paid|payments?|visa|mastercard|(credit|debit) card|debit",
     "discount": _DISCOUNT,
 }
+_MONEY_OUT = r"^(d[rb]?|dbit|od|s)$|\b(fees?|charges|checks|cheques|purchases)\b"
 _QUALIFIERS = r"sub|grand|amount|of|the|for|incl|excl|ht|ttc|charge|sales|value|order|invoice"
 # A scan often gets one letter of a word wrong.
 _NEAR_TOTAL = re.compile(r"\b(sub)?(.otal|t.tal|to.al|tot.l|tota.|ttl)\b")
@@ -60,8 +64,31 @@ class Wording(NamedTuple):
 
 
 def role_of(words: str) -> Role | None:
-    plain = re.sub(_TAX_BASIS, "", plain_words(words))
+    plain, num_bases = re.subn(_TAX_BASIS, "", plain_words(words))
+    if num_bases and not plain:
+        return "amount"
     return next((role for role, one in _ROLES.items() if _whole(one).search(plain)), None)
+
+
+def side_of(words: str) -> int:
+    """1 for words that mean money in, -1 for money out, and otherwise 0."""
+    plain, role = plain_words(words), role_of(words)
+    if role == "credit" or re.fullmatch("cr?|crdt|h", plain):
+        return 1
+    return -(role == "debit" or re.search(_MONEY_OUT, plain) is not None)
+
+
+def is_before_tax(words: str) -> bool | None:
+    """None if the words do not say."""
+    plain = plain_words(words)
+    if _whole(rf"gross|brutto|ttc|(in[ck]l|including|with|after) ({_TAX})").search(plain):
+        return False
+    return True if _whole(rf"net|netto|ht|{_TAX_BASIS}").search(plain) else None
+
+
+def names_nothing(label: str) -> bool:
+    """Whether it is only a word such as `Amount`."""
+    return re.fullmatch(_QUALIFIERS, plain_words(label)) is not None
 
 
 def names_columns(line: str) -> bool:

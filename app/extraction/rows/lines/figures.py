@@ -11,14 +11,17 @@ from app.extraction.values.typed_text import Candidate
 
 _TIMES = "[xX×]"
 _FILLER = re.compile(rf"(?:{CURRENCY}|(?<![^\W\d]){_TIMES}(?![^\W\d])|[\W_])*+")
-_UNIT = re.compile(rf" ?[^\W\d]\S{{0,9}}\s(?:{CURRENCY}|\W)*+")
-_UNITS = re.compile(r"(?i) ?(pcs?|ea|each|units?|stk?|[mk]?g|m?l|[ck]?m[²³]?|h|hrs?|std)\.?\W*")
-# A tax code, or a note such as `TTC`.
-_MARK = re.compile(rf"(?:{CURRENCY}|\W)*+(?:[A-Z]{{1,3}}|[a-z])\W*")
+_UNIT = re.compile(rf" ?[^\W\d]\S{{0,9}}\s(?:{_TIMES}\s)?(?:{CURRENCY}|\W)*+")
+_PIECES = r"(?i:pcs?|ea|each|units?|stk?)"
+_MEASURES = rf"(?:{_PIECES}|(?i:[mk]?g|lbs?|m?l|[ck]?m[²³]?|h|hrs?|std))"
+_UNITS = re.compile(rf" ?{_MEASURES}\W*(?:{_TIMES}\W+)?")
+# A tax code, a note such as `TTC`, or the unit that a price is for.
+_MARK = re.compile(rf"(?:{CURRENCY}|\W)*+(?:[A-Z]{{1,3}}|[a-z]|(?<=/){_MEASURES})\W*")
 _OPENS = re.compile(rf"(?:^|[\s:=@*+(\[|]|\.\.|(?<![^\W\d]){_TIMES}|{CURRENCY})\Z")
 _CLOSES = re.compile(
     rf"\Z|(?i:pcs?|ea|stk)\b|[\s%|@*=)\]]|{_TIMES}(?![^\W\d])|{CURRENCY}|[.,]-|[.,;:/]?(?!\S)"
 )
+_AFTER_FIGURE = rf"\s*(?:{_TIMES}\s|[-.):|]\s|(?i:pcs?|stk)[-.\s]+(?=[^\W\d]))?\s*"
 _DAY_AND_MONTH = re.compile(r" *(\d\d?/\d\d?|\d\d?\.\d\d?\.)\s")
 _CODE = re.compile(r"(?:\[[^\]\s]{2,30}\]|\*\w{3,30}\*|#?[A-Z]{0,3}-?\d{4,20}[A-Z]?)(?= \S)")
 
@@ -59,7 +62,7 @@ def split_line(
     """With `spaced`, `2 100,00` is one number. With `any_lead`, a line's first is a quantity."""
     text, start = values.text, span.start
     found = [one for one in values.within("date", span) if dated or not one.weak]
-    dates = []
+    dates: list[Candidate] = []
     if dated and (short := _DAY_AND_MONTH.match(text, *span)):
         day = values.with_year(Candidate(TextSpan(*short.span(1)), ()), is_date=False)
         dates, start = ([day], day.span.end) if day else ([], start)
@@ -86,7 +89,10 @@ def split_line(
     if code := leading_code(text, TextSpan(start, span.end)):
         start = _skip(text, code.end, span.end, after_figure=True)
         tail = [one for one in tail if one.span.start >= start]
-    has_words = _has_words(text, start, tail[0].span.start if tail else span.end)
+    words_end = tail[0].span.start if tail else span.end
+    has_words = _has_words(text, start, words_end) and not (
+        lead and _UNITS.fullmatch(text, start, words_end) and not tail
+    )
     if code and not has_words:
         start, has_words = code.start, not code.of(text).isdecimal()
         code = None
@@ -153,7 +159,7 @@ def _tail(text: str, line: TextSpan, figures: Sequence[Figure]) -> list[Figure]:
 
 
 def _skip(text: str, start: int, end: int, *, after_figure: bool) -> int:
-    gap = re.compile(rf"\s*(?:{_TIMES}\s|[-.):|]\s)?\s*" if after_figure else r"[\s•|]*")
+    gap = re.compile(_AFTER_FIGURE if after_figure else r"[\s•|]*(?:[-–*] +(?=[^\W\d]))?")
     skipped = gap.match(text, start, end)
     return skipped.end() if skipped else start
 

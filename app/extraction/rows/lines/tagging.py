@@ -7,9 +7,11 @@ from functools import partial
 from itertools import permutations, zip_longest
 from typing import NamedTuple
 
-from app.extraction.rows.arithmetic import PRODUCT, multiplies, settle_movements
+from app.extraction.rows.arithmetic import PRODUCT, multiplies
 from app.extraction.rows.candidates import Cell, RowCandidate, effect, number_of
 from app.extraction.rows.lines.figures import Figure, Line, follows_directly, split_line
+from app.extraction.rows.lines.names import trim_names
+from app.extraction.rows.movements import settle_movements, signed_balance
 from app.extraction.rows.values import ValueIndex
 from app.extraction.rows.vocabulary import Role, column_roles, names_columns
 from app.extraction.spec.extractor import FieldSpec
@@ -22,6 +24,8 @@ from app.reading.layout.cell_text import is_labelled
 MAX_LINE = 200
 MAX_FIGURES = 8
 MAX_NAME_LINES = 6
+# Remarks between the figures of one row.
+MAX_LINES_BETWEEN = 2
 # Where amounts have no cents, a smaller whole number is a count and a longer one a reference.
 WHOLE_AMOUNTS = r"0|-?[1-9]\d{2,8}"
 
@@ -57,6 +61,7 @@ def can_tag(spec: FieldSpec) -> bool:
 def tag_lines(spec: FieldSpec, values: ValueIndex) -> list[RowCandidate]:
     tagger = _Tagger(spec, values)
     rows = [row for block in tagger.blocks() if (row := tagger.row(block))]
+    trim_names(rows, tagger.roles, values)
     settle_movements(rows, tagger.roles, values)
     return rows
 
@@ -85,10 +90,11 @@ class _Tagger:
         for line, below in zip_longest(split, split[1:]):
             if blocks and line.span.start < blocks[-1].span.end:
                 continue
-            follows = blocks and not waiting and not _prices(line, below)
+            is_near = len(waiting) <= MAX_LINES_BETWEEN and not any(map(self._is_name, waiting))
+            follows = blocks and is_near and not _prices(line, below)
             if follows and (figures := self._completed(blocks[-1], line)):
                 span = TextSpan(blocks[-1].span.start, line.span.end)
-                blocks[-1] = blocks[-1]._replace(figures=figures, span=span)
+                blocks[-1], waiting = blocks[-1]._replace(figures=figures, span=span), []
             elif not self._ends_in_amount(line) or _prices(line, below):
                 if not self._is_remark(line, waiting):
                     waiting.append(line)
@@ -140,6 +146,7 @@ class _Tagger:
             has_date=bool(self._dates and line.dates) and line.dates[0].span.end <= line.start,
             proof=PRODUCT if is_product else None,
             may_run_on=block.may_run_on,
+            quantity=tags["quantity"].span if "quantity" in tags else None,
         )
         if "amount" not in self.roles and "unit_price" in self.roles:
             tags.setdefault("unit_price", tags["amount"])
@@ -217,7 +224,10 @@ class _Tagger:
         return printed.endswith((" ", ",", "&")) and not (self._is_padded or is_labelled(printed))
 
     def _may_end_name(self, line: Line) -> bool:
-        return line.has_words and not line.tail and not is_labelled(line.span.of(self._text))
+        return self._is_name(line) and not line.tail
+
+    def _is_name(self, line: Line) -> bool:
+        return line.has_words and not is_labelled(line.span.of(self._text))
 
     def _is_remark(self, line: Line, above: Sequence[Line]) -> bool:
         """A label with its value, such as `Colour: red`, may stand between name and figures."""
@@ -235,7 +245,10 @@ class _Tagger:
         lead, figures = block.name.lead, block.figures[-MAX_FIGURES:]
         amounts = [one.money for one in figures if one.money and not one.is_plain]
         if self._is_ledger and len(amounts) > 1:
-            return {"amount": amounts[-2], "balance": amounts[-1]}, False
+            return {
+                "amount": amounts[-2],
+                "balance": signed_balance(amounts[-1], self._text),
+            }, False
         if tags := _product(figures) or (lead and _product((lead, *figures))):
             return tags, True
         last = _last_amount(figures)
@@ -281,6 +294,8 @@ def _product(figures: Sequence[Figure]) -> _Tags | None:
         key=lambda pair: (
             *(not is_so for is_so in (pair[0].is_count, pair[0].has_unit, pair[0].is_plain)),
             pair[1].is_plain,
+            # A number further left may be the end of the name.
+            -min(one.span.start for one in pair),
         ),
     )
     for count, price in pairs:

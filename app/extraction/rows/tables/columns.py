@@ -8,7 +8,7 @@ from app.extraction.propose.keywords import relevance
 from app.extraction.rows.candidates import effect
 from app.extraction.rows.tables.profiles import MIN_FIT, ColumnProfile
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import Role, column_roles, plain_words
+from app.extraction.rows.vocabulary import Role, column_roles, is_before_tax, plain_words
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan
 from ledger.format.fields import RuleEffect
@@ -92,16 +92,15 @@ def _by_heading(field: FieldSpec, role: Role | None, column: ColumnProfile) -> I
     if not role or not column.named:
         return
     if column.named == role:
-        yield effect("heading", 4, says)
+        is_net = is_before_tax(f"{field.name} {field.description}") is not False
+        yield effect("heading", 4 + 1.5 * (is_before_tax(column.heading) is is_net), says)
     elif column.named == "price" and role in ("unit_price", "amount"):
         yield effect("heading", 2.5 if role == "unit_price" else 1.5, says)
-    elif role not in column.proved and not _may_stand_for(column.named, role):
+    elif column.named == "amount" and role in _MOVEMENTS:
+        # One column of signed amounts serves for money in and out, and those two for the one.
+        yield effect("heading", 0.5, says)
+    elif role not in column.proved and not (column.named in _MOVEMENTS and role == "amount"):
         yield effect("heading", -4, says)
-
-
-def _may_stand_for(named: Role, role: Role) -> bool:
-    """One column of signed amounts serves for money in and out, and those two for the one."""
-    return (named == "amount" and role in _MOVEMENTS) or (named in _MOVEMENTS and role == "amount")
 
 
 def _by_advice(field: FieldSpec, column: ColumnProfile, advice: Advice) -> Iterator[RuleEffect]:
@@ -140,6 +139,9 @@ def _by_cells(
             yield effect("type", points, "its column holds amounts")
     elif field.typed and field.type not in ("money", "number", "integer", "identifier"):
         yield effect("type", 2 * bool(column.cells), f"its column holds the type {field.type}")
+        earlier = (one for one in profiles[: column.index] if one.cells)
+        if field.name == "date" and not any(one.fit("date", values) >= MIN_FIT for one in earlier):
+            yield effect("order", 1, "its column is the first with dates")
     elif field.type == "text" and not column.letters(values.text):
         yield effect("type", -0.8, "its column holds no words")
 

@@ -4,13 +4,14 @@ import re
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
-from app.extraction.rows.arithmetic import PRODUCT, multiplies, settle_movements
+from app.extraction.rows.arithmetic import PRODUCT, multiplies
 from app.extraction.rows.candidates import Cell, RowCandidate, effect, number_of
 from app.extraction.rows.lines.figures import leading_code
+from app.extraction.rows.movements import settle_movements, signed_balance
 from app.extraction.rows.tables.columns import ColumnMap, Place
-from app.extraction.rows.tables.profiles import ColumnProfile, is_blank
+from app.extraction.rows.tables.profiles import ColumnProfile, is_blank, type_of
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import Role, column_roles
+from app.extraction.rows.vocabulary import Role, column_roles, side_of
 from app.extraction.spec.extractor import FieldSpec, FieldType
 from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import Candidate
@@ -51,6 +52,7 @@ class _RowReader:
         self.roles = column_roles(spec)
         self._columns = _role_columns(self.roles, profiles, mapping)
         self._dates = [one.index for one in profiles if one.cells and one.fit("date", values) > 0.8]
+        self._sides = next((one.index for one in profiles if one.gives_sides(values.text)), -1)
         self._reasons = {name: place.reason for name, place in mapping.items()}
 
     def read(self, row: Row) -> RowCandidate:
@@ -66,6 +68,7 @@ class _RowReader:
             label=" ".join(words),
             is_carried=row.is_carried,
             has_date=any(self._value("date", spans.get(index)) for index in self._dates),
+            side=side_of(spans[self._sides].of(text)) if self._sides in spans else 0,
             grid=tuple((span, self._profiles[index].heading) for index, span in spans.items()),
         )
         for column in self._spec.fields:
@@ -75,9 +78,10 @@ class _RowReader:
         figures = {
             role: found
             for role, index in self._columns.items()
-            if (found := self._value("number" if role == "quantity" else "money", spans.get(index)))
+            if (found := self._value(type_of(role), spans.get(index)))
         }
-        candidate.balance = number_of(figures.get("balance"))
+        if "balance" in figures:
+            candidate.balance = number_of(signed_balance(figures["balance"], text))
         candidate.has_quantity = "quantity" in figures or figures.keys() >= {"unit_price", "amount"}
         self._add_amount(candidate, figures, row)
         self._multiply(candidate, figures)
@@ -103,6 +107,8 @@ class _RowReader:
         if column.type == "text" and source.wrapped:
             rest = (self._values.text_at(TextSpan(*one)).values[0] for one in source.wrapped)
             found = found._replace(values=(" ".join([*found.values, *rest]),))
+        if column == self.roles.get("balance"):
+            found = signed_balance(found, self._values.text)
         if column.type == "date" and found.weak and found.values:
             rule = effect("year", 1, f"{rule.detail}, and the document's dates give its year")
         by_model = place.is_guess and any(one.rule == "model" for one in place.rules)
@@ -147,8 +153,11 @@ class _RowReader:
         if not all(role in figures for role in _ROLES[:3]):
             return
         quantity, price, amount = (figures[role] for role in _ROLES[:3])
-        rebate = abs(number_of(figures.get("discount")) or Decimal(0))
-        if not (settled := multiplies(quantity, price, amount, [rebate] if rebate else [])):
+        # Under any heading, a percentage may be a discount.
+        rates = (span for span, _ in candidate.grid if span.of(self._values.text).endswith("%"))
+        offered = [figures.get("discount"), *(self._value("number", span) for span in rates)]
+        rebates = [abs(rebate) for one in offered if (rebate := number_of(one))]
+        if not (settled := multiplies(quantity, price, amount, rebates)):
             printed = (one.span.of(self._values.text) for one in (quantity, price, amount))
             candidate.doubt = effect("product", -1, "{} times {} is not {}".format(*printed))
             return

@@ -9,7 +9,7 @@ from itertools import pairwise, permutations
 from app.extraction.rows.arithmetic import multiplies
 from app.extraction.rows.candidates import effect, number_of
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import Role, role_of
+from app.extraction.rows.vocabulary import Role, role_of, side_of, wording_of
 from app.extraction.spec.extractor import FieldType
 from app.extraction.text.spans import TextSpan
 from app.extraction.values.typed_text import Candidate
@@ -39,6 +39,8 @@ class ColumnProfile:
     def fit(self, kind: FieldType, values: ValueIndex) -> float:
         """The share of its cells that are of a type. An empty column could be of any."""
         cells = [cell for cell in self.cells if not is_blank(cell.of(values.text))]
+        if kind in ("money", "number") and _are_days([cell.of(values.text) for cell in cells]):
+            return 0
         found = sum(values.in_cell(kind, cell) is not None for cell in cells)
         return found / len(cells) if cells else MIN_FIT
 
@@ -46,6 +48,12 @@ class ColumnProfile:
         """The mean number of letters in a cell, not counting figures' units."""
         words = [one for cell in self.cells if not is_figure(one := cell.of(text))]
         return sum(letter.isalpha() for one in words for letter in one) / max(1, len(self.cells))
+
+    def gives_sides(self, text: str) -> bool:
+        """Whether each cell says debit or credit. A lone `C` in every row could mean anything."""
+        words = {cell.of(text) for cell in self.cells}
+        sides = {side_of(one) if len(one.split()) == 1 else 0 for one in words}
+        return sides == {1, -1} or (sides in ({1}, {-1}) and min(map(len, words)) > 1)
 
     def plays(self, role: Role) -> bool:
         return role in self.proved or self.named == role
@@ -55,11 +63,19 @@ def is_blank(cell: str) -> bool:
     return re.fullmatch(r"(?i)[-–—−.\s]*|n/?a", cell) is not None
 
 
+def type_of(role: Role | None) -> FieldType:
+    """The type of the figures in a column."""
+    return "number" if role in ("quantity", "discount") else "money"
+
+
 def profile_columns(table: Table, values: ValueIndex) -> list[ColumnProfile]:
     # Totals and titles have fewer cells than items, and their labels stand in any column.
     usual = max(2, 0.6 * sorted(len(row.cells) for row in table.rows)[len(table.rows) * 9 // 10])
     full = [row for row in table.rows if len(row.cells) >= usual]
-    body = [row for row in full if not row.is_guessed] or full
+    widest = max((len(row.cells) for row in full), default=0)
+    body = [
+        row for row in full if not row.is_guessed and not _is_total(row, widest, values)
+    ] or full
     cells: list[list[TextSpan]] = [[] for _ in table.columns]
     for cell in (cell for row in body for cell in row.cells):
         cells[cell.column].append(TextSpan(cell.start, cell.end))
@@ -73,7 +89,8 @@ def profile_columns(table: Table, values: ValueIndex) -> list[ColumnProfile]:
     numeric = [
         one
         for one in profiles
-        if one.cells and one.fit("money", values) >= MIN_FIT > one.fit("date", values) / 2 + 0.2
+        if one.cells and one.fit(type_of(one.named), values) >= MIN_FIT
+        if one.fit("date", values) < 0.8
     ][-MAX_NUMERIC_COLUMNS:]
     sample = [_numbers(row, numeric, values) for row in body[:SAMPLE_ROWS]]
     if not _prove_balance(numeric, sample):
@@ -81,13 +98,23 @@ def profile_columns(table: Table, values: ValueIndex) -> list[ColumnProfile]:
     return profiles
 
 
+def _is_total(row: Row, widest: int, values: ValueIndex) -> bool:
+    label = row.cells[0].of(values.text)
+    return len(row.cells) < widest and wording_of(label, ()).kind in ("total", "carried")
+
+
+def _are_days(cells: Sequence[str]) -> bool:
+    """`03.02` and `14.02.` are days, though they would pass for amounts."""
+    is_day = all(re.fullmatch(r"[0-3]\d\.[0-3]\d\.?", cell) for cell in cells)
+    return is_day and any(cell.startswith("0") or cell.endswith(".") for cell in cells)
+
+
 def _numbers(row: Row, numeric: Sequence[ColumnProfile], values: ValueIndex) -> _Numbers:
     found = {}
     for column in numeric:
-        if cell := row.cell(column.index):
-            kind: FieldType = "number" if column.named == "quantity" else "money"
-            if number := values.in_cell(kind, TextSpan(cell.start, cell.end)):
-                found[column.index] = number
+        cell, kind = row.cell(column.index), type_of(column.named)
+        if cell and (number := values.in_cell(kind, TextSpan(cell.start, cell.end))):
+            found[column.index] = number
     return found
 
 
@@ -125,7 +152,7 @@ def _prove_balance(numeric: Sequence[ColumnProfile], sample: Sequence[_Numbers])
     options = (
         (balance, list(_moves(balance.index, order)))
         for balance in numeric
-        if balance.named in (None, "balance")
+        if balance.named == "balance" or not (balance.named or _counts_up(balance.index, sample))
         for order in (sample, sample[::-1])
     )
     balance, moves = max(options, key=lambda option: len(option[1]), default=(None, []))
@@ -142,6 +169,12 @@ def _prove_balance(numeric: Sequence[ColumnProfile], sample: Sequence[_Numbers])
         elif column.named not in ("debit", "credit"):
             column.proved["credit" if True in ways else "debit"] = proof
     return True
+
+
+def _counts_up(column: int, rows: Sequence[_Numbers]) -> bool:
+    """Line numbers rise by one, which is also the commonest quantity."""
+    numbers = [number for row in rows if (number := number_of(row.get(column))) is not None]
+    return 2 * sum(new - old == 1 for old, new in pairwise(numbers)) >= len(numbers) - 1
 
 
 def _moves(balance: int, rows: Sequence[_Numbers]) -> Iterator[tuple[int, bool]]:

@@ -18,6 +18,8 @@ NOTE_GAP = 0.9
 """Line heights of white space, past which a line is no part of the row above or below it."""
 _OVERLAP = -0.2
 """Line heights. Lines that overlap by more are in one row."""
+_PADDED = 0.55
+"""Line heights of white space, which the lines of one cell seldom have between them."""
 _FULL_LINE = 0.75
 """The share of the way to the next column at which text is taken to wrap, where no rule says."""
 
@@ -99,12 +101,15 @@ class RowBuilder:
         if gap > NOTE_GAP:
             return False
         below = self._placed[index + 1].cells
+        may_wrap = gap < _PADDED or self._opens_in_lower_case(index + 1)
         return (
             gap < _OVERLAP
             or len(line.cells) > 1
             or any(
                 column not in self._placed[anchor].cells
-                or (column in below and self._wraps(runs[-1], below[column][0], column))
+                or (
+                    column in below and may_wrap and self._wraps(runs[-1], below[column][0], column)
+                )
                 for column, runs in line.cells.items()
             )
         )
