@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
 
@@ -36,6 +37,13 @@ class Activity:
 
 # Set for the background tasks of each workspace but `default`, whose steps never rest.
 current_activity = ContextVar[Activity | None]("current_activity", default=None)
+_has_more_work = ContextVar[threading.Event]("has_more_work")
+
+
+def stay_awake() -> None:
+    """For a step that has work left, of which no event will tell: it is to run again soon."""
+    if has_more_work := _has_more_work.get(None):
+        has_more_work.set()
 
 
 @contextlib.asynccontextmanager
@@ -51,15 +59,16 @@ async def run_periodically(
     async def repeat() -> None:
         current_activity.set(None)  # What a step itself repeats, such as a renewal, must not rest.
         while True:
+            _has_more_work.set(has_more_work := threading.Event())
             awaited = activity.next if activity else None
             try:
                 await step()
             except Exception as error:
                 log.error("background step failed", step=step.__name__, **describe_exception(error))
-                awaited = None
+                has_more_work.set()
                 await asyncio.sleep(RETRY_SECONDS)
             await asyncio.sleep(pause)
-            if awaited:
+            if awaited and not has_more_work.is_set():
                 with contextlib.suppress(TimeoutError):
                     # Spread out, so that idle workspaces do not all wake at once.
                     async with asyncio.timeout(IDLE_SECONDS * random.uniform(0.5, 1) - pause):

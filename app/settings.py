@@ -21,6 +21,7 @@ from inference.loading import (
     EngineOptions,
 )
 from ledger.format.events import Role
+from ledger.store.ledger import DEFAULT_WORKSPACE
 from onrecord.errors import Code, RefusalError
 
 ROLES: tuple[Role, ...] = tuple(sorted(get_args(Role)))
@@ -44,6 +45,7 @@ class Settings(BaseSettings):
 
     home: Path = Field(default_factory=_default_home)
     database_url: str | None = Field(default=None, repr=False)
+    workspace: str = DEFAULT_WORKSPACE
     engine: str = "exact"
     model: str = DEFAULT_MODEL
     cascade_models: str = ""
@@ -110,6 +112,14 @@ class Settings(BaseSettings):
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().absolute()
 
+    def in_workspace(self, name: str) -> "Settings":
+        return self.model_copy(update={"workspace": name})
+
+    def in_scratch_home(self, home: Path) -> "Settings":
+        """The same models, on an embedded ledger of its own."""
+        place = {"home": home, "database_url": None, "workspace": DEFAULT_WORKSPACE}
+        return self.model_copy(update=place)
+
     @property
     def ledger_file(self) -> Path:
         return self.home / "ledger.db"
@@ -168,6 +178,11 @@ def is_http_url(url: str) -> bool:
     except ValueError:
         return False
     return has_host and parts.scheme in ("http", "https") and url.isprintable()
+
+
+def load_default_settings() -> Settings:
+    """For a command that concerns every workspace, whatever ONRECORD_WORKSPACE says."""
+    return load_settings().in_workspace(DEFAULT_WORKSPACE)
 
 
 def load_settings() -> Settings:

@@ -9,6 +9,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from app.api.server import create_api
 from app.console.server import create_console
+from app.hosting import Host
 from app.http import limits
 from app.http.access import ServerState
 from app.wiring import Service
@@ -49,8 +50,8 @@ class Site:
 
     def __init__(self, service: Service, *, with_engine: bool = True) -> None:
         self._api = create_api(service, with_engine=with_engine)
-        self.server: ServerState = self._api.state.server
-        self._console = create_console(self.server)
+        self.host: Host[ServerState] = self._api.state.host
+        self._console = create_console(self.host)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
@@ -62,11 +63,12 @@ class Site:
         self.http_server().run([listener])
 
     def http_server(self) -> uvicorn.Server:
-        stopping = self.server.stopping
+        host = self.host
 
         class Uvicorn(uvicorn.Server):
             async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-                stopping.set()
+                for server in host.workspaces.values():
+                    server.stopping.set()
                 await super().shutdown(sockets)
 
         config = uvicorn.Config(

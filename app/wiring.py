@@ -2,15 +2,13 @@
 
 import asyncio
 import contextlib
-import os
 import threading
 import time
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from pathlib import Path
 
-from app.periodic import run_periodically
+from app.periodic import run_periodically, stay_awake
 from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
 from app.records.intake.classify import Classifier
@@ -24,18 +22,18 @@ from app.worker.classifying import ClassifyingLoop
 from app.worker.loop import Worker
 from app.worker.signals import stop_on_signals
 from app.worker.training import TrainingLoop
+from app.worker.workload import Workload
+from app.workspaces.ledgers import open_selected
 from inference.engine import Engine, EngineInfo
 from inference.errors import InferenceError
 from inference.loading import EngineOptions, open_engine
 from ledger.attest.signer import AttestingSigner
-from ledger.database import schema
-from ledger.database.connections import connect, is_sqlite
+from ledger.database.connections import is_sqlite
 from ledger.format.envelope import Envelope
 from ledger.format.events import DocumentErased
 from ledger.maintenance import read_only
 from ledger.store.ledger import Ledger
-from onrecord.errors import Code, LedgerError, LedgerTooNewError, RefusalError
-from projections.tables import install
+from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 # How long a failed model lookup is cached, so that a long replay does not repeat it.
 REMEMBER_MISSING_SECONDS = 30
@@ -126,14 +124,23 @@ class Engines:
 
 
 class Service:
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+    """One workspace. Given the service of `default`, it shares that one's engines."""
+
+    def __init__(
+        self, settings: Settings, ledger: Ledger, default: "Service | None" = None
+    ) -> None:
         self.settings = settings
         self.ledger = ledger
         is_copy = isinstance(ledger, read_only.ReadOnlyLedger)
         attesters = () if is_copy else read_attesters(settings)
         keys = settings.home / "keys"
-        self.signer = AttestingSigner(ledger, keys, attesters, may_make_key=not is_copy)
-        self.engines = Engines(settings)
+        # Of several servers, the one that signs `default` signs the workspaces too.
+        may_make_key = not is_copy and not (default and default.signer.describe_absence())
+        self.signer: AttestingSigner = AttestingSigner(
+            ledger, keys, attesters, may_make_key=may_make_key
+        )
+        self.engines: Engines = default.engines if default else Engines(settings)
+        self.workload: Workload = default.workload if default else Workload(settings.max_batch)
         second = {name: partial(self.engines.second, name) for name in settings.cascade_model_names}
         self.other_engines = OtherEngines(ledger, second, self.engines.for_heads)
         cache = StatesCache(settings.home / "states")
@@ -142,7 +149,7 @@ class Service:
         self.worker = Worker(
             ledger,
             lambda: self.engine,
-            settings.max_batch,
+            self.workload,
             settings.max_attempts,
             self.other_engines,
         )
@@ -190,6 +197,8 @@ class Service:
         async def attest() -> None:
             if await asyncio.to_thread(self.sign, may_make_key=False):
                 await asyncio.to_thread(self.signer.attest_on_schedule)
+                if not await asyncio.to_thread(self.signer.is_attested):
+                    stay_awake()
 
         async def follow_ledger() -> None:
             try:
@@ -200,7 +209,8 @@ class Service:
                 raise
 
         async with contextlib.AsyncExitStack() as stack:
-            stack.enter_context(stop_on_signals(self.worker))
+            if self.ledger.default is self.ledger:
+                stack.enter_context(stop_on_signals(self.workload))
             await stack.enter_async_context(run_periodically(sign_checkpoint, CHECKPOINT_SECONDS))
             if self.signer.attesters:
                 await stack.enter_async_context(run_periodically(attest, CHECKPOINT_SECONDS))
@@ -225,35 +235,11 @@ class Service:
 def open_service(
     settings: Settings, *, migrate: bool = False, create: bool = True, may_copy: bool = False
 ) -> Iterator[Service]:
-    """Opens the ledger. Checks pass `create=False`, because an empty ledger passes them all.
+    """Opens the workspace. Checks pass `create=False`, because an empty ledger passes them all.
 
     Commands that only read pass `may_copy`, and get a private copy of a ledger that is read-only.
     """
-    scheme, _, file = settings.url.partition(":///")
-    if not create and scheme == "sqlite" and not os.path.lexists(file):
-        setting = "ONRECORD_DATABASE_URL" if settings.database_url else "ONRECORD_HOME"
-        raise RefusalError(Code.NO_LEDGER, f"There is no ledger at {file}. Check {setting}.")
-    with contextlib.ExitStack() as stack:
-        open_ledger = Ledger
-        if scheme == "sqlite" and read_only.is_read_only(Path(file)):
-            if not may_copy:
-                raise read_only.read_only_error(file)
-            home = stack.enter_context(read_only.private_copy(Path(file), settings.home / "keys"))
-            settings = settings.model_copy(update={"home": home, "database_url": None})
-            open_ledger = read_only.ReadOnlyLedger
-        _make_home(settings.home)
-        database = connect(settings.url)
-        stack.callback(database.dispose)
-        (schema.migrate if migrate else schema.require_current)(database)
-        install(database)
-        service = Service(settings, open_ledger(database))
-        stack.callback(service.engines.close)
-        yield service
-
-
-def _make_home(home: Path) -> None:
-    try:
-        home.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError as error:
-        detail = f"ONRECORD_HOME ({home}) cannot be used as a folder: {error.strerror}."
-        raise RefusalError(Code.INVALID_SETTING, detail) from None
+    with open_selected(settings, migrate=migrate, create=create, may_copy=may_copy) as opened:
+        service = Service(*opened)
+        with contextlib.closing(service.engines):
+            yield service

@@ -29,6 +29,7 @@ class Code(StrEnum):
     UNKNOWN_HOLD = "unknown_hold", 404
     UNKNOWN_KEY = "unknown_key", 404
     UNKNOWN_MODEL = "unknown_model", 404
+    UNKNOWN_WORKSPACE = "unknown_workspace", 404
     UNKNOWN_PERSON = "unknown_person", 404
 
     # Limits
@@ -46,6 +47,7 @@ class Code(StrEnum):
     MODEL_RETIRED = "model_retired", 409
     NEEDS_OTHER_APPROVER = "needs_other_approver", 409
     NO_ANSWER = "no_answer", 409
+    WORKSPACE_CLOSED = "workspace_closed", 409
     NOT_APPROVED = "not_approved", 409
     NOT_CONCLUDED = "not_concluded", 409
     NOT_WITHDRAWN = "not_withdrawn", 409
@@ -109,7 +111,6 @@ class Code(StrEnum):
     KEY_RETIRED = "key_retired", 500
     LEDGER_TOO_NEW = "ledger_too_new", 500
     NOT_A_LEDGER = "not_a_ledger", 500
-    NOT_EMBEDDED = "not_embedded", 500
     NOT_MIGRATED = "not_migrated", 500
     UNKNOWN_PART = "unknown_part", 500
     UNUSED_PART = "unused_part", 500

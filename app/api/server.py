@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from functools import partial
 from importlib.metadata import version
 
 from fastapi import FastAPI
@@ -24,9 +25,11 @@ from app.api.routes import (
     search,
     upgrades,
 )
+from app.hosting import Host
 from app.http import problems
 from app.http.access import ServerState
 from app.http.authenticator import Authenticator
+from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
 from app.periodic import run_periodically
 from app.state.subscription import EventSubscription
@@ -48,37 +51,47 @@ class ApiAuthenticator(Authenticator):
     upload_path = "/v1/documents"
 
 
-def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
-    subscription = EventSubscription(service.ledger)
-    destinations = read_destinations(service.settings)
-    metrics = Metrics(service, [destination.name for destination in destinations])
+def _server_state(service: Service, with_engine: bool, budget: UploadBudget) -> ServerState:
+    metrics = Metrics(service, [each.name for each in read_destinations(service.settings)])
+    return ServerState(service, EventSubscription(service.ledger), with_engine, metrics, budget)
+
+
+@contextlib.asynccontextmanager
+async def _background_tasks(server: ServerState) -> AsyncIterator[None]:
+    """What a server does for one workspace, besides answering requests."""
+    service, subscription = server.service, server.subscription
 
     async def project() -> None:
         await asyncio.to_thread(catch_up, service.ledger)
 
-    @contextlib.asynccontextmanager
-    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with subscription.listening(metrics.count_event):
-            # Webhooks start first, so that a new destination gets this server's first outcome.
-            async with (
-                deliver_webhooks(service.ledger, destinations),
-                run_periodically(project, PROJECT_SECONDS),
-                service.background_tasks(subscription, with_engine=with_engine),
-            ):
+    with subscription.listening(server.metrics.count_event):
+        # Webhooks start first, so that a new destination gets this server's first outcome.
+        async with (
+            deliver_webhooks(service.ledger, read_destinations(service.settings)),
+            run_periodically(project, PROJECT_SECONDS),
+            service.background_tasks(subscription, with_engine=server.has_engine),
+        ):
+            try:
                 yield
+            finally:
+                server.stopping.set()
 
+
+def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
+    prepare = partial(_server_state, with_engine=with_engine, budget=UploadBudget())
+    host = Host(prepare(service), prepare, _background_tasks)
     api = Api(
         title="onrecord",
         version=version("onrecord"),
         description=DESCRIPTION,
-        lifespan=lifespan,
+        lifespan=lambda _: host.running(),
         docs_url=None,
         redoc_url=None,
         redirect_slashes=False,
         responses=problems.OPENAPI_RESPONSES,
         generate_unique_id_function=lambda route: route.name,
     )
-    api.state.server = ServerState(service, subscription, with_engine, metrics)
+    api.state.host = host
     for module in (ingestion, search, documents, review, retention, audit, proofs, catalog):
         api.include_router(module.router)
     api.include_router(upgrades.router)

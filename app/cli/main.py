@@ -12,7 +12,7 @@ from app.cli.commands.audit import explain, proofs, witness
 from app.cli.commands.documents import demo, extract, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
-from app.cli.commands.operations import catalog, maintenance, serve, work
+from app.cli.commands.operations import catalog, maintenance, serve, work, workspaces
 from app.cli.commands.quality import evaluate, heads, upgrade
 from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
@@ -32,6 +32,7 @@ USAGE_CODES = {
     Code.UNKNOWN_ENGINE,
     Code.UNKNOWN_EXTRACTOR,
     Code.UNKNOWN_LOCALE,
+    Code.UNKNOWN_WORKSPACE,
 }
 
 COMMAND_NAMES = {"list_documents": "list", "evaluate": "eval"}
@@ -62,6 +63,7 @@ _add("Operate", maintenance.backup, maintenance.restore, maintenance.reset_clock
 cli.add_typer(catalog.extractors, name="extractors", rich_help_panel="Operate")
 cli.add_typer(catalog.models, name="models", rich_help_panel="Operate")
 cli.add_typer(catalog.keys, name="keys", rich_help_panel="Operate")
+cli.add_typer(workspaces.workspaces, name="workspaces", rich_help_panel="Operate")
 cli.add_typer(work.webhooks, name="webhooks", rich_help_panel="Operate")
 cli.add_typer(proofs.signing_key, name="signing-key", rich_help_panel="Operate")
 

@@ -63,7 +63,7 @@ def run_trial(
 ) -> list[LabelledResult]:
     """Loads the examples as reviewed documents, then extracts the documents."""
     with tempfile.TemporaryDirectory(prefix="onrecord-eval-") as home:
-        scratch = load_settings().model_copy(update={"home": Path(home), "database_url": None})
+        scratch = load_settings().in_scratch_home(Path(home))
         with o.open_for_writing(scratch) as (service, actor):
             extractors.register(service.ledger, trial.extractor, actor=actor)
             document_ids = _load(service, trial, examples, actor)

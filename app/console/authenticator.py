@@ -17,7 +17,10 @@ from app.console.rendering import render
 from app.http.access import PERMISSIONS, server_of
 from app.http.authenticator import Authenticator
 from app.http.problems import Problem
+from app.http.workspaces import host_of
 from app.records.catalog.principals import Caller
+from app.workspaces.credentials import workspace_of
+from ledger.store.ledger import DEFAULT_WORKSPACE
 from onrecord.errors import Code, RefusalError
 
 # Before there is a session, the sign-in form's token is kept in this cookie.
@@ -43,6 +46,12 @@ class SessionAuthenticator(Authenticator):
         "Referrer-Policy": "same-origin",
         "Cross-Origin-Resource-Policy": "same-origin",
     }
+
+    def name_workspace(self, request: Request) -> str:
+        name = workspace_of(request.cookies.get(sessions.COOKIE, ""))
+        # A workspace that cannot be opened must not stop anyone from signing in to another.
+        is_needed = request.scope["path"] not in self.open_paths
+        return name if is_needed or name in host_of(request).workspaces else DEFAULT_WORKSPACE
 
     async def identify(self, request: Request) -> Caller:
         service, token = server_of(request).service, request.cookies.get(sessions.COOKIE, "")

@@ -12,6 +12,8 @@ from markupsafe import Markup
 from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.search.statistics import count_active
 from app.console.assets import ASSETS
+from app.http.access import server_of
+from app.http.workspaces import host_of
 from app.state.changes import display_field
 
 # The highest count that the review queue's badge shows.
@@ -71,6 +73,9 @@ def render(
 ) -> HTMLResponse:
     scope = request.scope
     shared = {"session": scope.get("session"), "may": scope.get("may", ()), "waiting": 0}
+    # With `default` alone, the console says nothing of workspaces.
+    has_several = len(host_of(request).workspaces) > 1
+    shared["workspace"] = server_of(request).service.ledger.workspace if has_several else None
     return HTMLResponse(_templates.get_template(template).render(shared | context), status)
 
 
@@ -78,7 +83,7 @@ def page(
     request: Request, template: str, status: int = HTTPStatus.OK, /, **context: object
 ) -> HTMLResponse:
     """Renders a full page, which also queries the length of the review queue."""
-    ledger = request.app.state.server.service.ledger
+    ledger = server_of(request).service.ledger
     waiting = count_active(ledger, "needs_review", MAX_BADGE + 1)
     return render(request, template, status, waiting=waiting, **context)
 

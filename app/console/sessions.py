@@ -1,6 +1,7 @@
 """Console sessions. They are rows in the database, so every server knows them, at any time."""
 
 import hmac
+import math
 import secrets
 import time
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from app.records.catalog.people import Person, admit
 from app.records.catalog.principals import Caller, has_expired, hash_secret, require_key
 from app.state.catalog import name_principals
 from app.wiring import Service
+from app.workspaces.credentials import new_secret
 from ledger.database.connections import write_transaction
 from ledger.database.statements import Statement
 from ledger.database.tables import api_keys, sessions
@@ -25,6 +27,7 @@ _FIND = Statement(
         sessions.c.principal_id,
         sessions.c.name,
         sessions.c.person,
+        sessions.c.ends_at_ms,
         api_keys.c.role,
         api_keys.c.expires_at,
     )
@@ -38,6 +41,7 @@ class Session:
     caller: Caller
     name: str
     csrf: str
+    ends_at_ms: int
     person: Person | None
     """None if the session was started with a key."""
 
@@ -47,9 +51,9 @@ def start_for_key(service: Service, key: str) -> str:
     return _start(service, require_key(service.ledger, key), None)
 
 
-def start_for_person(service: Service, person: Person) -> str:
+def start_for_person(service: Service, person: Person, latest_end_ms: float = math.inf) -> str:
     caller = admit(service.ledger, person, service.settings.roles_of(person.groups))
-    return _start(service, caller, person)
+    return _start(service, caller, person, latest_end_ms)
 
 
 def find(service: Service, token: str) -> Session | None:
@@ -57,7 +61,7 @@ def find(service: Service, token: str) -> Session | None:
     found = token and _FIND.fetch(service.ledger.database, hash=hash_secret(token), now=_now_ms())
     if not found:
         return None
-    principal_id, name, stored, key_role, expires_at = found[0]
+    principal_id, name, stored, ends_at_ms, key_role, expires_at = found[0]
     person = Person.model_validate_json(stored) if stored else None
     roles: tuple[Role, ...]
     if person is None:
@@ -68,7 +72,7 @@ def find(service: Service, token: str) -> Session | None:
         roles = ()
     # Derived from the cookie, so that the database holds nothing that opens a session.
     csrf = hmac.new(token.encode(), b"csrf", "sha256").hexdigest()
-    return Session(Caller(principal_id, roles), name, csrf, person) if roles else None
+    return Session(Caller(principal_id, roles), name, csrf, ends_at_ms, person) if roles else None
 
 
 def end(service: Service, token: str) -> None:
@@ -81,14 +85,16 @@ def new_token() -> str:
     return secrets.token_urlsafe(32)
 
 
-def _start(service: Service, caller: Caller, person: Person | None) -> str:
-    token, now = new_token(), _now_ms()
+def _start(
+    service: Service, caller: Caller, person: Person | None, latest_end_ms: float = math.inf
+) -> str:
+    token, now = new_secret(service.ledger.workspace), _now_ms()
     row = {
         "token_hash": hash_secret(token),
         "principal_id": caller.id,
         "name": (name_principals(service.ledger).get(caller.id) or caller.id).replace("\0", ""),
         "person": person.model_dump_json() if person else None,
-        "ends_at_ms": now + round(service.settings.session_hours * 3_600_000),
+        "ends_at_ms": round(min(latest_end_ms, now + service.settings.session_hours * 3_600_000)),
     }
     own = select(sessions.c.token_hash).where(sessions.c.principal_id == caller.id)
     surplus = own.order_by(sessions.c.ends_at_ms.desc()).offset(MAX_PER_PRINCIPAL - 1)

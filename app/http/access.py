@@ -9,12 +9,12 @@ from typing import Annotated
 from fastapi import Depends, Header, Request
 from fastapi.security import HTTPBearer
 
+from app.hosting import Workspace
 from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
 from app.http.sign_on import SignOn
 from app.records.catalog.principals import Caller
 from app.state.record import load_document
-from app.state.subscription import EventSubscription
 from app.wiring import Service
 from ledger.format.events import Role
 from onrecord.errors import Code, RefusalError
@@ -37,12 +37,11 @@ REPEATABLE = frozenset({"value"})
 
 
 @dataclass(frozen=True)
-class ServerState:
-    service: Service
-    subscription: EventSubscription
+class ServerState(Workspace):
     has_engine: bool
     metrics: Metrics
-    upload_budget: UploadBudget = field(default_factory=UploadBudget)
+    upload_budget: UploadBudget
+    """The one that all workspaces share."""
     stopping: asyncio.Event = field(default_factory=asyncio.Event)
     """Set when a shutdown begins, so that requests stop waiting and are answered."""
     admitted: dict[str, str] = field(default_factory=dict)
@@ -54,7 +53,8 @@ class ServerState:
 
 
 def server_of(request: Request) -> ServerState:
-    server: ServerState = request.app.state.server
+    """The state of the request's workspace, or of `default` if none has been selected."""
+    server: ServerState = request.scope.get("workspace") or request.app.state.host.default
     return server
 
 

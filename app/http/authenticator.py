@@ -17,11 +17,14 @@ from structlog.contextvars import bound_contextvars
 from app.http import limits
 from app.http.access import ServerState, server_of
 from app.http.problems import as_problem, problem
+from app.http.workspaces import HEADER, enter_workspace, require_named
 from app.logs import describe_exception
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.append import new_id
 from app.records.catalog.people import admit
 from app.records.catalog.principals import Caller, require_key
+from app.workspaces.credentials import KEY_PREFIX, workspace_of_key
+from ledger.store.ledger import DEFAULT_WORKSPACE
 from onrecord.errors import Code, RefusalError
 
 log = structlog.get_logger()
@@ -31,7 +34,7 @@ QUIET_PATHS = frozenset({"/healthz", "/readyz", "/metrics"})
 REQUEST_ID = "X-Request-Id"
 PLAIN_ID = re.compile(r"[A-Za-z0-9._-]{1,64}")
 # Redacted from logs, because a caller may put the key in a path in place of its id.
-API_KEY = re.compile(r"onr_[\w-]+")
+API_KEY = re.compile(r"onr_[\w.-]+")
 # nginx's status for a client that disconnected before any response.
 CLIENT_CLOSED = 499
 INTERNAL_ERROR_DETAIL = (
@@ -43,7 +46,7 @@ SHUTDOWN_DETAIL = (
 
 
 class Authenticator:
-    """Authenticates by API key or bearer token. The console overrides `identify` and `refuse`."""
+    """Authenticates by API key or bearer token. The console overrides the public methods."""
 
     # Every other path needs a key, so that a new route cannot be left open by mistake.
     open_paths: frozenset[str]
@@ -60,7 +63,7 @@ class Authenticator:
         request, started = Request(scope), time.monotonic()
         given = request.headers.get(REQUEST_ID, "")
         request_id = given if PLAIN_ID.fullmatch(given) else new_id("req")
-        with bound_contextvars(request_id=request_id):
+        with bound_contextvars(request_id=request_id, workspace=DEFAULT_WORKSPACE):
             status = await self._handle(request, request_id, receive, send)
             _record_request(scope, status, time.monotonic() - started)
 
@@ -77,6 +80,7 @@ class Authenticator:
             await send(message)
 
         try:
+            await enter_workspace(request, self.name_workspace(request))
             if scope["path"] not in self.open_paths:
                 scope["caller"] = await self.identify(request)
             await self._app(scope, self._limit_body(request, receive), respond)
@@ -84,7 +88,7 @@ class Authenticator:
             pass
         except asyncio.CancelledError:
             # uvicorn cancels what outlasts its shutdown, and would answer with a bare 500.
-            if status != CLIENT_CLOSED or not scope["app"].state.server.stopping.is_set():
+            if status != CLIENT_CLOSED or not server_of(request).stopping.is_set():
                 raise
             response = problem(Code.NOT_READY, SHUTDOWN_DETAIL)
             await self.refuse(request, response)(scope, receive, respond)
@@ -107,6 +111,15 @@ class Authenticator:
     def refuse(self, request: Request, problem: Response) -> Response:
         return problem
 
+    def name_workspace(self, request: Request) -> str:
+        """A key alone selects its workspace."""
+        key = request.headers.get("authorization", "").partition(" ")[2].strip()
+        if request.scope["path"] in self.open_paths or not key:
+            return DEFAULT_WORKSPACE
+        if key.startswith(KEY_PREFIX):
+            return workspace_of_key(key)
+        return request.headers.get(HEADER, DEFAULT_WORKSPACE)
+
     async def identify(self, request: Request) -> Caller:
         scheme, _, key = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not key.strip():
@@ -115,7 +128,8 @@ class Authenticator:
                 "Send 'Authorization: Bearer KEY'. `onrecord keys create --role ROLE` makes a key.",
             )
         server, key = server_of(request), key.strip()
-        if server.service.settings.oidc_audience and not key.startswith("onr_"):
+        if server.service.settings.oidc_audience and not key.startswith(KEY_PREFIX):
+            require_named(request, server)
             return await _identify_by_token(server, key)
         return await run_in_threadpool(require_key, server.service.ledger, key)
 
@@ -130,7 +144,7 @@ async def _identify_by_token(server: ServerState, token: str) -> Caller:
 
 
 def _record_request(scope: Scope, status: int, seconds: float) -> None:
-    server: ServerState = scope["app"].state.server
+    server = server_of(Request(scope))
     method, path, route = scope["method"], scope["path"], scope.get("route")
     server.metrics.count_request(method, route.path if route else None, status, seconds)
     if status != HTTPStatus.OK or path not in QUIET_PATHS:

@@ -10,11 +10,13 @@ from urllib.parse import quote
 
 from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
+from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
 from app.audit.search.export import Format, export
 from app.audit.verify.bundle_writer import make_bundle
 from app.http import limits
+from app.http.access import server_of
 from app.state.as_of import resolve_position
 from app.state.record import load_document, require_content
 from app.state.search import Filter
@@ -55,7 +57,7 @@ class Download(StreamingResponse):
             async with asyncio.timeout(limits.GRACE_SECONDS):
                 await send(message)
 
-        budget: limits.UploadBudget = scope["app"].state.server.upload_budget
+        budget = server_of(Request(scope)).upload_budget
         with budget.spooling() as reserve, SpooledTemporaryFile(CHUNK_BYTES) as file:
             async with budget.loading(self._size):
                 size = await run_in_threadpool(lambda: file.write(self._make()))

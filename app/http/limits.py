@@ -9,6 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import Message, Receive
 
 from app.reading.limits import MAX_FILE_BYTES
+from inference.runtime.fairness import FairSemaphore, current_flow
 from onrecord.errors import Code, RefusalError
 
 MAX_BODY_BYTES = 2**20
@@ -76,7 +77,7 @@ class UploadBudget:
         self._spooled = 0
         self._loaded = 0
         self._unloaded = asyncio.Event()
-        self._small = asyncio.Semaphore(MAX_LOADED_FILES)
+        self._small = FairSemaphore(MAX_LOADED_FILES)
         self._next_large = asyncio.Lock()
 
     @contextlib.contextmanager
@@ -101,9 +102,9 @@ class UploadBudget:
 
     @contextlib.asynccontextmanager
     async def loading(self, size: int) -> AsyncIterator[None]:
-        """Waits, in order of arrival, until there is room to read a file."""
+        """Waits until there is room to read a file. Workspaces take turns with small ones."""
         if size <= SMALL_FILE_BYTES:
-            async with self._small:
+            async with self._small.slot(current_flow.get()):
                 yield
             return
         share = min(max(size, MAX_LOADED_BYTES // MAX_LOADED_FILES), MAX_LOADED_BYTES)

@@ -14,7 +14,7 @@ from app.queue.backends import queue_of
 from app.queue.protocol import Priority
 from app.webhooks import cursors
 from app.wiring import Service
-from app.worker.metrics import STATUSES, outcome_of, process_registry
+from app.worker.metrics import STATUSES, ProcessMetrics, outcome_of
 from ledger.attest import store
 from ledger.database.connections import read_transaction
 from ledger.format.envelope import Envelope
@@ -28,7 +28,7 @@ BUCKETS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 
 class Metrics:
     def __init__(self, service: Service, destinations: Sequence[str]) -> None:
-        self.registry = registry = process_registry(service.ledger)
+        self.registry = registry = ProcessMetrics(service.ledger).registry
         self._requests = Counter(
             "onrecord_http_requests",
             "Requests that this server has answered.",

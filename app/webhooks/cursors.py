@@ -2,6 +2,7 @@
 
 from sqlalchemy import ColumnElement, Connection, select, text, update
 
+from app.periodic import stay_awake
 from app.queue.expiry import expiry_ms, has_lapsed
 from ledger.database.connections import read_transaction, write_transaction
 from ledger.database.tables import cursors
@@ -34,18 +35,21 @@ def positions(ledger: Ledger) -> dict[str, int]:
 def claim(ledger: Ledger, name: str, holder: str) -> int | None:
     """Leases a cursor and returns its position, or None if it is up to date or leased elsewhere."""
     is_behind = (cursors.c.name == name) & (cursors.c.position < ledger.size() - 1)
+    is_due = is_behind & cursors.c.gone_url_digest.is_(None)
 
-    def is_wanted(connection: Connection) -> ColumnElement[bool]:
-        is_free = (cursors.c.holder == holder) | has_lapsed(connection, cursors.c.held_until_ms)
-        return is_behind & is_free & cursors.c.gone_url_digest.is_(None)
+    def is_free(connection: Connection) -> ColumnElement[bool]:
+        return (cursors.c.holder == holder) | has_lapsed(connection, cursors.c.held_until_ms)
 
     # Read first, so that an idle server writes nothing.
     with read_transaction(ledger.database) as connection:
-        if connection.scalar(select(cursors.c.name).where(is_wanted(connection))) is None:
-            return None
+        may_take = connection.scalar(select(is_free(connection)).where(is_due))
+    if may_take is not None:
+        stay_awake()  # If another server has the lease, that one may die.
+    if not may_take:
+        return None
     with write_transaction(ledger.database) as connection:
         until = expiry_ms(connection, LEASE_SECONDS)
-        lease = update(cursors).where(is_wanted(connection)).returning(cursors.c.position)
+        lease = update(cursors).where(is_due, is_free(connection)).returning(cursors.c.position)
         position: int | None = connection.scalar(lease.values(holder=holder, held_until_ms=until))
     return position
 

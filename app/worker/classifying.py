@@ -9,7 +9,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from app.intake.decision import Decision
 from app.logs import describe_exception
-from app.periodic import run_periodically
+from app.periodic import run_periodically, stay_awake
 from app.queue import protocol, workers
 from app.records.catalog import engines
 from app.records.intake.classify import Classifier
@@ -55,6 +55,7 @@ class ClassifyingLoop:
                 self._may_be_due = True
                 if not await self._hold_lease():
                     await asyncio.sleep(protocol.RENEW_SECONDS)
+                    stay_awake()
                     return
                 async with run_periodically(self._hold_lease, protocol.LEASE_SECONDS / 3):
                     await self._classify_all(ids)

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextvars import copy_context
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import structlog
 from sqlalchemy import Connection
@@ -24,6 +25,9 @@ from onrecord.errors import Code, LedgerError, RefusalError
 T = TypeVar("T")
 
 log = structlog.get_logger()
+
+# Threads of their own, so that a renewal never waits behind a batch of extractions.
+_threads = ThreadPoolExecutor(8, "leases")
 
 
 def is_outage(error: BaseException) -> bool:
@@ -65,24 +69,25 @@ class LeaseManager:
         self._ledger = ledger
         self._queue = queue_of(ledger)
         self._max_attempts = max_attempts
-        # A dedicated thread, so that a renewal never waits behind a batch of extractions. Only
-        # one, so that no claim can finish after `close` has released everything.
-        self._thread = ThreadPoolExecutor(1, "leases")
+        self.sees_suspect = False
+        """Whether a suspect job was waiting at the last claim."""
+        self._steps: set[Future[Any]] = set()
         self._renewed_at: float | None = None
         self._grace_until = 0.0
 
     async def claim(
-        self, routes: Collection[Route], capacity: int, running: Collection[Place]
+        self, routes: Collection[Route], capacity: int, running: Collection[Place], is_alone: bool
     ) -> dict[Job, Place]:
         """Claims a job for each free place.
 
-        Only an idle worker gets a suspect, and while one is waiting, a busy worker gets nothing.
+        A suspect goes only to an idle worker that is alone. While one waits, no other job goes.
         """
 
         def claim(connection: Connection) -> dict[Job, Place]:
             take = partial(self._queue.claim, connection, self.id, routes)
-            if self._queue.has_suspect(connection, routes):
-                suspects = [] if running else take(Priority.SUSPECT, 1)
+            self.sees_suspect = self._queue.has_suspect(connection, routes)
+            if self.sees_suspect:
+                suspects = take(Priority.SUSPECT, 1) if is_alone and not running else []
                 return dict.fromkeys(suspects, Place(Priority.SUSPECT))
             claimed: dict[Job, Place] = {}
             for place in _CLAIM_ORDER:
@@ -95,6 +100,15 @@ class LeaseManager:
 
     async def announce(self, routes: Collection[Route]) -> None:
         await self._transact(lambda connection: workers.announce(connection, self.id, routes))
+
+    async def has_jobs(self) -> bool:
+        """Whether any job is waiting, or claimed by any worker."""
+
+        def count() -> int:
+            with read_transaction(self._ledger.database) as connection:
+                return self._queue.count(connection, Priority.BULK)
+
+        return bool(await self._run(count))
 
     async def renew_leases(self) -> None:
         await self._transact(lambda connection: self._queue.renew(connection, self.id))
@@ -117,6 +131,8 @@ class LeaseManager:
         await asyncio.to_thread(recovery.restore_jobs, self._ledger, self._max_attempts)
 
     async def close(self, crashed: Collection[Job]) -> None:
+        # A claim that was cancelled may still be running, and must not finish after the release.
+        await asyncio.to_thread(wait, [each for each in list(self._steps) if not each.cancel()])
         await self._run(partial(self.release_all, crashed))
 
     def release_all(self, crashed: Collection[Job] = ()) -> None:
@@ -155,4 +171,6 @@ class LeaseManager:
         return await self._run(transaction)
 
     async def _run(self, step: Callable[[], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, step)
+        self._steps.add(future := _threads.submit(copy_context().run, step))
+        future.add_done_callback(self._steps.discard)
+        return await asyncio.wrap_future(future)

@@ -12,7 +12,7 @@ import structlog
 from sqlalchemy.exc import OperationalError
 
 from app.logs import describe_exception
-from app.periodic import run_periodically
+from app.periodic import current_activity, run_periodically
 from app.queue import protocol
 from app.queue.protocol import Job, Priority, Route, routes_for
 from app.records.catalog import engines
@@ -20,6 +20,7 @@ from app.records.catalog.other_engines import OtherEngines
 from app.records.documents.extract import extract
 from app.state.subscription import EventSubscription
 from app.worker.leases import LeaseManager, Place, is_outage
+from app.worker.workload import Workload
 from inference.engine import Engine
 from inference.runtime.fairness import Flow, current_flow
 from ledger.format.envelope import Envelope
@@ -46,7 +47,7 @@ class Worker:
         self,
         ledger: Ledger,
         engine: Callable[[], Engine],
-        max_batch: int,
+        workload: Workload,
         max_attempts: int,
         other_engines: OtherEngines,
     ) -> None:
@@ -57,14 +58,20 @@ class Worker:
         self._ledger = ledger
         self._engine = engine
         self._others = other_engines
-        # Twice the batch, so that a request is ready whenever a slot frees up.
-        self._capacity = 2 * max_batch
+        self._workload = workload
         self._running: dict[Job, asyncio.Task[None]] = {}
         self._places: dict[Job, Place] = {}
         self._crashed: set[Job] = set()
         self._is_claiming = False
         self._sweep_at = 0.0
         self._wake = asyncio.Event()
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running) or self._is_claiming
+
+    def release_jobs(self) -> None:
+        self.leases.release_all()
 
     @contextlib.asynccontextmanager
     async def _holding_leases(self) -> AsyncIterator[None]:
@@ -102,7 +109,7 @@ class Worker:
                     queue.append((job, self._start(job, Place(Priority.LIVE))) if job else None)
                 except RefusalError as refusal:
                     queue.append(refusal)
-                while len(self._running) >= self._capacity:
+                while len(self._running) >= self._workload.capacity:
                     await asyncio.wait(self._running.values(), return_when=asyncio.FIRST_COMPLETED)
                 while queue and (not isinstance(queue[0], tuple) or queue[0][1].done()):
                     yield await next_outcome()
@@ -112,14 +119,24 @@ class Worker:
     @contextlib.asynccontextmanager
     async def serve_queue(self, subscription: EventSubscription) -> AsyncIterator[None]:
         """Runs queued jobs in the background, and drains them when the block ends."""
-        self._is_claiming = True
+        activity = current_activity.get()
+
+        async def keep_awake() -> None:
+            """No event tells that a worker has died, so pending work keeps all steps going."""
+            if activity and (self._running or await self.leases.has_jobs()):
+                activity.note()
+
+        async def restore_jobs() -> None:
+            await self.leases.restore_jobs()
+            await keep_awake()
+
         # So that the first upload is not told that no worker runs. A failure is logged below.
         with contextlib.suppress(LedgerError, OperationalError):
             await self._announce()
-        with subscription.listening(self._on_event):
-            async with self._holding_leases():
+        with subscription.listening(self._on_event), self._workload.joining(self):
+            async with self._holding_leases(), run_periodically(keep_awake, IDLE_SECONDS):
                 async with (
-                    run_periodically(self.leases.restore_jobs, RESTORE_SECONDS),
+                    run_periodically(restore_jobs, RESTORE_SECONDS),
                     run_periodically(self._announce, protocol.LEASE_SECONDS / 3),
                     run_periodically(self._claim_jobs, 0),
                 ):
@@ -127,9 +144,6 @@ class Worker:
                 if self._running:
                     log.info("draining", extractions=len(self._running))
                     await asyncio.wait(self._running.values(), timeout=DRAIN_SECONDS)
-
-    def stop_claiming(self) -> None:
-        self._is_claiming = False
 
     async def _claim_jobs(self) -> None:
         self._wake.clear()
@@ -139,31 +153,50 @@ class Worker:
             crashed = set(self._crashed)
             await self.leases.sweep(set(self._running), crashed)
             self._crashed -= crashed
-        is_alone = Place(Priority.SUSPECT) in self._places.values()
-        if not is_alone and (routes := await asyncio.to_thread(self._routes)):
-            jobs = await self.leases.claim(routes, self._capacity, [*self._places.values()])
-            for job, place in jobs.items():
-                if job not in self._running:
-                    task = self._start(job, place, retry_outages=True)
-                    task.add_done_callback(partial(self._log_outcome, job))
+        if Place(Priority.SUSPECT) not in self._places.values():
+            await self._claim(await asyncio.to_thread(self._routes))
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(IDLE_SECONDS):
                 await self._wake.wait()
 
+    async def _claim(self, routes: set[Route]) -> None:
+        workload, sees_suspect = self._workload, False
+        if workload.reserved_by not in (None, self):
+            return
+        self._is_claiming = True
+        try:
+            if routes:
+                share, places = workload.share_of(self), [*self._places.values()]
+                jobs = await self.leases.claim(routes, share, places, workload.is_alone(self))
+                sees_suspect = self.leases.sees_suspect
+                for job, place in jobs.items():
+                    if job not in self._running:
+                        task = self._start(job, place, retry_outages=True)
+                        task.add_done_callback(partial(self._log_outcome, job))
+        finally:
+            self._is_claiming = False
+            workload.reserve(self, sees_suspect)
+
     async def _announce(self) -> None:
+        """A process serves every workspace, so it announces itself in `default` for them all."""
+        if self._ledger.default is not self._ledger:
+            return
         if routes := await asyncio.to_thread(self._routes):
             await self.leases.announce(routes)
 
     def _routes(self) -> set[Route]:
         """The routes that it serves now: none if the engine is dead or its model retired."""
-        engine = self._engine()
-        if not self._is_claiming or self.too_new or not engine.is_alive:
+        try:
+            engine = self._engine()
+        except RefusalError:  # This workspace has retired the model.
+            return set()
+        if self._workload.is_stopping or self.too_new or not engine.is_alive:
             return set()
         if engines.register(self._ledger, engine.info).retired:
             return set()
         routes = routes_for(engine.info.model.name, self._others.second_models)
         # A signal may have come while the ledger was read.
-        return routes if self._is_claiming else set()
+        return set() if self._workload.is_stopping else routes
 
     def _start(self, job: Job, place: Place, *, retry_outages: bool = False) -> asyncio.Task[None]:
         def finished(_: asyncio.Task[None]) -> None:
@@ -188,9 +221,8 @@ class Worker:
 
     def _on_erased(self, document_id: str) -> None:
         """Cancels its jobs, and clears the cache after each running job, which may quote it."""
-        engine = self._engine()
         for job, task in self._running.items():
-            task.add_done_callback(lambda _: engine.forget())
+            task.add_done_callback(lambda _: self._engine().forget())
             task.add_done_callback(lambda _: self._others.forget())
             if job.document_id == document_id:
                 task.cancel()

@@ -9,26 +9,29 @@ from ledger.store.ledger import Ledger
 STATUSES = ("accepted", "needs_review", "failed")
 
 
-def process_registry(ledger: Ledger) -> CollectorRegistry:
-    disable_created_metrics()  # type: ignore[no-untyped-call]
-    registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    outcomes = Counter(
-        "onrecord_process_outcomes",
-        "Outcomes that this process has recorded.",
-        ["status"],
-        registry=registry,
-    )
-    for status in STATUSES:
-        outcomes.labels(status)
+class ProcessMetrics:
+    def __init__(self, ledger: Ledger) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        if ledger.default is ledger:  # Memory and time are those of all workspaces together.
+            ProcessCollector(registry=self.registry)
+        self._outcomes = Counter(
+            "onrecord_process_outcomes",
+            "Outcomes that this process has recorded.",
+            ["status"],
+            registry=self.registry,
+        )
+        for status in STATUSES:
+            self._outcomes.labels(status)
+        self.watch(ledger)
 
-    # Two workers may run one job, but only one appends its outcome.
-    def count(envelope: Envelope) -> None:
+    def watch(self, ledger: Ledger) -> None:
+        # Two workers may run one job, but only one appends its outcome.
+        ledger.append_listeners.append(self._count)
+
+    def _count(self, envelope: Envelope) -> None:
         if status := outcome_of(envelope):
-            outcomes.labels(status).inc()
-
-    ledger.append_listeners.append(count)
-    return registry
+            self._outcomes.labels(status).inc()
 
 
 def outcome_of(envelope: Envelope) -> str | None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from types import FrameType
 
-from app.worker.loop import Worker
+from app.worker.workload import Workload
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 # The longest that stopping takes, whatever hangs. Kubernetes waits 30 seconds before it kills.
@@ -17,7 +17,7 @@ RELEASE_SECONDS = 2.0
 
 
 @contextlib.contextmanager
-def stop_on_signals(worker: Worker) -> Iterator[None]:
+def stop_on_signals(workload: Workload) -> Iterator[None]:
     """On the first signal, stops claiming jobs and calls the previous handler, which shuts down.
     A second signal, or the deadline, exits at once, which is as safe as any crash."""
     if threading.current_thread() is not threading.main_thread():
@@ -25,7 +25,7 @@ def stop_on_signals(worker: Worker) -> Iterator[None]:
         return
 
     def stop_gracefully(number: int, frame: FrameType | None) -> None:
-        worker.stop_claiming()
+        workload.is_stopping = True
         for each in SIGNALS:
             signal.signal(each, exit_now)
         deadline = threading.Timer(DEADLINE_SECONDS, exit_now, (number, None))
@@ -35,7 +35,7 @@ def stop_on_signals(worker: Worker) -> Iterator[None]:
             handler(number, frame)
 
     def exit_now(number: int, _: FrameType | None) -> None:
-        releasing = threading.Thread(target=worker.leases.release_all, daemon=True)
+        releasing = threading.Thread(target=workload.release_jobs, daemon=True)
         try:
             releasing.start()
             releasing.join(RELEASE_SECONDS)

@@ -58,6 +58,11 @@ class AttestingSigner(RegisteredSigner):
 
         self._attest(pause, PATIENT_SECONDS)
 
+    def is_attested(self) -> bool:
+        """Whether every attester has the present checkpoint."""
+        note, checkpoint = read_checkpoint(self.checkpoint())
+        return not (checkpoint.size and self._due(note, lambda *_: 0))
+
     def attest_now(self) -> None:
         """Asks every attester that lacks the present checkpoint, even one that has just failed."""
         self._attest(lambda *_: 0, PATIENT_SECONDS)

@@ -6,11 +6,12 @@ from sqlalchemy import Connection, Engine, func, inspect, select, text
 from sqlalchemy.exc import ProgrammingError
 
 from ledger.database.connections import describe, is_sqlite, read_transaction, write_transaction
+from ledger.database.postgresql import schema_of
 from ledger.database.tables import metadata
 from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 # Listed here so that an up-to-date ledger opens without importing Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007")
 VERSION_TABLE = "ledger_revision"
 
 _ADVISORY_LOCK = int.from_bytes(b"onrecord")
@@ -38,6 +39,10 @@ def migrate(engine: Engine) -> None:
         with write_transaction(engine) as connection:
             if not is_sqlite(engine):
                 connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
+                if (own := schema_of(engine)) and not connection.scalar(
+                    select(func.current_schema())
+                ):
+                    connection.exec_driver_sql(f"CREATE SCHEMA {own}")
             if not _is_current(connection):
                 _upgrade(connection)
     except ProgrammingError as error:

@@ -160,3 +160,14 @@ leases = Table(
     Column("holder", Id, nullable=False),
     Column("held_until_ms", BigInteger, nullable=False),
 )
+
+# The other workspaces. Only the ledger of `default` has rows here.
+workspaces = Table(
+    "workspaces",
+    metadata,
+    Column("name", Id, primary_key=True),
+    Column("created_at", Id, nullable=False),
+    Column("closed_at", Id),
+    Column("settings", Text, nullable=False),
+    Column("num_changes", BigInteger, nullable=False),
+)

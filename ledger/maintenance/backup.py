@@ -1,4 +1,4 @@
-"""Backs up an SQLite ledger with its keys, and restores it into SQLite or PostgreSQL."""
+"""Backs up a ledger with its keys, and restores it. Either may be SQLite or PostgreSQL."""
 
 import base64
 import tempfile
@@ -18,6 +18,7 @@ from ledger.database.connections import (
     write_transaction,
 )
 from ledger.database.schema import migrate, require_current
+from ledger.database.tables import workspaces
 from ledger.format.value import Value
 from ledger.maintenance import archive
 from ledger.maintenance.transfer import require_empty, transfer
@@ -46,12 +47,6 @@ class Snapshot(Value):
 
 def back_up(ledger: Ledger, keys: Path, path: Path) -> Snapshot:
     """Writes a backup without blocking appends, and only if the copy verifies."""
-    if not is_sqlite(ledger.database):
-        raise LedgerError(
-            Code.NOT_EMBEDDED,
-            f"{describe(ledger.database)} is PostgreSQL. Back it up by copying {keys}, and then "
-            "running pg_dump.",
-        )
     archive.require_new_file(path)
     # A ledger that contradicts its last checkpoint must not pass for a good backup.
     CheckpointSigner(ledger, keys).checkpoint()
@@ -73,15 +68,28 @@ def _copy(ledger: Ledger, keys: Keystore, folder: Path) -> None:
         with keys.locked():
             signer = _read_key_files(keys)
         (folder / archive.DATABASE).unlink(missing_ok=True)
-        # This reads one snapshot, and leaves out the free pages where erased bytes linger.
-        with autocommit_connection(ledger.database) as connection:
-            connection.exec_driver_sql("VACUUM INTO ?", (str(folder / archive.DATABASE),))
+        _copy_database(ledger.database, folder / archive.DATABASE)
         with keys.locked():
             if all(keys.read(name) == signer.get(name) for name in (KEY, NEXT_KEY)):
                 break
     copied = Keystore(folder / archive.KEYS)
     with copied.locked():
         _write_key_files(copied, signer)
+
+
+def _copy_database(database: Engine, file: Path) -> None:
+    """Copies one snapshot, without the free pages where erased bytes linger."""
+    if is_sqlite(database):
+        with autocommit_connection(database) as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(file),))
+    with _connected(f"{SQLITE_PREFIX}{file}") as copy:
+        migrate(copy)
+        with write_transaction(copy) as target:
+            # A backup is of one workspace, and holds nothing of the others.
+            target.execute(workspaces.delete())
+            if not is_sqlite(database):
+                with read_transaction(database) as source:
+                    transfer(source, target)
 
 
 def restore(

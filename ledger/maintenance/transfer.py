@@ -37,6 +37,8 @@ COPIED_TABLES = (
 # A batch ends at either limit, so memory holds little more than the largest part.
 _BATCH_ROWS = 2000
 _BATCH_BYTES = 8 * 2**20
+# Fetched from PostgreSQL at a time. Each may be a whole file.
+_FETCHED_PARTS = 32
 
 
 def require_empty(target: Connection) -> None:
@@ -49,7 +51,7 @@ def require_empty(target: Connection) -> None:
 
 
 def transfer(source: Connection, target: Connection) -> None:
-    """The source must be SQLite, whose results stream, and the target in a write transaction."""
+    """The target must be in a write transaction."""
     lock_head(target)
     require_empty(target)
     if not is_sqlite(target):
@@ -70,7 +72,9 @@ def _batches(source: Connection, table: Table) -> Iterator[list[dict[str, Any]]]
     order = [table.c.position] if table is parts else table.primary_key
     batch: list[dict[str, Any]] = []
     num_bytes = 0
-    for row in source.execute(select(table).order_by(*order)):
+    query = select(table).order_by(*order)
+    num_rows = _FETCHED_PARTS if table is parts else _BATCH_ROWS
+    for row in source.execute(query, execution_options={"yield_per": num_rows}):
         batch.append(dict(zip(names, row, strict=True)))
         num_bytes += sum(len(value) for value in row if isinstance(value, bytes))
         if len(batch) == _BATCH_ROWS or num_bytes >= _BATCH_BYTES:

@@ -2,7 +2,7 @@
 
 from app.queue import workers
 from app.queue.backends import queue_of
-from app.queue.protocol import Job, Priority, QueuePosition
+from app.queue.protocol import Job, Priority, QueuePosition, Route
 from app.state.record import load_document
 from app.state.views import ConclusionView, DocumentView
 from ledger.database.connections import read_transaction
@@ -26,8 +26,14 @@ class QueueState(Value):
 
 
 def find_unserved(ledger: Ledger) -> list[Job]:
+    routes = _served_routes(ledger)
     with read_transaction(ledger.database) as connection:
-        return queue_of(ledger).unserved(connection, workers.served_routes(connection))
+        return queue_of(ledger).unserved(connection, routes)
+
+
+def _served_routes(ledger: Ledger) -> set[Route]:
+    with read_transaction(ledger.default.database) as connection:
+        return workers.served_routes(connection)
 
 
 def view_queue(ledger: Ledger) -> QueueState:
@@ -44,10 +50,11 @@ def find_waiting_reason(ledger: Ledger, extraction: Extraction) -> Reason | None
     """The reason `no_worker`, if it holds now. It is the queue's state, and not on record."""
     if extraction.status != "pending":
         return None
+    if QueuePosition.of(extraction.request).route in _served_routes(ledger):
+        return None
     with read_transaction(ledger.database) as connection:
         # A command that extracts has claimed its own jobs, and serves no route.
-        is_served = QueuePosition.of(extraction.request).route in workers.served_routes(connection)
-        if is_served or not queue_of(ledger).is_unclaimed(connection, extraction.id):
+        if not queue_of(ledger).is_unclaimed(connection, extraction.id):
             return None
     return Reason(code="no_worker", detail=_describe(extraction.request))
 

@@ -12,10 +12,15 @@ from starlette.concurrency import run_in_threadpool
 
 from app.console import sessions
 from app.console.authenticator import CALLBACK, SIGN_IN_COOKIE, SIGN_ON, FormDep
+from app.console.cookies import KEPT_PREFIX, kept_sessions, set_cookie
 from app.console.rendering import redirect, render
 from app.console.sessions import COOKIE, new_token
 from app.http.access import ServerDep, ServiceDep, server_of
 from app.http.sign_on import Attempt
+from app.http.workspaces import find_workspace, host_of
+from app.records.catalog.people import Person
+from app.wiring import Service
+from app.workspaces.credentials import workspace_of_key
 from onrecord.errors import Code, RefusalError
 
 HOME = "/console/documents"
@@ -33,13 +38,14 @@ def sign_in_page(request: Request, service: ServiceDep, next: str = HOME) -> Res
 
 
 @router.post("/")
-def sign_in(request: Request, service: ServiceDep, form: FormDep) -> Response:
-    next_ = str(form.get("next", HOME))
+async def sign_in(request: Request, form: FormDep) -> Response:
+    next_, key = str(form.get("next", HOME)), str(form.get("key", "")).strip()
     try:
-        token = sessions.start_for_key(service, str(form.get("key", "")).strip())
+        server = await find_workspace(request, workspace_of_key(key))
+        token = await run_in_threadpool(sessions.start_for_key, server.service, key)
     except RefusalError as refusal:
         return _render_form(request, next_, refusal.detail)
-    return _enter(request, token, next_)
+    return await run_in_threadpool(_enter, request, token, next_)
 
 
 @router.get(SIGN_ON)
@@ -52,7 +58,7 @@ async def begin_sign_on(request: Request, server: ServerDep, next: str = HOME) -
         address, attempt = await server.sign_on.begin(callback, next)
     except RefusalError as refusal:
         return _render_form(request, next, refusal.detail)
-    return _with_cookie(request, redirect(address), ATTEMPT_COOKIE, urlencode(dict(attempt)))
+    return set_cookie(request, redirect(address), ATTEMPT_COOKIE, urlencode(dict(attempt)))
 
 
 @router.get(CALLBACK)
@@ -65,12 +71,20 @@ async def finish_sign_on(request: Request, server: ServerDep) -> Response:
             cause = query.get("error_description") or query["error"]
             raise RefusalError(Code.UNAUTHORIZED, f"The identity provider declined: {cause}")
         person = await server.sign_on.finish(attempt, query.get("code", ""))
-        token = await run_in_threadpool(sessions.start_for_person, server.service, person)
+        token = await run_in_threadpool(
+            sessions.start_for_person, _first_workspace(request, person), person
+        )
     except RefusalError as refusal:
         return _render_form(request, next_, refusal.detail)
     response = await run_in_threadpool(_enter, request, token, next_)
     response.delete_cookie(ATTEMPT_COOKIE)
     return response
+
+
+def _first_workspace(request: Request, person: Person) -> Service:
+    """The first that gives the person a role. With none, `default` says why they are refused."""
+    services = [server.service for server in host_of(request).workspaces.values()]
+    return next((each for each in services if each.settings.roles_of(person.groups)), services[0])
 
 
 def _own_attempt(request: Request) -> Attempt:
@@ -87,14 +101,23 @@ def _own_attempt(request: Request) -> Attempt:
 
 
 def _enter(request: Request, token: str, next_: str) -> Response:
+    response = _end_sessions(request, redirect(_safe_redirect_path(next_)))
+    return set_cookie(request, response, COOKIE, token)
+
+
+def _end_sessions(request: Request, response: Response) -> Response:
+    """Ends those of every workspace, since somebody else may use this browser next."""
     sessions.end(server_of(request).service, request.cookies.get(COOKIE, ""))
-    return _with_cookie(request, redirect(_safe_redirect_path(next_)), COOKIE, token)
+    for name, token in kept_sessions(request).items():
+        if server := host_of(request).workspaces.get(name):
+            sessions.end(server.service, token)
+        response.delete_cookie(KEPT_PREFIX + name)
+    return response
 
 
 @router.post("/console/sign-out")
-def sign_out(request: Request, service: ServiceDep) -> Response:
-    sessions.end(service, request.cookies[COOKIE])
-    response = redirect("/")
+def sign_out(request: Request) -> Response:
+    response = _end_sessions(request, redirect("/"))
     response.delete_cookie(COOKIE)
     return response
 
@@ -116,18 +139,9 @@ def _render_form(request: Request, next_: str, error: str | None = None) -> Resp
     settings = server_of(request).service.settings
     shown = {"hours": settings.session_hours, "has_provider": bool(settings.oidc_client_id)}
     response = render(request, "sign_in.html", status, csrf=csrf, next=next_, error=error, **shown)
-    return _with_cookie(request, response, SIGN_IN_COOKIE, csrf)
+    return set_cookie(request, response, SIGN_IN_COOKIE, csrf)
 
 
 def _safe_redirect_path(path: str) -> str:
     """Prevents an open redirect: only console paths are followed after sign-in."""
     return path if path.startswith("/console/") else HOME
-
-
-def _with_cookie(request: Request, response: Response, name: str, value: str) -> Response:
-    # Behind a proxy that ends TLS, the request's own address may show no sign of it.
-    public = server_of(request).service.settings.oidc_redirect_url or ""
-    addresses = (str(request.url), request.headers.get("origin", ""), public)
-    is_tls = any(each.startswith("https:") for each in addresses)
-    response.set_cookie(name, value, httponly=True, samesite="lax", secure=is_tls)
-    return response

@@ -1,6 +1,7 @@
 """Registers engines and their probes, waits out server outages, and retires models."""
 
 import asyncio
+import threading
 from typing import Protocol, runtime_checkable
 
 import structlog
@@ -10,7 +11,7 @@ from app.state.catalog import EngineView, find_model, list_engines
 from inference.engine import Engine, EngineInfo, Message, Parameters, Request
 from inference.errors import InferenceError
 from inference.probe import ProbeReport, probe
-from ledger.format.contents import pack
+from ledger.format.contents import Contents, pack
 from ledger.format.events import ENGINES, EngineProbed, EngineRegistered, ModelRetired
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -25,6 +26,10 @@ OUTAGE_PAUSE_SECONDS = 15.0
 _GREETING_PARAMETERS = Parameters(max_tokens=16)
 # One entry for each extraction that is waiting for its engine's server.
 _waiting: list[Engine] = []
+# A probe resizes the engine, so only one may run.
+_probing = threading.Lock()
+# The reports that this process has made, by fingerprint.
+_reports: dict[str, ProbeReport] = {}
 
 
 @runtime_checkable
@@ -39,11 +44,26 @@ def prepare_engine(ledger: Ledger, engine: Engine) -> KnownEngine:
         log.warning("engine gives no guarantee, and its answers carry none", engine_id=known.id)
         return known
     if not known.probes:
-        record_probe(ledger, engine.info, probe(engine, quick=True), actor=SYSTEM)
+        for report in _probe_reports(ledger, engine):
+            record_probe(ledger, engine.info, report, actor=SYSTEM)
         known = register(ledger, engine.info)
     if not known.passed_probes:
         log.warning("engine failed a probe, so its answers carry no guarantee", engine_id=known.id)
     return known
+
+
+def _probe_reports(ledger: Ledger, engine: Engine) -> list[ProbeReport]:
+    """A probe needs an idle engine. So a workspace copies those of `default`, or an earlier one."""
+    default, fingerprint = ledger.default, engine.info.fingerprint
+    with _probing:
+        if default is not ledger:
+            for known in fold_engines(default.about(ENGINES)).values():
+                if known.registered.event.fingerprint == fingerprint and known.probes:
+                    contents = Contents(default.parts)
+                    return [contents.require(p.event.report, ProbeReport) for p in known.probes]
+        if default is ledger or fingerprint not in _reports:
+            _reports[fingerprint] = probe(engine, quick=True)
+        return [_reports[fingerprint]]
 
 
 @retrying

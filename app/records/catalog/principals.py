@@ -4,7 +4,6 @@ import getpass
 import hashlib
 import os
 import re
-import secrets
 import time
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -14,6 +13,7 @@ from sqlalchemy import Connection, bindparam, delete, insert, select
 from app.records.append import new_id, note, replace_surrogates, retrying
 from app.state.as_of import parse_time
 from app.state.catalog import KeyView, list_keys
+from app.workspaces.credentials import KEY_PREFIX, new_secret
 from ledger.database.statements import Statement
 from ledger.database.tables import api_keys
 from ledger.format.contents import Contents
@@ -63,7 +63,7 @@ def create_key(
     """Makes a key. `expires` is a time, the last day on which it works, or such as 90d or 12h."""
     expires_at = None if expires is None else _parse_expiry(expires)
     new = NewKey(
-        key=f"onr_{secrets.token_urlsafe(32)}",
+        key=f"{KEY_PREFIX}{new_secret(ledger.workspace)}",
         key_id=new_id("key"),
         role=role,
         expires_at=expires_at,

@@ -9,8 +9,10 @@ from app.queue.protocol import Job
 from app.records.append import SYSTEM
 from app.state.calls import CallInputs, Failure
 from app.state.catalog import guarantee_of
-from inference.engine import Answer, Engine, EngineInfo
+from app.workspaces import directory
+from inference.engine import Answer, Engine, EngineInfo, Remote
 from inference.errors import InferenceError
+from inference.openai.usage import without_usage
 from ledger.format.contents import pack
 from ledger.format.events import ModelAnswered
 from ledger.format.parts import Part, PartRef
@@ -80,6 +82,8 @@ def store_answer(
 ) -> None:
     """`more` are the further parts that the stage's event refers to."""
     attempt, call = stage.attempt, stage.calls[number]
+    if result.remote and directory.count_changes(ledger):
+        result = _without_cache_use(result, result.remote)
     document_id, request = attempt.job.document_id, call.request
     inputs = CallInputs(
         grammar=request.grammar, parameters=request.parameters, context=call.context
@@ -103,6 +107,14 @@ def store_answer(
         error=None if isinstance(result, Answer) else result_ref,
     )
     ledger.append([event], actor=SYSTEM, parts=[*parts, *more])
+
+
+def _without_cache_use(result: Answer | Failure, remote: Remote) -> Answer | Failure:
+    """A server has one prefix cache for all workspaces. A hit would show what another sent."""
+    changes: dict[str, object] = {"remote": without_usage(remote)}
+    if isinstance(result, Answer):
+        changes["conditions"] = result.conditions.model_copy(update={"cached_tokens": None})
+    return result.model_copy(update=changes)
 
 
 def _store_prompt(

@@ -51,7 +51,7 @@ def test_a_mistyped_place_passes_no_check_and_gets_no_ledger(onrecord, monkeypat
     assert not Path("typo").exists()
 
 
-def test_a_moved_ledger_keeps_its_signer_and_is_left_to_pg_dump(
+def test_a_moved_ledger_keeps_its_signer_and_is_backed_up_only_with_its_key(
     onrecord, postgres_url, monkeypatch
 ):
     onrecord("backup", "-o", "move.tar")
@@ -59,5 +59,5 @@ def test_a_moved_ledger_keeps_its_signer_and_is_left_to_pg_dump(
     onrecord("restore", "move.tar")
     monkeypatch.setenv("ONRECORD_HOME", "keyless")
     assert onrecord("checkpoint", "--json", status=1).json["error"]["code"] == "key_elsewhere"
-    assert "pg_dump" in onrecord("backup", "-o", "none.tar", status=1).err
+    assert "not in this home" in onrecord("backup", "-o", "none.tar", status=1).err
     assert not Path("none.tar").exists()

@@ -32,7 +32,7 @@ SAMPLES = Path(__file__).parents[2] / "samples"
 def demo() -> None:
     """Extract, explain, rebuild, replay and verify invented receipts, in a temporary ledger."""
     home = Path(tempfile.mkdtemp(prefix="onrecord-demo-"))
-    settings = load_settings().model_copy(update={"home": home, "database_url": None})
+    settings = load_settings().in_scratch_home(home)
     with o.open_for_writing(settings) as (service, actor):
         _extract(service, actor)
         document_id = next(search(service.ledger, Filter(), service.ledger.size() - 1)).id

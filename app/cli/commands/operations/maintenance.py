@@ -1,5 +1,7 @@
 """Commands that rebuild, migrate, back up and restore the database, and reset its time."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +14,13 @@ from app.cli.render.output import count, emit, format_time, print_note, progress
 from app.records import clock
 from app.records.append import note
 from app.records.catalog.principals import shell_actor
-from app.settings import load_settings
+from app.settings import Settings, load_default_settings, load_settings
 from app.wiring import open_service
-from ledger.database.connections import is_sqlite
+from app.workspaces import directory
+from app.workspaces.ledgers import open_ledger
+from app.workspaces.settings import workspace_settings
 from ledger.maintenance import backup as backups
+from ledger.store.ledger import DEFAULT_WORKSPACE
 from projections import rebuild as rebuilds
 from projections.runner import catch_up
 
@@ -51,9 +56,14 @@ def _show(done: rebuilds.Rebuilt, check: bool) -> Group:
 
 
 def migrate(as_json: o.AsJson = False) -> None:
-    """Create or upgrade the database's schema. SQLite does this by itself."""
-    with open_service(load_settings(), migrate=True) as service:
+    """Create or upgrade the schema of every workspace. SQLite does this by itself."""
+    settings = load_default_settings()
+    with open_service(settings, migrate=True) as service:
         events = service.ledger.size()
+        for name in directory.read_entries(service.ledger):
+            own = workspace_settings(settings, name, {})
+            with open_ledger(own, service.ledger, migrate=True, create=False) as (_, ledger):
+                events += ledger.size()
     emit({"events": events}, as_json, f"The schema is up to date, with {count(events, 'event')}.")
 
 
@@ -61,10 +71,9 @@ def backup(
     output: Annotated[Path, Option("--output", "-o", help="The new tar file to write.")],
     as_json: o.AsJson = False,
 ) -> None:
-    """Write the embedded ledger and its signing key to one file, and verify the copy."""
+    """Write one workspace's ledger and signing key to a file, and verify the copy."""
     with open_service(load_settings(), create=False, may_copy=True) as service:
-        if is_sqlite(service.ledger.database):
-            service.signer.checkpoint()  # Refuses a home that lacks the ledger's key.
+        service.signer.checkpoint()  # Refuses a home that lacks the ledger's key.
         done = backups.back_up(service.ledger, service.settings.home / "keys", output)
     _emit_snapshot("Wrote", output, done, as_json)
     print_note("It holds the signing key and every document, unencrypted. Keep it private.")
@@ -81,12 +90,13 @@ def restore(
     ] = False,
     as_json: o.AsJson = False,
 ) -> None:
-    """Fill an empty home or PostgreSQL database from a backup, and verify it."""
+    """Fill an empty home or database, or a new workspace, from a backup, and verify it."""
     settings = load_settings()
     saved = [read_note(each) for each in checkpoints or ()]
-    done = backups.restore(
-        path, settings.url, settings.home / "keys", checkpoints=saved, new_signer=new_signer
-    )
+    with _restoring(settings) as own:
+        done = backups.restore(
+            path, own.url, own.home / "keys", checkpoints=saved, new_signer=new_signer
+        )
     with open_service(settings) as service:
         if new_signer:
             actor = shell_actor(service.ledger)
@@ -102,6 +112,18 @@ def restore(
             "If the ledger went on after the backup, its key must not sign again. "
             "Before you use it, run `onrecord verify --checkpoint` on your newest checkpoint."
         )
+
+
+@contextlib.contextmanager
+def _restoring(settings: Settings) -> Iterator[Settings]:
+    """Gives the settings of the place to fill. A workspace is listed only once it is whole."""
+    if (name := settings.workspace) == DEFAULT_WORKSPACE:
+        yield settings
+        return
+    with open_service(load_default_settings()) as default:
+        directory.require_free(default.ledger, name)
+        yield workspace_settings(settings, name, {})
+        directory.add(default.ledger, name)
 
 
 def reset_clock(reason: o.Reason, as_json: o.AsJson = False) -> None:

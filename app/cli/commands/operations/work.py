@@ -11,6 +11,7 @@ from app.cli.render.output import count, emit, text
 from app.settings import load_settings
 from app.webhooks import cursors
 from app.wiring import open_service
+from app.workspaces import directory
 from onrecord.errors import Code, RefusalError
 
 webhooks = Typer(help="Resume a webhook destination that answered 410.", no_args_is_help=True)
@@ -39,6 +40,7 @@ def enable(
             disabled = ", ".join(sorted(cursors.disabled(service.ledger))) or "none"
             detail = f"{name!r} is not a disabled destination. Disabled are: {disabled}."
             raise RefusalError(Code.INVALID_REQUEST, detail)
+        directory.announce_changes(service.ledger, [service.ledger.workspace])
     emit(
         {"enabled": name}, as_json, f"Enabled {name}. A running server resumes delivery by itself."
     )

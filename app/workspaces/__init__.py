@@ -1,0 +1,1 @@
+"""Workspaces: ledgers of their own that share servers, workers and models."""
