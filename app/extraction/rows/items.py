@@ -42,7 +42,7 @@ def item_lists(
     spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate], values: ValueIndex
 ) -> Iterator[RowList]:
     """Each way of choosing items among the rows, with the rules that speak for it."""
-    worded = kinds_by_wording(spec, siblings, rows)
+    worded = kinds_by_wording(spec, siblings, rows, values)
     if (wanted := wanted_kind(spec)) != "item":
         if own := [row for row in rows if worded[row] == wanted and row.cells]:
             rule = effect("items", 0, f"the lines are worded as {spec.name}")
@@ -55,7 +55,7 @@ def item_lists(
         row: "item"
         for row in rows
         if worded[row] in ("total", "note", "tax", "payment") and row.amount and row.cells
-        if "%" not in row.label
+        if "%" not in row.label and (worded[row] != "tax" or _is_worded_as_tax(row, siblings))
         if wording_of(row.label, siblings).other_words > (worded[row] == "total")
     }
     lenient = worded | doubtful
@@ -200,6 +200,10 @@ def _adds_up(
     if rows[0].has_date and values.moves_by(total, extent):
         return "which takes one stated balance to another"
     return None
+
+
+def _is_worded_as_tax(row: RowCandidate, siblings: Sequence[str]) -> bool:
+    return wording_of(row.label, siblings).kind == "tax"
 
 
 def _is_closed(section: _Section) -> bool:

@@ -18,13 +18,15 @@ MIN_REPEATS = 3
 # How many rows below an unnamed subtotal a named total or tax is looked for.
 SUMMARY_REACH = 4
 MAX_PARTS = 20
+MAX_TAX_RATE = 30
+MAX_NUMBERS = 6
 
 _CLOSING: tuple[Kind, ...] = ("total", "carried", "tax", "payment")
 Kinds = dict[RowCandidate, Kind]
 
 
 def kinds_by_wording(
-    spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate]
+    spec: FieldSpec, siblings: Sequence[str], rows: Sequence[RowCandidate], values: ValueIndex
 ) -> Kinds:
     excluded = tuple(phrase for column in spec.fields for phrase in column.exclude) + spec.exclude
     has_amounts = any(column.type == "money" for column in spec.fields) and any(
@@ -37,6 +39,7 @@ def kinds_by_wording(
     is_statement = not column_roles(spec).keys().isdisjoint(("debit", "credit"))
     opening = _opening_balance(rows) if is_statement else None
     kinds: Kinds = {}
+    is_past_total = False
     for row in rows:
         kind, other_words = wording_of(row.label, siblings)
         if row.is_carried or row is opening or (kind == "carried" and not row.proof):
@@ -53,7 +56,10 @@ def kinds_by_wording(
             kind = "discount" if (row.amount or 0) < 0 and not is_signed else kind
         if kind == "item" and not _is_whole(row, spec, name, has_amounts):
             kind = "note"
-        kinds[row] = kind
+        if kind == "item" and is_past_total and not row.grid:
+            # A summary of taxes names each by a code, and gives its rate and its base.
+            kind = "tax" if _is_tax_on(_numbers(row, values), row, values) else kind
+        kinds[row], is_past_total = kind, is_past_total or kind == "total"
     return kinds | dict.fromkeys(_breakdown(rows, kinds), "note")
 
 
@@ -98,10 +104,20 @@ def without_groups(rows: Sequence[RowCandidate], worded: Kinds) -> Kinds:
 
 def _is_share(row: RowCandidate, total: Decimal | None, values: ValueIndex) -> bool:
     """Whether its amount is a percentage of the total, and it prints that percentage."""
-    if not total or not row.amount or row.proof or "%" not in row.span.of(values.text):
+    is_rated = "%" in row.span.of(values.text)
+    return total is not None and is_rated and _is_tax_on([total], row, values)
+
+
+def _is_tax_on(bases: Sequence[Decimal], row: RowCandidate, values: ValueIndex) -> bool:
+    if not row.amount or row.proof or row.has_date:
         return False
-    rates = (Decimal(rate) for one in values.within("number", row.span) for rate in one.values)
-    return any(abs(total * rate / 100 - row.amount) <= CENT for rate in rates)
+    rates = (rate for rate in _numbers(row, values) if rate <= MAX_TAX_RATE)
+    return any(abs(base * rate / 100 - row.amount) <= CENT for rate in rates for base in bases)
+
+
+def _numbers(row: RowCandidate, values: ValueIndex) -> list[Decimal]:
+    found = values.within("number", row.span)[-MAX_NUMBERS:]
+    return [Decimal(value) for one in found for value in one.values]
 
 
 def _breakdown(rows: Sequence[RowCandidate], kinds: Kinds) -> Iterator[RowCandidate]:

@@ -21,7 +21,7 @@ _OPENS = re.compile(rf"(?:^|[\s:=@*+(\[|]|\.\.|(?<![^\W\d]){_TIMES}|{CURRENCY})\
 _CLOSES = re.compile(
     rf"\Z|(?i:pcs?|ea|stk)\b|[\s%|@*=)\]]|{_TIMES}(?![^\W\d])|{CURRENCY}|[.,]-|[.,;:/]?(?!\S)"
 )
-_AFTER_FIGURE = rf"\s*(?:{_TIMES}\s|[-.):|]\s|(?i:pcs?|stk)[-.\s]+(?=[^\W\d]))?\s*"
+_AFTER_FIGURE = rf"\s*(?:{_TIMES}\s|[-.:|]\s|\)|(?i:pcs?|stk)[-.\s]+(?=[^\W\d]))?\s*"
 _DAY_AND_MONTH = re.compile(r" *(\d\d?/\d\d?|\d\d?\.\d\d?\.)\s")
 _CODE = re.compile(r"(?:\[[^\]\s]{2,30}\]|\*\w{3,30}\*|#?[A-Z]{0,3}-?\d{4,20}[A-Z]?)(?= \S)")
 
@@ -54,6 +54,9 @@ class Line(NamedTuple):
     """Where the words start."""
     tail: tuple[Figure, ...]
     has_words: bool
+
+    def words(self, text: str) -> str:
+        return text[self.start : self.tail[0].span.start if self.tail else self.span.end].strip()
 
 
 def split_line(

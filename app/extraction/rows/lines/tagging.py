@@ -13,7 +13,7 @@ from app.extraction.rows.lines.figures import Figure, Line, follows_directly, sp
 from app.extraction.rows.lines.names import trim_names
 from app.extraction.rows.movements import settle_movements, signed_balance
 from app.extraction.rows.values import ValueIndex
-from app.extraction.rows.vocabulary import Role, column_roles, names_columns
+from app.extraction.rows.vocabulary import Role, column_roles, names_columns, wording_of
 from app.extraction.spec.extractor import FieldSpec
 from app.extraction.text.spans import TextSpan, lines
 from app.extraction.values.currencies import CURRENCY
@@ -30,6 +30,8 @@ MAX_LINES_BETWEEN = 2
 WHOLE_AMOUNTS = r"0|-?[1-9]\d{2,8}"
 
 _NAME_END = re.compile(rf"(?:\s(?:{CURRENCY}|[xX×])(?![^\W\d])|[\s:=@|$€£¥]|\s[-+*]|\.{{4,}})+\Z")
+_CODE = re.compile(r"(?=(?:[^\d\s]*\d){3})(?!\S*[^\W\d]{4})[A-Z][A-Z\d/-]{4,19}")
+_WORD = re.compile(r"[^\W\d]{3}")
 _WORDS = effect("words", 1, "these words stand before the row's figures")
 _POSITION = effect("position", 1, "its place among the row's figures gives its column")
 
@@ -91,20 +93,20 @@ class _Tagger:
             if blocks and line.span.start < blocks[-1].span.end:
                 continue
             is_near = len(waiting) <= MAX_LINES_BETWEEN and not any(map(self._is_name, waiting))
-            follows = blocks and is_near and not _prices(line, below)
+            follows = blocks and is_near and not self._prices(line, below)
             if follows and (figures := self._completed(blocks[-1], line)):
                 span = TextSpan(blocks[-1].span.start, line.span.end)
                 blocks[-1], waiting = blocks[-1]._replace(figures=figures, span=span), []
-            elif not self._ends_in_amount(line) or _prices(line, below):
+            elif not self._ends_in_amount(line) or self._prices(line, below):
                 if not self._is_remark(line, waiting):
                     waiting.append(line)
             elif waiting and self._is_wrapped(waiting[-1]) and self._is_wrapped(line):
                 waiting.append(line._replace(has_words=True, tail=()))
-            elif line.has_words:
+            elif line.has_words and not self._is_named_elsewhere(line, waiting, below):
                 blocks.append(self._with_lines_above(line, waiting))
                 waiting = []
             elif (
-                (are_named_below or (waiting and names_columns(waiting[-1].span.of(self._text))))
+                (are_named_below or self._is_under_headings(waiting) or _is_alone(line, waiting))
                 and below
                 and below.has_words
                 and not self._ends_in_amount(below)
@@ -175,6 +177,15 @@ class _Tagger:
         others = split(spaced=not self._spaced), split(spaced=self._spaced, any_lead=True)
         return next((one for one in others if _product(_all_figures(one))), line)
 
+    def _is_named_elsewhere(self, line: Line, waiting: Sequence[Line], below: Line | None) -> bool:
+        """Whether it has only an article's code, and a line beside it can be the name."""
+        above = waiting[-1:] if not self._is_under_headings(waiting) else []
+        beside = [*above, *([below] if below and not self._ends_in_amount(below) else [])]
+        return bool(_CODE.fullmatch(line.words(self._text))) and any(map(self._is_name, beside))
+
+    def _is_under_headings(self, waiting: Sequence[Line]) -> bool:
+        return bool(waiting) and names_columns(waiting[-1].span.of(self._text))
+
     def _ends_in_amount(self, line: Line) -> bool:
         last = _last_amount(line.tail)
         if not last or not last.money or last.is_count:
@@ -185,6 +196,13 @@ class _Tagger:
             return True
         printed = last.span.of(self._text)
         return not self._values.has_cents and re.fullmatch(WHOLE_AMOUNTS, printed) is not None
+
+    def _prices(self, line: Line, below: Line | None) -> bool:
+        """Whether a line such as `2 x 4.50` gives the quantity and price of the one below."""
+        if line.has_words or len(line.tail) != 2 or not line.tail[0].is_count or not below:
+            return False
+        is_total = wording_of(below.words(self._text), ()).kind == "total"
+        return not is_total and bool(_product(line.tail + below.tail[-1:]))
 
     def _with_lines_above(self, line: Line, waiting: Sequence[Line]) -> _Block:
         """Takes in a line above that gives the quantity and price, or opens the name."""
@@ -201,6 +219,8 @@ class _Tagger:
     def _named_above(self, line: Line, waiting: Sequence[Line]) -> _Block:
         between = () if waiting[-1].has_words else waiting[-1].tail
         above = waiting[-MAX_NAME_LINES:] if waiting[-1].has_words else waiting[-MAX_NAME_LINES:-1]
+        if len(above) > 1 and self._is_reference(above[-1], above[-2]):
+            above = above[:-1]
         first, last = self._first_name_line(above), above[-1]
         span = TextSpan(first.span.start, line.span.end)
         if not all(one.is_plain for one in last.tail):
@@ -208,6 +228,14 @@ class _Tagger:
             return _Block(whole, last.tail + between + line.tail, span)
         figures = between + _all_figures(line)
         return _Block(first._replace(dates=first.dates + line.dates), figures, span, last.span.end)
+
+    def _is_reference(self, line: Line, above: Line) -> bool:
+        """A shelf's or an article's code may stand between a name and its figures."""
+        own, other = (one.span.of(self._text) for one in (line, above))
+        is_code = re.match(r"\S*\d", own) and own.isascii() and not _WORD.search(own)
+        is_name = self._is_name(above) and _WORD.search(other) and not names_columns(other)
+        is_priced = not all(one.is_plain for one in line.tail)
+        return bool(is_code and is_name) and not (is_priced or self._is_wrapped(above))
 
     def _first_name_line(self, above: Sequence[Line]) -> Line:
         first = above[-1]
@@ -268,10 +296,9 @@ class _Tagger:
         return tags, False
 
 
-def _prices(line: Line, below: Line | None) -> bool:
-    """Whether a line such as `2 x 4.50` gives the quantity and price of the one below."""
-    is_pair = not line.has_words and len(line.tail) == 2 and line.tail[0].is_count
-    return is_pair and below is not None and bool(_product(line.tail + below.tail[-1:]))
+def _is_alone(line: Line, waiting: Sequence[Line]) -> bool:
+    """Whether it is a code with figures, and no words wait above it."""
+    return line.has_words and not any(one.has_words for one in waiting[-2:])
 
 
 def _all_figures(line: Line) -> tuple[Figure, ...]:

@@ -85,6 +85,19 @@ Licence|1|400.00|10%|360.00""",
         "Coil 100.00\nBasis: \n1 pc\n10 pcs 1,000.00\nTotal 1,000.00",
         {"Coil": "1000.00"},
     ),
+    "codes with the names below": (
+        "ITEM QTY PRICE AMOUNT\nFG-A0019 1 1.50 1.50\nGreen tea\nFG-H0001 2 4.00 8.00\nUdon\n"
+        "TOTAL 9.50",
+        {"Green tea": "1.50", "Udon": "8.00"},
+    ),
+    "codes with the names above": (
+        "Hand cream\nSS4018 1 x 5.90 5.90\nSink tap\nWA33 - 5/60\n1 x 19.90 19.90\nTOTAL 25.80",
+        {"Hand cream": "5.90", "Sink tap": "19.90"},
+    ),
+    "a count between the only item and the total": (
+        "Milk 13.58\n2 x 6.79\nTotal sales 13.58",
+        {"Milk": "13.58"},
+    ),
     "bullets": (
         "- Clearance: £120.00\n- Hedges: £45.00\n\nTotal: £165.00",
         {"Clearance": "120.00", "Hedges": "45.00"},
@@ -135,6 +148,11 @@ def test_money_out_and_in(layout):
     moves = values(field, "description", "paid_out", "paid_in")
     assert moves == [("Rent", "50.00", None), ("Wages", None, "90.00")]
     assert field.confidence >= 0.95
+
+
+def test_a_summary_of_taxes_is_not_the_list_where_the_items_do_not_add_up():
+    text = "Paint 60.00\nBrush 30.00\nTotal 93.07\nCode % Amount Tax\nSR 6 87.80 5.27\nTotal 5.27"
+    assert values(read(text), "name") == [("Paint",), ("Brush",)]
 
 
 def test_an_overdrawn_balance_is_negative():
