@@ -82,12 +82,14 @@ class Code(StrEnum):
     INVALID_BUNDLE = "invalid_bundle", 422
     INVALID_EXTRACTOR = "invalid_extractor", 422
     INVALID_NOTE = "invalid_note", 422
+    INVALID_PACK = "invalid_pack", 422
     INVALID_POSITION = "invalid_position", 422
     INVALID_REQUEST = "invalid_request", 422
     INVALID_SETTING = "invalid_setting", 422
     INVALID_TIME = "invalid_time", 422
     INVALID_VALUE = "invalid_value", 422
     NO_LEDGER = "no_ledger", 422
+    NOT_LINKED = "not_linked", 422
     UNKNOWN_FIELD = "unknown_field", 422
     UNKNOWN_LOCALE = "unknown_locale", 422
     UNWRITABLE = "unwritable", 422

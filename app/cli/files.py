@@ -1,9 +1,11 @@
 """Reads the files that commands are given, and writes their output files."""
 
 import contextlib
+import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import IO
 
 from app.intake.unpack import is_clutter
 from app.reading.decoding import decode
@@ -11,6 +13,7 @@ from app.reading.limits import MAX_FILE_BYTES
 from onrecord.errors import Code, RefusalError
 
 MAX_NOTE_BYTES = 2**20
+MAX_PIPED_BYTES = 2**30
 
 
 def read_file(path: Path, code: Code = Code.UNREADABLE, limit: int = MAX_FILE_BYTES) -> bytes:
@@ -28,6 +31,16 @@ def read_file(path: Path, code: Code = Code.UNREADABLE, limit: int = MAX_FILE_BY
     if len(data) > limit:
         raise too_large
     return data
+
+
+def open_file(path: Path) -> IO[bytes]:
+    """Opens a file that may be too large to hold in memory. A pipe is read, as it cannot seek."""
+    if not path.is_file():
+        return io.BytesIO(read_file(path, limit=MAX_PIPED_BYTES))
+    try:
+        return path.open("rb")
+    except OSError as error:
+        raise RefusalError(Code.UNREADABLE, f"{path}: {error.strerror}.") from None
 
 
 def read_note(path: Path) -> str:

@@ -8,7 +8,7 @@ from typing import Annotated
 from sqlalchemy.exc import OperationalError
 from typer import Abort, Exit, Option, Typer, TyperException
 
-from app.cli.commands.audit import explain, proofs, witness
+from app.cli.commands.audit import explain, pack, proofs, verify, witness
 from app.cli.commands.documents import demo, extract, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
@@ -51,7 +51,8 @@ _add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.dif
 _add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback, review.decide)
 _add("Review", corrections.classify, corrections.split, heads.train)
 cli.add_typer(heads.heads, name="heads", rich_help_panel="Review")
-_add("Prove", proofs.verify, proofs.replay, proofs.bundle, proofs.checkpoint, proofs.prove)
+_add("Prove", verify.verify, proofs.replay, proofs.bundle, pack.pack)
+_add("Prove", proofs.checkpoint, proofs.prove)
 _add("Prove", witness.attest)
 cli.add_typer(witness.witness, name="witness", rich_help_panel="Prove")
 _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)

@@ -33,6 +33,14 @@ AsOf = Annotated[
     str | None, Option(metavar="TIME_OR_POSITION", help="As things stood then. Times are in UTC.")
 ]
 
+AuditorsCheckpoints = Annotated[
+    list[Path] | None,
+    Option("--checkpoint", help="One that the auditor kept, to link the file to."),
+]
+WithPrecedents = Annotated[
+    bool, Option("--with-precedents", help="Include other documents' turns of the prompt.")
+]
+
 _FILTERS = "Filters"
 ByReference = Annotated[str | None, Option("--reference", rich_help_panel=_FILTERS)]
 ByStatus = Annotated[Status | None, Option("--status", rich_help_panel=_FILTERS)]

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from functools import partial
 from tempfile import SpooledTemporaryFile
 from typing import IO
@@ -13,6 +13,8 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
+from app.audit.pack.terms import PackRequest
+from app.audit.pack.writer import write_pack
 from app.audit.search.export import Format, export
 from app.audit.verify.bundle_writer import make_bundle
 from app.http import limits
@@ -40,9 +42,9 @@ class Download(StreamingResponse):
 
     # FastAPI reads a route's status from this signature.
     def __init__(
-        self, name: str, size: int, make: Callable[[], bytes], status_code: int = 200
+        self, name: str, size: int, make: Callable[[IO[bytes]], object], status_code: int = 200
     ) -> None:
-        """`size` need only be an estimate of what `make` returns."""
+        """`make` writes the file. `size` is an estimate of what it holds in memory."""
         disposition = f"attachment; filename*=UTF-8''{quote(name, safe='')}"
         super().__init__((), status_code, {"Content-Disposition": disposition})
         self._size, self._make = size, make
@@ -50,7 +52,7 @@ class Download(StreamingResponse):
     @classmethod
     def named(cls, name: str, data: bytes) -> "Download":
         """For a small file that has been made already."""
-        return cls(name, len(data), lambda: data)
+        return cls(name, len(data), lambda file: file.write(data))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_in_time(message: Message) -> None:
@@ -60,13 +62,17 @@ class Download(StreamingResponse):
         budget = server_of(Request(scope)).upload_budget
         with budget.spooling() as reserve, SpooledTemporaryFile(CHUNK_BYTES) as file:
             async with budget.loading(self._size):
-                size = await run_in_threadpool(lambda: file.write(self._make()))
+                size = await run_in_threadpool(self._write, file)
             reserve(size)
             self.headers["Content-Length"] = str(size)
             self.body_iterator = _chunks(file)
             # A caller who has stopped reading is cut off, which frees the room.
             with contextlib.suppress(TimeoutError):
                 await super().__call__(scope, receive, send_in_time)
+
+    def _write(self, file: IO[bytes]) -> int:
+        self._make(file)
+        return file.tell()
 
 
 async def _chunks(file: IO[bytes]) -> AsyncIterator[bytes]:
@@ -85,19 +91,33 @@ def file_download(ledger: Ledger, document: Document) -> Download:
     received = document.received.event
     label = Contents(ledger.parts).require(received.label, DocumentLabel)
 
-    def load() -> bytes:
-        return Contents(ledger.parts).require_part(received.file).content
+    def load(file: IO[bytes]) -> None:
+        file.write(Contents(ledger.parts).require_part(received.file).content)
 
     return Download(label.file_name or document.id, label.size, load)
 
 
-def bundle_download(service: Service, document_id: str, *, with_precedents: bool) -> Download:
+def bundle_download(
+    service: Service, document_id: str, *, with_precedents: bool, old_sizes: Sequence[int] = ()
+) -> Download:
     ledger = service.ledger
     size = file_size(ledger, load_document(ledger, document_id))
     make = partial(
-        make_bundle, ledger, service.signer, document_id, with_precedents=with_precedents
+        make_bundle,
+        ledger,
+        service.signer,
+        document_id,
+        with_precedents=with_precedents,
+        old_sizes=old_sizes,
     )
-    return Download(f"{document_id}.zip", size, make)
+    return Download(f"{document_id}.zip", size, lambda file: file.write(make()))
+
+
+def pack_download(service: Service, request: PackRequest) -> Download:
+    name = f"pack-{request.terms().since[:10]}.zip"
+    # With half of the budget each, no more than two are made at a time.
+    size = limits.MAX_LOADED_BYTES // 2
+    return Download(name, size, partial(write_pack, service.ledger, service.signer, request))
 
 
 def export_download(

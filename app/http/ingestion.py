@@ -16,6 +16,7 @@ from app.queue.protocol import Job
 from app.records.catalog import engines
 from app.records.catalog.principals import Caller
 from app.records.documents.ingest import ExtractionOptions, ingest, require_queue_room
+from app.records.documents.refusals import record_refusal
 from app.records.documents.submission import make_label, read_submission
 from app.records.intake.options import auto_names, kind_options
 from app.records.intake.receive import receive
@@ -110,7 +111,11 @@ async def receive_document(
             retention_days=settings.min_retention_days,
         )
 
-    stored = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
+    try:
+        stored = await receive_upload(request, server.upload_budget, accept, *FORM_FIELDS)
+    except RefusalError as refusal:
+        await run_in_threadpool(record_refusal, ledger, refusal, caller.id)
+        raise
     if isinstance(stored, Job):
         document = await wait_for_outcome(server, stored, given.wait)
     else:

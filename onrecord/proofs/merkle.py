@@ -42,6 +42,10 @@ class Frontier:
         self._hashes.append(completed[-1])
         return completed
 
+    @property
+    def hashes(self) -> tuple[bytes, ...]:
+        return tuple(self._hashes)
+
     def root(self) -> bytes:
         return join(self._hashes)
 

@@ -1,4 +1,4 @@
-"""Read-only audit routes: diff, impact, fragility, replay and bundles."""
+"""Read-only audit routes: diff, impact, fragility, replay, bundles and packs."""
 
 from typing import Annotated
 
@@ -11,10 +11,11 @@ from app.audit.compare.diff import Criterion, Diff, diff
 from app.audit.compare.impact import Impact, impact
 from app.audit.explain import fragility
 from app.audit.explain.fragility import MAX_NOISE, MIN_NOISE, Fragility, FragilitySummary
+from app.audit.pack.terms import PackRequest
 from app.http.access import SEE_WITHDRAWN, AnyRole, Auditor, ServiceDep
-from app.http.downloads import Download, bundle_download
+from app.http.downloads import Download, bundle_download, pack_download
 from app.http.filters import AsOf, SearchFilter
-from app.http.paging import DEFAULT_LIMIT, IdCursor, Limit, Page, take_page
+from app.http.paging import DEFAULT_LIMIT, MAX_POSITION, IdCursor, Limit, Page, take_page
 from app.state.as_of import resolve_position
 from app.state.search import search
 from inference.lab.noise import DEFAULT_NOISE
@@ -113,7 +114,24 @@ async def replay_extraction(extraction_id: str, service: ServiceDep, _: Auditor)
 
 @router.get("/documents/{document_id}/bundle", response_class=Download)
 def get_bundle(
-    document_id: str, service: ServiceDep, _: Auditor, with_precedents: bool = False
+    document_id: str,
+    service: ServiceDep,
+    _: Auditor,
+    with_precedents: bool = False,
+    old_size: Annotated[
+        int | None,
+        Query(ge=1, le=MAX_POSITION, description="The size of your checkpoint, to link it to."),
+    ] = None,
 ) -> Download:
     """A ZIP file of the document's record, which `onrecord verify` checks offline."""
-    return bundle_download(service, document_id, with_precedents=with_precedents)
+    sizes = [old_size] if old_size else []
+    return bundle_download(service, document_id, with_precedents=with_precedents, old_sizes=sizes)
+
+
+@router.post("/packs", response_class=Download)
+def make_pack(body: PackRequest, service: ServiceDep, _: Auditor) -> Download:
+    """A ZIP file of a period's events, control totals and a sample. Nothing of it is stored.
+
+    Unless `schedule` is false, it discloses the findings of every document in the period.
+    """
+    return pack_download(service, body)

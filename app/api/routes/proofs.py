@@ -10,7 +10,8 @@ from pydantic import Field, JsonValue
 from app.api.bodies import RequestBody
 from app.audit.verify import integrity
 from app.audit.verify.attesters import MAX_DELAY_HOURS, read_policy
-from app.audit.verify.integrity import Consistency, LedgerVerified, RetiredKey
+from app.audit.verify.integrity import LedgerVerified, RetiredKey
+from app.audit.verify.links import Consistency, prove_consistency
 from app.http.access import Admin, AnyRole, Auditor, ServiceDep
 from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 from app.records.documents.retention import scrub_erased
@@ -91,7 +92,7 @@ def get_consistency_proof(
     new_size: Annotated[int | None, Query(ge=1, le=MAX_POSITION)] = None,
 ) -> Consistency:
     """Proves that the ledger only grew between two sizes. `new_size` defaults to the present."""
-    return integrity.prove_consistency(service.ledger, old_size, new_size)
+    return prove_consistency(service.ledger, old_size, new_size)
 
 
 @router.get("/signing-key", response_class=PlainTextResponse)

@@ -2,13 +2,15 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from dataclasses import replace
 
 from app.audit.explain.attested import find_attested
 from app.audit.explain.explain import explain_record, prove_conclusions, prove_inclusion
 from app.audit.explain.report import render_report
-from app.audit.verify import bundle
+from app.audit.verify import archive, bundle
 from app.audit.verify.bundle import Statement
+from app.audit.verify.links import CONSISTENCY, Consistencies, prove_consistency
 from app.state.intake import ancestors, examples_used
 from app.state.record import CATALOGS, DocumentRecord, load_record
 from ledger.attest import export
@@ -23,12 +25,18 @@ from onrecord.proofs.notes import read_checkpoint
 
 
 def make_bundle(
-    ledger: Ledger, signer: CheckpointSigner, document_id: str, *, with_precedents: bool = False
+    ledger: Ledger,
+    signer: CheckpointSigner,
+    document_id: str,
+    *,
+    with_precedents: bool = False,
+    old_sizes: Sequence[int] = (),
 ) -> bytes:
+    """`old_sizes` are those of the auditor's checkpoints, which it is to carry proofs from."""
     signed, key = signer.attested_checkpoint(), signer.verifier_key()
     size = read_checkpoint(signed)[1].size
     record = load_record(ledger, document_id, size - 1)
-    envelopes = _relevant_events(ledger, record)
+    envelopes = relevant_events(ledger, record)
     parts = ledger.parts(ref for envelope in envelopes for ref in envelope.parts)
     others = set() if with_precedents else record.precedents
     withheld = {ref.owner for ref in parts if ref.owner in others}
@@ -48,14 +56,17 @@ def make_bundle(
     own = record.document.envelopes
     explanation = explanation.model_copy(update={"attested": find_attested(ledger, own, size)})
     files = {
-        bundle.REPORT: render_report(shown, explanation, signed, key),
-        bundle.CHECKPOINT: signed.encode(),
-        bundle.EVENTS: b"".join(envelope.raw + b"\n" for envelope in envelopes),
-        bundle.PROOFS: bundle.Inclusions.dump_json(proofs),
-        **{bundle.part_name(ref): part.salt + part.content for ref, part in parts.items()},
+        archive.REPORT: render_report(shown, explanation, signed, key),
+        archive.CHECKPOINT: signed.encode(),
+        archive.EVENTS: b"".join(envelope.raw + b"\n" for envelope in envelopes),
+        archive.PROOFS: archive.Inclusions.dump_json(proofs),
+        **{archive.part_name(ref): part.salt + part.content for ref, part in parts.items()},
     }
     if attested := export.for_events(ledger, (each.position for each in own), size):
         files[attestations.FILE] = attested
+    if old_sizes:
+        links = [prove_consistency(ledger, old_size, size) for old_size in old_sizes]
+        files[CONSISTENCY] = Consistencies.dump_json(links)
     statement = Statement(
         document_id=document_id,
         tree_size=size,
@@ -65,14 +76,14 @@ def make_bundle(
         files=bundle.digests(files),
     )
     text = f"{bundle.HEADER}\n{statement.model_dump_json()}"
-    files[bundle.STATEMENT] = signer.sign(text).encode()
+    files[archive.STATEMENT] = signer.sign(text).encode()
     data = _zip(files)
     # Verify it now: a concurrent erasure or key rotation would have made it invalid.
     bundle.open_bundle(data)
     return data
 
 
-def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
+def relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
     """Returns the document's events, the catalog events that they refer to, and key rotations."""
     document = record.document
     actors = {envelope.actor for envelope in document.envelopes}
@@ -110,7 +121,7 @@ def _relevant_events(ledger: Ledger, record: DocumentRecord) -> list[Envelope]:
 
 def _zip(files: dict[str, bytes]) -> bytes:
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as zipped:
         for name, data in files.items():
-            archive.writestr(name, data)
+            zipped.writestr(name, data)
     return buffer.getvalue()

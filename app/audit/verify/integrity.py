@@ -1,15 +1,17 @@
 """Verifies a ledger or a bundle, and lists the caveats of the result."""
 
 from collections.abc import Iterator, Sequence
+from typing import IO
 
 from app.audit.explain.explain import to_base64
+from app.audit.verify.archive import describe_trust
 from app.audit.verify.bundle import open_bundle
+from app.audit.verify.links import NOTHING_KEPT, Kept, describe_kept
 from ledger.attest.check import assess_ledger
 from ledger.format.events import CLOCK, SIGNERS, SignerStarted, SigningKeyRotated
 from ledger.format.value import Value
 from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
-from ledger.store.tree import Tree
 from ledger.verify.reads import verify_reads
 from ledger.verify.verifier import verify
 from onrecord.proofs.notes import VerifierKey, read_checkpoint
@@ -40,6 +42,7 @@ class BundleVerified(Value):
     tree_size: int
     key: str
     signatures_checked: bool
+    checkpoints: int
     withheld: tuple[str, ...]
     attested: Assessment
     caveats: tuple[str, ...]
@@ -48,16 +51,6 @@ class BundleVerified(Value):
 class RetiredKey(Value):
     key: str
     retired_at: str
-
-
-class Consistency(Value):
-    """An RFC 6962 proof, in base64, that the later tree begins with the earlier one."""
-
-    old_size: int
-    old_root_hash: str
-    new_size: int
-    new_root_hash: str
-    path: tuple[str, ...]
 
 
 def verify_ledger(
@@ -137,20 +130,15 @@ def _clock_caveats(ledger: Ledger) -> Iterator[str]:
             )
 
 
-def verify_bundle(data: bytes, key: str | None, policy: Policy = NO_POLICY) -> BundleVerified:
-    bundle = open_bundle(data, key, policy)
-    caveats = []
-    if key is None:
-        caveats.append(
-            "The signer is unchecked: anyone can sign a bundle with a key of their own. "
-            "Give the ledger's verifier key with --key."
-        )
+def verify_bundle(
+    data: bytes | IO[bytes], key: str | None, policy: Policy = NO_POLICY, kept: Kept = NOTHING_KEPT
+) -> BundleVerified:
+    bundle = open_bundle(data, key, policy, kept)
+    caveats = list(describe_trust(key, bundle.statement))
     if bundle.record.document.state == "erased":
         caveats.append("The document has been erased, so the bundle holds only its outline.")
-    if withheld := bundle.statement.withheld:
-        caveats.append(
-            f"It leaves out the content of these precedents or parents: {', '.join(withheld)}."
-        )
+    if kept.checkpoints:
+        caveats += describe_kept(kept, bundle.statement.tree_size, bool(policy.witnesses))
     return BundleVerified(
         document_id=bundle.statement.document_id,
         events=bundle.num_events,
@@ -158,6 +146,7 @@ def verify_bundle(data: bytes, key: str | None, policy: Policy = NO_POLICY) -> B
         tree_size=bundle.statement.tree_size,
         key=bundle.statement.key,
         signatures_checked=key is not None,
+        checkpoints=len(kept.checkpoints),
         withheld=bundle.statement.withheld,
         attested=bundle.attested,
         caveats=(*caveats, *bundle.attested.caveats),
@@ -170,16 +159,3 @@ def retired_keys(ledger: Ledger) -> list[RetiredKey]:
         for envelope in ledger.about(SIGNERS)
         if isinstance(envelope.event, SigningKeyRotated)
     ]
-
-
-def prove_consistency(ledger: Ledger, old_size: int, new_size: int | None) -> Consistency:
-    tree = Tree(ledger)
-    new_size = ledger.size() if new_size is None else new_size
-    path = tuple(map(to_base64, tree.consistency(old_size, new_size)))
-    return Consistency(
-        old_size=old_size,
-        old_root_hash=to_base64(tree.root(old_size)),
-        new_size=new_size,
-        new_root_hash=to_base64(tree.root(new_size)),
-        path=path,
-    )

@@ -1,6 +1,7 @@
 import pytest
 
 from app.queue.protocol import Job
+from ledger.format.events import UploadRefused
 from tests.app.api.conftest import Client, problem
 from tests.harness import ANSWER, BILL, TEXT
 
@@ -67,10 +68,11 @@ def test_a_repeated_request_gives_the_same_document(client):
     ],
     ids=lambda value: value[1] if isinstance(value, tuple) else "",
 )
-def test_bad_input_is_a_problem_and_stores_nothing(client, content, params, expected):
+def test_bad_input_is_a_problem_and_stores_only_its_code(client, content, params, expected):
     head = client.harness.head
     assert problem(client.upload(content, **params)) == expected
-    assert client.harness.head == head
+    stored = [each.event for each in client.harness.ledger.read(head)]
+    assert stored == ([] if "wait" in params else [UploadRefused(code=expected[1])])
 
 
 @pytest.mark.parametrize(

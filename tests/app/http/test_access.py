@@ -21,7 +21,7 @@ ALLOWED = {
     "list_attesters": EVERYONE,
     "attest_checkpoint": {"admin"},
     "record_decision": {"writer", "reviewer"},
-    "get_impact replay_extraction get_bundle verify_ledger check_projections list_keys "
+    "get_impact replay_extraction get_bundle make_pack verify_ledger check_projections list_keys "
     "list_people list_fragility summarise_fragility": {"auditor"},
     "list_documents export_conclusions get_document get_file get_text get_explanation get_diff "
     "list_events get_inclusion_proof get_checkpoint get_consistency_proof get_verifier_key "

@@ -79,10 +79,11 @@ def has_responded(connection, seconds):
     return bool(select.select([connection], [], [], seconds)[0])
 
 
-def test_a_declared_excess_is_refused_before_it_is_sent(web):
+def test_a_declared_excess_is_refused_before_it_is_sent(web, harness):
     for kind in BODIES:
         with start_upload(web, kind, 200 * MIB) as connection:
             assert answer(connection) == (413, "too_large"), kind
+    assert [each.event.code for each in harness.ledger.about("refusals")] == ["too_large"] * 3
 
 
 def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, harness, monkeypatch):
@@ -100,7 +101,8 @@ def test_an_undeclared_excess_is_refused_without_being_held_in_memory(web, harne
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert peak < 8 * MIB and harness.head == head
+    assert peak < 8 * MIB
+    assert [each.event.code for each in harness.ledger.read(head)] == ["empty", *["too_large"] * 3]
 
 
 def test_a_body_that_stalls_or_trickles_is_refused(web, monkeypatch):

@@ -1,10 +1,11 @@
-"""Commands that verify the ledger, print proofs, write bundles and replay answers."""
+"""Commands that print proofs, keep the signing key, write bundles and replay answers."""
 
 import asyncio
 import contextlib
 import sys
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -13,19 +14,20 @@ from typer import Argument, BadParameter, Exit, Option, Typer
 
 from app.audit.compare import replay as replays
 from app.audit.explain.explain import to_base64
-from app.audit.verify.bundle import MAX_UNPACKED_BYTES, open_bundle
+from app.audit.pack.reader import is_pack, open_pack
+from app.audit.verify.archive import CHECKPOINT, Archive, refusing
+from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
-from app.audit.verify.integrity import prove_consistency, retired_keys, verify_bundle, verify_ledger
+from app.audit.verify.integrity import retired_keys
+from app.audit.verify.links import prove_consistency, require_prefix
 from app.cli import options as o
-from app.cli import policy as p
-from app.cli.files import read_file, read_key, read_note, write_file
+from app.cli.files import open_file, read_note, write_file
 from app.cli.render.output import (
     count,
     emit,
     format_time,
     print_error,
     print_json,
-    print_line,
     print_note,
     status,
     text,
@@ -42,46 +44,6 @@ from onrecord.proofs.notes import read_checkpoint
 signing_key = Typer(help="The key that signs checkpoints and bundles.", no_args_is_help=True)
 
 Replayable = tuple[DocumentRecord, replays.Asked] | RefusalError
-
-
-def verify(
-    bundle: Annotated[Path | None, Argument(help="Check this bundle, and no ledger.")] = None,
-    checkpoints: Annotated[
-        list[Path] | None,
-        Option("--checkpoint", help="A signed checkpoint that was kept elsewhere."),
-    ] = None,
-    key: Annotated[
-        str | None, Option(metavar="VKEY", help="The verifier key that you trust, or its file.")
-    ] = None,
-    witnesses: p.Witnesses = None,
-    quorum: p.Quorum = None,
-    timestamp_roots: p.TimestampRoots = None,
-    max_delay: p.MaxDelay = None,
-    allow_lag: p.AllowLag = False,
-    as_json: o.AsJson = False,
-) -> None:
-    """Check that the ledger, or a bundle, is untouched."""
-    key = None if key is None else read_key(key)
-    policy = p.make_policy(witnesses, quorum, timestamp_roots, max_delay, allow_lag)
-    if bundle is not None:
-        if checkpoints:
-            raise BadParameter("a checkpoint is checked against a ledger, not a bundle.")
-        checked = verify_bundle(read_file(bundle, limit=MAX_UNPACKED_BYTES), key, policy)
-        what = f"{count(checked.events, 'event')} and {count(checked.parts, 'part')}"
-        emit(checked, as_json, f"Verified {checked.document_id}: {what}.")
-        attested, caveats = checked.attested, checked.caveats
-    else:
-        with open_service(load_settings(), create=False, may_copy=True) as service:
-            saved = [read_note(path) for path in checkpoints or ()]
-            found = verify_ledger(service.ledger, service.signer, saved, key, policy)
-        what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
-        emit(found, as_json, f"Verified {what} against {count(found.checkpoints, 'checkpoint')}.")
-        attested, caveats = found.attested, found.caveats
-    if not as_json:
-        if attested.summary:
-            print_line(attested.summary)
-        for caveat in caveats:
-            print_line(text(caveat, "yellow"))
 
 
 def checkpoint(as_json: o.AsJson = False) -> None:
@@ -106,23 +68,28 @@ def prove(
     saved: Annotated[
         Path | None, Option("--checkpoint", help="Prove that the log has only grown since this.")
     ] = None,
+    to: Annotated[
+        Path | None, Option(metavar="FILE", help="Link the checkpoint to this bundle or pack.")
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Print an inclusion proof (a C2SP tlog-proof), or a consistency proof."""
     with o.open_for_reading() as service:
-        if position is not None and saved is None:
+        if position is not None and saved is None and to is None:
             proof = service.signer.receipt(position)
             emit({"proof": proof}, as_json, proof.removesuffix("\n"))
         elif saved is not None and position is None:
-            old = read_checkpoint(read_note(saved))[1]
-            found = prove_consistency(service.ledger, old.size, None)
-            if found.old_root_hash != to_base64(old.root):
-                raise RefusalError(
-                    Code.VERIFICATION_FAILED, f"The ledger does not begin with {saved}."
-                )
-            print_json(found)
+            ledger = service.ledger
+            size = require_prefix(ledger, read_note(saved))
+            other = require_prefix(ledger, _checkpoint_in(to)) if to else ledger.size()
+            print_json(prove_consistency(ledger, min(size, other), max(size, other)))
         else:
             raise BadParameter("give a position or --checkpoint.")
+
+
+def _checkpoint_in(path: Path) -> str:
+    with open_file(path) as file, refusing(Code.INVALID_BUNDLE, "file"):
+        return Archive(file).read(CHECKPOINT).decode()
 
 
 @signing_key.command()
@@ -162,15 +129,16 @@ def start(reason: o.Reason, as_json: o.AsJson = False) -> None:
 def bundle(
     document_id: o.DocumentId,
     output: Annotated[Path, Option("--output", "-o", help="The ZIP file to write.")],
-    with_precedents: Annotated[
-        bool, Option("--with-precedents", help="Include other documents' turns of the prompt.")
-    ] = False,
+    with_precedents: o.WithPrecedents = False,
+    checkpoints: o.AuditorsCheckpoints = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write a document's record, with proofs and a report, to one file for an auditor."""
     with o.open_for_reading() as service:
+        ledger, signer = service.ledger, service.signer
+        sizes = [require_prefix(ledger, read_note(path)) for path in checkpoints or ()]
         data = make_bundle(
-            service.ledger, service.signer, document_id, with_precedents=with_precedents
+            ledger, signer, document_id, with_precedents=with_precedents, old_sizes=sizes
         )
         key = service.signer.verifier_key()
     write_file(output, data)
@@ -179,22 +147,19 @@ def bundle(
 
 
 def replay(
-    targets: Annotated[list[str] | None, Argument(metavar="[EXTRACTION_ID... | BUNDLE]")] = None,
+    targets: Annotated[list[str] | None, Argument(metavar="[EXTRACTION_ID... | FILE]")] = None,
     everything: Annotated[bool, Option("--all", help="Every extraction in the ledger.")] = False,
     as_json: o.AsJson = False,
 ) -> None:
     """Run stored requests again, and compare the logits bit for bit."""
     if bool(targets) == everything:
-        raise BadParameter("give extraction ids, a bundle or --all.")
+        raise BadParameter("give extraction ids, a bundle, a pack or --all.")
     settings = load_settings()
     withheld: Collection[str] = ()
     items: Iterable[Replayable]
     with contextlib.ExitStack() as stack:
         if targets and len(targets) == 1 and (Path(targets[0]).exists() or "." in targets[0]):
-            opened = open_bundle(read_file(Path(targets[0]), limit=MAX_UNPACKED_BYTES))
-            items, withheld = replays.answered(opened.record), opened.statement.withheld
-            if not items:
-                raise RefusalError(Code.NO_ANSWER, f"{targets[0]} has no model answer to replay.")
+            items, withheld = stack.enter_context(_answers_in(Path(targets[0])))
         else:
             ledger = stack.enter_context(o.open_for_reading()).ledger
             items = _named(ledger, targets) if targets else replays.find_all(ledger)
@@ -206,6 +171,32 @@ def replay(
     # Erasure is lawful, so it does not fail the check of a whole ledger.
     if set(verdicts) - {"identical", "inputs_erased" if everything else "identical"}:
         raise Exit(1)
+
+
+@contextlib.contextmanager
+def _answers_in(path: Path) -> Iterator[tuple[Iterator[Replayable], Collection[str]]]:
+    """Verifies a bundle or pack. Yields its answers, and the documents that it withholds."""
+    with open_file(path) as file, contextlib.ExitStack() as stack:
+        if is_pack(file):
+            pack = stack.enter_context(open_pack(file))
+            records: Iterable[DocumentRecord] = _without_erased(pack.sample())
+            withheld = pack.statement.withheld
+        else:
+            opened = open_bundle(file)
+            records, withheld = [opened.record], opened.statement.withheld
+        answers = (each for record in records for each in replays.answered(record))
+        if (first := next(answers, None)) is None:
+            raise RefusalError(Code.NO_ANSWER, f"{path} has no model answer to replay.")
+        yield chain([first], answers), withheld
+
+
+def _without_erased(sample: Iterable[DocumentRecord]) -> Iterator[DocumentRecord]:
+    """An erasure that is on record is lawful, so it does not fail the check of a sample."""
+    for record in sample:
+        if record.document.state == "erased":
+            print_note(f"{record.document.id} was erased, and cannot be replayed.")
+        else:
+            yield record
 
 
 def _named(ledger: Ledger, extraction_ids: list[str]) -> Iterator[Replayable]:

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from app.audit.compare import replay
-from app.audit.verify import bundle
+from app.audit.verify import archive, bundle
 from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
@@ -23,23 +23,25 @@ def bundle_of(harness, document_id, **options):
 
 
 def unzip(data):
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
+    with zipfile.ZipFile(io.BytesIO(data)) as zipped:
+        return {name: zipped.read(name) for name in zipped.namelist()}
 
 
 def zip_files(files):
     buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
+    with zipfile.ZipFile(buffer, "w") as zipped:
         for name, data in files.items():
-            archive.writestr(name, data)
+            zipped.writestr(name, data)
     return buffer.getvalue()
 
 
 def sign_again(harness, files):
     """Signs changed files again, as a dishonest signer could."""
-    statement = json.loads(Note.from_text(files.pop(bundle.STATEMENT).decode()).text.split("\n")[1])
+    statement = json.loads(
+        Note.from_text(files.pop(archive.STATEMENT).decode()).text.split("\n")[1]
+    )
     text = f"{bundle.HEADER}\n{json.dumps(statement | {'files': bundle.digests(files)})}"
-    return zip_files(files | {bundle.STATEMENT: harness.service.signer.sign(text)})
+    return zip_files(files | {archive.STATEMENT: harness.service.signer.sign(text)})
 
 
 def verdicts(harness, data):
@@ -97,15 +99,18 @@ def test_even_the_signer_cannot_depart_from_its_checkpoint(harness):
     document_id = harness.extract()
     harness.correct(document_id, total="1.00")
     files = unzip(bundle_of(harness, document_id))
-    file = bundle.part_name(harness.ledger.about(document_id)[0].event.file)
+    file = archive.part_name(harness.ledger.about(document_id)[0].event.file)
     open_bundle(sign_again(harness, dict(files)))
 
     without_the_correction = {
-        bundle.EVENTS: b"".join(files[bundle.EVENTS].splitlines(keepends=True)[:-1]),
-        bundle.PROOFS: json.dumps(json.loads(files[bundle.PROOFS])[:-1]).encode(),
+        archive.EVENTS: b"".join(files[archive.EVENTS].splitlines(keepends=True)[:-1]),
+        archive.PROOFS: json.dumps(json.loads(files[archive.PROOFS])[:-1]).encode(),
     }
     for tampered, complaint in [
-        (files | {bundle.EVENTS: files[bundle.EVENTS].replace(b'"call":0', b'"call":1')}, "proof"),
+        (
+            files | {archive.EVENTS: files[archive.EVENTS].replace(b'"call":0', b'"call":1')},
+            "proof",
+        ),
         (files | {file: files[file].replace(b"9.00", b"1.00")}, "commitment"),
         ({name: data for name, data in files.items() if name != file}, "missing"),
         (files | without_the_correction, "lacks events"),
@@ -121,10 +126,10 @@ def test_a_precedent_is_withheld_unless_it_is_asked_for(harness):
     follower = harness.extract(answer=None)
     without, whole = (bundle_of(harness, follower, with_precedents=flag) for flag in (False, True))
 
-    theirs = {bundle.part_name(part.ref) for part in owned_by(harness.ledger, precedent)}
+    theirs = {archive.part_name(part.ref) for part in owned_by(harness.ledger, precedent)}
     assert not theirs & unzip(without).keys() and theirs & unzip(whole).keys()
-    assert b"Secret" not in unzip(without)[bundle.REPORT]
-    assert b"Secret" in unzip(whole)[bundle.REPORT]
+    assert b"Secret" not in unzip(without)[archive.REPORT]
+    assert b"Secret" in unzip(whole)[archive.REPORT]
     assert (verdicts(harness, without), verdicts(harness, whole)) == (
         ["inputs_withheld"],
         ["identical"],
@@ -153,7 +158,7 @@ def test_the_report_reads_as_an_answer_and_keeps_text_as_text(harness):
     attack = "<script>alert(1)</script>{{ 7*7 }}"
     document_id = harness.extract(f"{TEXT}{attack}\x00\n", file_name=attack)
     harness.correct(document_id, attack, shop=attack)
-    report = unzip(bundle_of(harness, document_id))[bundle.REPORT].decode()
+    report = unzip(bundle_of(harness, document_id))[archive.REPORT].decode()
 
     assert "Total <mark>9.00</mark>" in report
     assert "&lt;script&gt;alert(1)&lt;/script&gt;{{ 7*7 }}\\x00" in report
