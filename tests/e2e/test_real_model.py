@@ -35,12 +35,13 @@ def test_public_receipts_get_the_same_bits_over_rest_in_a_batch_as_alone(tmp_pat
 
     items, batch_sizes = [], set()
     for receipt, explanation in zip(receipts, explanations, strict=True):
-        together, alone = (each["calls"][0] for each in explanation["extractions"])
-        assert together["output_token_ids"] == alone["output_token_ids"]
-        assert together["logits_digest"] == alone["logits_digest"]
-        batch_sizes.add(
-            (max(together["conditions"]["batch_sizes"]), *alone["conditions"]["batch_sizes"])
-        )
+        calls = (each["calls"] for each in explanation["extractions"])
+        for together, alone in zip(*calls, strict=True):
+            assert together["output_token_ids"] == alone["output_token_ids"]
+            assert together["logits_digest"] == alone["logits_digest"]
+            batch_sizes.add(
+                (max(together["conditions"]["batch_sizes"]), *alone["conditions"]["batch_sizes"])
+            )
         fields = {
             name: Field(**each) for name, each in explanation["conclusions"][0]["fields"].items()
         }

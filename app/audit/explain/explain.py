@@ -164,6 +164,9 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
     def is_late(call: ModelAnswered) -> bool:
         return extraction.status != "pending" and call.attempt != extraction.attempt
 
+    # An attempt's calls are recorded as they end, which differs from run to run.
+    attempts = dict.fromkeys(call.event.attempt for call in extraction.calls)
+    calls = (call for attempt in attempts for call in extraction.calls_of(attempt))
     return ExtractionView(
         extraction_id=extraction.id,
         requested=summarise_event(record, extraction.requested),
@@ -176,7 +179,7 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
         heads=tuple(
             view_head(record.heads[id_], record.engines, contents) for id_ in extraction.head_ids
         ),
-        calls=tuple(_view_call(record, call, is_late(call.event)) for call in extraction.calls),
+        calls=tuple(_view_call(record, call, is_late(call.event)) for call in calls),
         parses=tuple(
             ParseView(
                 position=parse.position,

@@ -48,7 +48,7 @@ def test_a_bad_file_is_refused_without_a_model_and_a_missing_model_stores_nothin
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("extract a.txt --extractor nope", "There are: bill, invoice"),
+        ("extract a.txt --extractor nope", "There are: bank_statement, bill, invoice"),
         ("extract a.txt --extractor nope.yaml", "nope.yaml: No such file"),
         ("extract a.txt --extractor bad.yaml", "line 8"),
         ("extract a.txt --extractor bill --locale zz", "zz"),

@@ -195,7 +195,9 @@ class DocumentStateMachine(RuleBasedStateMachine):
         if (head := self.harness.head) not in self.exports:
             self.exports[head] = self.export(head)
             for document_id in {job.document_id for job in self.jobs}:
-                self.past[document_id, head] = self.harness.explain(document_id).model_dump_json()
+                # What waits for a worker is the queue's state, and is not on record.
+                now = self.harness.explain(document_id).model_copy(update={"waiting": ()})
+                self.past[document_id, head] = now.model_dump_json()
 
     def export(self, position):
         return list(export(self.ledger, Filter(status="accepted"), position, "jsonl"))

@@ -26,7 +26,7 @@ name: items
 retrieval: {whole_tokens: 200, passage_tokens: 150}
 parameters: {max_tokens: 8}
 fields:
-  rows: {type: list, fields: {name: text, price: money}}
+  names: {type: list, of: text}
 """
 
 

@@ -79,7 +79,8 @@ def test_answers_count_from_a_version_that_differs_only_in_what_it_accepts(harne
 
 def test_an_absence_that_every_threshold_accepts_counts_against_each(harness):
     """The parser finds no amount in words, so no model is asked, and there is no confidence."""
-    harness.register(f"{TILL}max_error: 0.5\n")
+    optional = TILL.replace("label: false", "label: false, required: false")
+    harness.register(f"{optional}max_error: 0.5\n")
     for number in range(8):
         harness.approve(extract(harness, number))
         missed = harness.extract(f"Nine pounds {'x' * number}", {"total": None}, extractor="till")
