@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from app.logs import configure_logs
-from ops.scale import cluster, serving, sizing, store
+from ops.scale import cluster, packs, serving, sizing, store
 from ops.scale.ledgers import Home, Trial, fill, load_generator, prepare, read_texts
 
 # In this order: the first makes the projections, and the last two add to the ledgers.
@@ -16,10 +16,12 @@ MEASUREMENTS = {
     "rebuild": store.rebuild,
     "verify": store.verify,
     "size": store.size,
+    "pack": packs.pack,
     "queries": serving.queries,
     "appends": store.appends,
     "ingestion": serving.ingestion,
 }
+BY_DEFAULT = [name for name in MEASUREMENTS if name != "pack"]
 DATABASES = {"sqlite": "SQLite", "postgresql": "PostgreSQL"}
 
 
@@ -45,7 +47,7 @@ def _parse() -> argparse.Namespace:
     add("--events", type=int, nargs="+", default=[100_000, 1_000_000], help="the ledgers' sizes")
     add("--databases", choices=DATABASES, nargs="+", default=list(DATABASES))
     add("--postgresql", metavar="URL", help="a server to create databases on; or one is started")
-    add("--only", choices=MEASUREMENTS, nargs="*", default=MEASUREMENTS, help="none: only fill")
+    add("--only", choices=MEASUREMENTS, nargs="*", default=BY_DEFAULT, help="none: only fill")
     add("--samples", type=int, default=200, help="requests or documents for each figure (200)")
     arguments = parser.parse_args()
     if not arguments.receipts.is_file():

@@ -101,15 +101,21 @@ def verify(trial: Trial) -> Iterator[Figure]:
 
 
 def _time_command(trial: Trial, name: str) -> Iterator[Figure]:
-    command, environment = [COMMAND, name, "--json"], trial.home.environment
-    peak, start = 0, time.perf_counter()
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE) as process:
+    start = time.perf_counter()
+    output, peak = run_watched(trial, [COMMAND, name, "--json"])
+    rate = json.loads(output)["events"] / (time.perf_counter() - start)
+    yield Figure(f"`{name}`", rate, f"{rate:,.0f} events/s")
+    yield Figure(f"`{name}`, peak memory", peak, f"{peak / 1e6:.0f} MB")
+
+
+def run_watched(trial: Trial, command: list[str]) -> tuple[bytes, int]:
+    """Returns what the command printed, and its peak memory."""
+    peak = 0
+    with subprocess.Popen(command, env=trial.home.environment, stdout=subprocess.PIPE) as process:
         while process.poll() is None:
             peak = max(peak, peak_memory_with_children(process.pid))
             time.sleep(0.05)
-        seconds, output = time.perf_counter() - start, process.communicate()[0]
+        output = process.communicate()[0]
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    rate = json.loads(output)["events"] / seconds
-    yield Figure(f"`{name}`", rate, f"{rate:,.0f} events/s")
-    yield Figure(f"`{name}`, peak memory", peak, f"{peak / 1e6:.0f} MB")
+    return output, peak
