@@ -12,6 +12,7 @@ from app.periodic import run_periodically, stay_awake
 from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
 from app.records.intake.classify import Classifier
+from app.records.reads import ReadLog
 from app.records.training.cache import StatesCache
 from app.records.training.train import Trainer
 from app.settings import Settings
@@ -131,6 +132,7 @@ class Service:
     ) -> None:
         self.settings = settings
         self.ledger = ledger
+        self.reads = ReadLog(ledger)
         is_copy = isinstance(ledger, read_only.ReadOnlyLedger)
         attesters = () if is_copy else read_attesters(settings)
         keys = settings.home / "keys"
@@ -215,6 +217,7 @@ class Service:
             if self.signer.attesters:
                 await stack.enter_async_context(run_periodically(attest, CHECKPOINT_SECONDS))
             await stack.enter_async_context(run_periodically(follow_ledger, POLL_SECONDS))
+            await stack.enter_async_context(self.reads.running())
             stack.enter_context(subscription.listening(self._forget_erased))
             if with_engine:
                 await stack.enter_async_context(self.worker.serve_queue(subscription))

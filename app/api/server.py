@@ -19,6 +19,7 @@ from app.api.routes import (
     ingestion,
     intake,
     proofs,
+    reads,
     reference,
     retention,
     review,
@@ -98,8 +99,9 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     api.include_router(heads.router)
     api.include_router(intake.router)
     api.include_router(attesters.router)
+    api.include_router(reads.router)
     api.include_router(health.router)
     api.include_router(reference.router)
     problems.install(api)
-    api.add_middleware(ApiAuthenticator, ledger=service.ledger)
+    api.add_middleware(ApiAuthenticator)
     return api

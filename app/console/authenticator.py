@@ -37,6 +37,7 @@ POLICY = (
 
 class SessionAuthenticator(Authenticator):
     open_paths = frozenset({"/", SIGN_ON, CALLBACK, *(asset.path for asset in ASSETS.values())})
+    via = "console"
     upload_path = "/console/documents"
     default_headers: Mapping[str, str] = {
         **Authenticator.default_headers,

@@ -17,12 +17,14 @@ from structlog.contextvars import bound_contextvars
 from app.http import limits
 from app.http.access import ServerState, server_of
 from app.http.problems import as_problem, problem
+from app.http.reads import recording_reads
 from app.http.workspaces import HEADER, enter_workspace, require_named
 from app.logs import describe_exception
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.append import new_id
 from app.records.catalog.people import admit
 from app.records.catalog.principals import Caller, require_key
+from app.records.reads import Via
 from app.workspaces.credentials import KEY_PREFIX, workspace_of_key
 from ledger.store.ledger import DEFAULT_WORKSPACE
 from onrecord.errors import Code, RefusalError
@@ -51,9 +53,10 @@ class Authenticator:
     # Every other path needs a key, so that a new route cannot be left open by mistake.
     open_paths: frozenset[str]
     upload_path: str
+    via: Via = "api"
     default_headers: Mapping[str, str] = {"X-Content-Type-Options": "nosniff"}
 
-    def __init__(self, app: ASGIApp, ledger: object = None) -> None:
+    def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -83,7 +86,8 @@ class Authenticator:
             await enter_workspace(request, self.name_workspace(request))
             if scope["path"] not in self.open_paths:
                 scope["caller"] = await self.identify(request)
-            await self._app(scope, self._limit_body(request, receive), respond)
+            with recording_reads(request, self.via, respond) as record_and_respond:
+                await self._app(scope, self._limit_body(request, receive), record_and_respond)
         except ClientDisconnect:
             pass
         except asyncio.CancelledError:

@@ -1,6 +1,7 @@
 """Takes down a request's reads before the bytes that hold them are sent."""
 
-from http import HTTPStatus
+import contextlib
+from collections.abc import Iterator
 
 from starlette.requests import Request
 from starlette.types import Message, Send
@@ -14,16 +15,19 @@ GIVE_NO_CONTENT = frozenset(
 )
 
 
-def recording(request: Request, via: Via, loaded: set[str], send: Send) -> Send:
-    """Wraps `send`. A stream adds to `loaded` as it goes, and is recorded piece by piece."""
-    scope, is_refusal = request.scope, False
+@contextlib.contextmanager
+def recording_reads(request: Request, via: Via, send: Send) -> Iterator[Send]:
+    """Yields `send`, wrapped. A stream is recorded piece by piece, as it loads more.
+
+    A refusal counts too: a form that is refused comes back with the document beside it.
+    """
+    scope, service = request.scope, server_of(request).service
 
     async def record_and_send(message: Message) -> None:
-        nonlocal is_refusal
-        is_refusal |= message.get("status", HTTPStatus.OK) >= HTTPStatus.BAD_REQUEST
-        if loaded and not is_refusal and (name := scope["route"].name) not in GIVE_NO_CONTENT:
+        if loaded and (name := scope["route"].name) not in GIVE_NO_CONTENT:
             documents = [loaded.pop() for _ in range(len(loaded))]
-            server_of(request).service.reads.add(scope["caller"].id, via, name, documents)
+            service.reads.add(scope["caller"].id, via, name, documents)
         await send(message)
 
-    return record_and_send
+    with service.ledger.watching_reads() as loaded:
+        yield record_and_send

@@ -11,7 +11,7 @@ import structlog
 from sqlalchemy import select
 from sqlalchemy.exc import DBAPIError
 
-from app.periodic import run_periodically
+from app.periodic import Activity, current_activity, run_periodically, stay_awake
 from app.records.append import SYSTEM, retrying
 from ledger.database.connections import read_transaction
 from ledger.database.tables import reads
@@ -44,6 +44,7 @@ class ReadLog:
         self._waiting: list[Read] = []
         self._num_documents = 0
         self._lock, self._flushing = threading.Lock(), threading.Lock()
+        self._activity: Activity | None = None
 
     def add(self, actor: str, via: Via, action: str, documents: Iterable[str]) -> None:
         ids, now = sorted(documents), timestamp(datetime.now(UTC))
@@ -54,6 +55,8 @@ class ReadLog:
                     return
                 self._waiting.append(Read(now, SYSTEM, via, LOST, ""))
                 return
+            if self._activity and not self._waiting:
+                self._activity.note()
             self._num_documents += len(ids)
             for start in range(0, len(ids), DOCUMENTS_PER_ROW):
                 some = " ".join(ids[start : start + DOCUMENTS_PER_ROW])
@@ -79,10 +82,14 @@ class ReadLog:
         async def write_reads() -> None:
             if self._waiting and not await asyncio.to_thread(self.flush):
                 log.error("reads are not yet recorded", waiting=len(self._waiting))
+            if self._waiting:
+                stay_awake()
 
         async def seal_reads() -> None:
-            await asyncio.to_thread(seal, self._ledger, older_than=SEAL_AFTER)
+            if not await asyncio.to_thread(seal_if_due, self._ledger) or self._waiting:
+                stay_awake()
 
+        self._activity = current_activity.get()
         try:
             async with (
                 run_periodically(write_reads, FLUSH_SECONDS),
@@ -90,22 +97,30 @@ class ReadLog:
             ):
                 yield
         finally:
+            self._activity = None
             await write_reads()
 
 
 @retrying
-def seal(ledger: Ledger, *, actor: str = SYSTEM, older_than: timedelta | None = None) -> int:
-    """Seals all reads, if an unsealed one is old enough. Returns how many are sealed in all."""
+def seal(ledger: Ledger, *, actor: str = SYSTEM) -> int:
+    """Seals every read so far, and returns their number."""
     with read_transaction(ledger.database) as connection:
-        position, sealed = last_seal(connection)
-        size, digest = end_of_reads(connection)
-        oldest = connection.scalar(select(reads.c.time).where(reads.c.number == sealed))
-    # A time in the future, from a fast clock, must not put the seal off.
-    if oldest is None or (older_than and abs(_age(oldest)) < older_than):
-        return sealed
-    ledger.append([ReadsSealed(size=size, hash=digest)], actor=actor, unchanged={READS: position})
+        (position, sealed), (size, digest) = last_seal(connection), end_of_reads(connection)
+    if size > sealed:
+        event = ReadsSealed(size=size, hash=digest)
+        ledger.append([event], actor=actor, unchanged={READS: position})
     return size
 
 
-def _age(time: str) -> timedelta:
-    return datetime.now(UTC) - datetime.fromisoformat(time)
+def seal_if_due(ledger: Ledger) -> bool:
+    """Seals if an unsealed read is old enough. Returns whether all are sealed."""
+    with read_transaction(ledger.database) as connection:
+        _, sealed = last_seal(connection)
+        oldest = connection.scalar(select(reads.c.time).where(reads.c.number == sealed))
+    if oldest is None:
+        return True
+    now = datetime.now(UTC)
+    # A time far in the future, from a fast clock, must not put the seal off.
+    if is_due := not timestamp(now - SEAL_AFTER) < oldest < timestamp(now + SEAL_AFTER):
+        seal(ledger)
+    return is_due

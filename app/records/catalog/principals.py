@@ -17,7 +17,7 @@ from app.workspaces.credentials import KEY_PREFIX, new_secret
 from ledger.database.statements import Statement
 from ledger.database.tables import api_keys
 from ledger.format.contents import Contents
-from ledger.format.envelope import timestamp
+from ledger.format.envelope import Envelope, timestamp
 from ledger.format.events import (
     PRINCIPALS,
     Event,
@@ -28,6 +28,7 @@ from ledger.format.events import (
 )
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
+from ledger.store.reads import SHELL
 from onrecord.errors import Code, RefusalError
 from projections.catalog import expected_version, fold_principals
 
@@ -145,11 +146,9 @@ def hash_secret(secret: str) -> str:
 @retrying
 def shell_actor(ledger: Ledger) -> str:
     """Returns the OS user's principal id. It is an admin, since it can open the database itself."""
-    user, contents = _user_name(), Contents(ledger.parts)
-    history = ledger.about(PRINCIPALS)
-    for id_, principal in fold_principals(history).items():
-        if principal.credential == "shell" and contents.note(principal.name) == user:
-            return id_
+    user, history = _user_name(), ledger.about(PRINCIPALS)
+    if known := _find_user(ledger, history, user):
+        return known
     id_ = new_id("user")
     name_part = note(id_, user, "name")
     event = PrincipalAdded(principal_id=id_, credential="shell", role="admin", name=name_part.ref)
@@ -157,6 +156,20 @@ def shell_actor(ledger: Ledger) -> str:
         [event], actor=id_, parts=[name_part], unchanged=expected_version(PRINCIPALS, history)
     )
     return id_
+
+
+def shell_reader(ledger: Ledger) -> str:
+    """Names the OS user without adding a principal, since a read appends no event."""
+    user = _user_name()
+    return _find_user(ledger, ledger.about(PRINCIPALS), user) or SHELL + user
+
+
+def _find_user(ledger: Ledger, history: list[Envelope], user: str) -> str | None:
+    contents = Contents(ledger.parts)
+    for id_, principal in fold_principals(history).items():
+        if principal.credential == "shell" and contents.note(principal.name) == user:
+            return id_
+    return None
 
 
 def _user_name() -> str:

@@ -4,6 +4,7 @@ import io
 import re
 import time
 import zipfile
+from datetime import timedelta
 from pathlib import Path
 
 import pytest
@@ -105,7 +106,7 @@ def test_every_route_that_gives_content_leaves_a_read_and_no_event(harness):
             is_right = found == {(visitor.key.key_id, via, name, job.document_id)}
         if not is_right:
             faults.append((name, response.status_code, found))
-    assert faults == []
+    assert not faults, "\n".join(map(str, faults))
     assert harness.ledger.size() == size
 
 
@@ -167,22 +168,24 @@ def test_commands_leave_reads_and_a_later_write_seals_them(harness, onrecord, mo
     assert {(x["actor_name"], x["via"], x["sealed"]) for x in found} == {
         ("visitor", "command", False)
     }
-    monkeypatch.setattr(reads, "SEAL_AFTER", None)
+    monkeypatch.setattr(reads, "SEAL_AFTER", timedelta())
     onrecord("keys", "create", "--role", "writer")
     assert onrecord("verify", "--json").json["reads_sealed"] == 5
     assert "everything" in onrecord("reads", "list").out
 
 
 def test_a_server_writes_and_seals_its_reads_unasked(harness, monkeypatch):
-    for name in ("FLUSH_SECONDS", "SEAL_CHECK_SECONDS", "SEAL_AFTER"):
-        monkeypatch.setattr(reads, name, 0 if name == "SEAL_AFTER" else 0.02)
+    for name in ("FLUSH_SECONDS", "SEAL_CHECK_SECONDS"):
+        monkeypatch.setattr(reads, name, 0.02)
+    monkeypatch.setattr(reads, "SEAL_AFTER", timedelta())
     id_, deadline = harness.extract(), time.monotonic() + 30
     with signed_in(harness) as visitor:
         visitor.get(f"/v1/documents/{id_}/text")
         while not any(x.sealed for x in find_reads(harness.ledger, action="get_text")):
             assert time.monotonic() < deadline
             time.sleep(0.02)
-        monkeypatch.setattr(reads, "FLUSH_SECONDS", 1000)
+    monkeypatch.setattr(reads, "FLUSH_SECONDS", 1000)
+    with signed_in(harness) as visitor:
         visitor.get(f"/v1/documents/{id_}/file")
     assert list(find_reads(harness.ledger, action="get_file"))
 
@@ -217,7 +220,7 @@ def test_reading_goes_on_while_the_database_takes_no_write(harness, onrecord, mo
 )
 def test_an_operator_who_edits_the_reads_is_caught(harness, statement, num_forged, words):
     some_reads(harness, 3)
-    assert seal(harness.ledger, older_than=reads.SEAL_AFTER) == 0
+    assert not reads.seal_if_due(harness.ledger)
     assert seal(harness.ledger) == seal(harness.ledger) == 3
     some_reads(harness, 2)
     assert (verify(harness).reads, verify(harness).reads_sealed) == (5, 3)

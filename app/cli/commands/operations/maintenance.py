@@ -10,6 +10,7 @@ from typer import Argument, Exit, Option
 
 from app.cli import options as o
 from app.cli.files import read_note
+from app.cli.reads import recording_reads
 from app.cli.render.output import count, emit, format_time, print_note, progress, text
 from app.records import clock
 from app.records.append import note
@@ -21,6 +22,7 @@ from app.workspaces.ledgers import open_ledger
 from app.workspaces.settings import workspace_settings
 from ledger.maintenance import backup as backups
 from ledger.store.ledger import DEFAULT_WORKSPACE
+from ledger.store.reads import EVERYTHING
 from projections import rebuild as rebuilds
 from projections.runner import catch_up
 
@@ -75,6 +77,8 @@ def backup(
     with open_service(load_settings(), create=False, may_copy=True) as service:
         service.signer.checkpoint()  # Refuses a home that lacks the ledger's key.
         done = backups.back_up(service.ledger, service.settings.home / "keys", output)
+        with recording_reads(service) as loaded:
+            loaded.add(EVERYTHING)
     _emit_snapshot("Wrote", output, done, as_json)
     print_note("It holds the signing key and every document, unencrypted. Keep it private.")
 
