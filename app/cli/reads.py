@@ -10,7 +10,7 @@ from app.wiring import Service
 from ledger.maintenance.read_only import ReadOnlyLedger
 
 # These load documents' content, and print none of it.
-GIVE_NO_CONTENT = frozenset({"train", "heads"})
+GIVE_NO_CONTENT = frozenset({"train", "heads", "error-rate"})
 
 command_name = ContextVar("command_name", default="onrecord")
 

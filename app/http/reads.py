@@ -11,7 +11,13 @@ from app.records.reads import Via
 
 # These load documents' content, and answer with none of it.
 GIVE_NO_CONTENT = frozenset(
-    {"verify_ledger", "check_projections", "rebuild_projections", "train_extractor"}
+    {
+        "verify_ledger",
+        "check_projections",
+        "rebuild_projections",
+        "train_extractor",
+        "estimate_error_rate",
+    }
 )
 
 

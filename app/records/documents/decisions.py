@@ -3,7 +3,7 @@
 from app.records.append import new_id, note, replace_surrogates, retrying
 from app.records.idempotency import Idempotency, require_same
 from app.state.changes import DecisionView, fields_of, view_decision
-from app.state.controls import sign_off_of
+from app.state.controls import controls_of, sign_off_of
 from app.state.record import (
     DocumentRecord,
     load_document,
@@ -12,7 +12,7 @@ from app.state.record import (
     require_active,
 )
 from ledger.format.contents import Contents
-from ledger.format.events import DecisionRecorded
+from ledger.format.events import Controls, DecisionRecorded
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.conclusion import Conclusion
@@ -45,7 +45,9 @@ def decide(
         raise RefusalError(
             Code.NOT_CONCLUDED, f"{document_id} has no concluded values at revision {position}."
         )
-    _require_controls_kept(record, conclusion, position)
+    _require_first_decision(record)
+    _require_controlled_extractor(record, conclusion)
+    _require_sign_off(record, conclusion, position)
     action_part = note(document_id, action, "action")
     event = DecisionRecorded(
         document_id=document_id,
@@ -64,18 +66,40 @@ def decide(
     return _view(ledger, document_id, event.decision_id)
 
 
-def _require_controls_kept(record: DocumentRecord, conclusion: Conclusion, revision: int) -> None:
+def _require_first_decision(record: DocumentRecord) -> None:
+    """Counts decisions under any extractor, so that changing a document's kind allows no more."""
+    document = record.document
+    for conclusion in document.by_extractor.values():
+        if (
+            document.decisions
+            and conclusion.history
+            and controls_of(record, conclusion).decide_once
+        ):
+            first = document.decisions[0]
+            raise RefusalError(
+                Code.ALREADY_DECIDED,
+                f"{document.id} was acted on at {first.time} ({first.event.decision_id}), and "
+                f"{conclusion.extractor} allows one decision.",
+            )
+
+
+def _require_controlled_extractor(record: DocumentRecord, chosen: Conclusion) -> None:
+    """Otherwise a writer could extract the document again, with a copy under another name."""
+    conclusions = record.document.conclusions
+    controlled = [x.extractor for x in conclusions if controls_of(record, x) != Controls()]
+    if controlled and chosen.extractor not in controlled:
+        raise RefusalError(
+            Code.NOT_APPROVED,
+            f"{record.document.id} is under the controls of {controlled[0]}, and "
+            f"{chosen.extractor} has none. Decide on the conclusion by {controlled[0]}.",
+        )
+
+
+def _require_sign_off(record: DocumentRecord, conclusion: Conclusion, revision: int) -> None:
     id_, now = record.document.id, conclusion.current
     fields = fields_of(now.findings, record.contents)
     sign_off = sign_off_of(record, conclusion, fields)
     controls = sign_off.controls
-    earlier = [x for x in record.document.decisions if x.event.extractor == conclusion.extractor]
-    if controls.decide_once and earlier:
-        raise RefusalError(
-            Code.ALREADY_DECIDED,
-            f"{id_} was acted on at {earlier[0].time} ({earlier[0].event.decision_id}), and "
-            f"{conclusion.extractor} allows one decision.",
-        )
     needs_acceptance = controls.decision_needs != "nothing"
     if not (needs_acceptance or controls.separate_approver or controls.second_approver):
         return

@@ -12,6 +12,7 @@ import httpx2
 import pytest
 
 from app.console.sessions import COOKIE
+from app.records.catalog.people import end_sessions
 from app.settings import Settings, load_settings
 from app.state.catalog import list_people
 from ledger.format.events import PRINCIPALS
@@ -106,6 +107,8 @@ def test_groups_add_up_and_a_change_of_roles_goes_on_record_once(server, issuer)
         assert visitor.get(f"/console/documents/{document_id}/{page}").status_code == 200
     [ann] = list_people(ledger)
     assert (ann.roles, ann.identity) == (("auditor", "reviewer"), f"{issuer} ann")
+    assert end_sessions(ledger, ann.person_id) == 3
+    assert visitor.get("/console/ledger").url.path == "/"
 
 
 def test_a_session_loses_what_the_settings_no_longer_give(server):

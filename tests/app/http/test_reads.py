@@ -14,6 +14,7 @@ from sqlalchemy.exc import IntegrityError, OperationalError
 from app.audit.search.reads import find_reads
 from app.audit.verify.integrity import verify_ledger
 from app.records import reads
+from app.records.documents.decisions import decide
 from app.records.reads import ReadLog, seal
 from ledger.database.connections import write_transaction
 from ledger.store.reads import Read, append_reads
@@ -30,10 +31,11 @@ NO_CONTENT = """
     begin_sign_on finish_sign_on list_extractors list_models list_keys list_people list_heads
     list_control_changes list_reads list_events get_checkpoint get_verifier_key list_retired_keys
     get_inclusion_proof get_consistency_proof next_in_queue list_attesters check_projections
-    ledger_page
+    ledger_page workspaces_page estimate_error_rate
 """
 # The parameters that a route needs in order to give content.
 QUERIES = {
+    "get_words": "left=0&top=0&right=1&bottom=1",
     "get_diff": "left={first}&right={second}",
     "get_impact impact_page": "extractor=bill@1",
     "summarise_diff": "left=bill@1&right=bill@2",
@@ -89,6 +91,7 @@ def test_every_route_that_gives_content_leaves_a_read_and_no_event(harness):
     visitor = signed_in(harness)
     job = harness.run(send_file(harness, pdf(column(50, 50, *TEXT.splitlines()))))
     harness.approve(job.document_id)
+    decide(harness.ledger, job.document_id, "paid", actor=harness.actor)
     harness.register(BILL.replace("30", "31"))
     second = harness.reextract(job.document_id, ANSWER | {"date": None}, extractor="bill@2")
     queries = {name: query for names, query in QUERIES.items() for name in names.split()}

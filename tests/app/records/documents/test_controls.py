@@ -149,6 +149,19 @@ def test_a_decision_needs_what_the_controls_say_and_is_made_once(harness):
     decide(harness, later)
 
 
+def test_a_copy_of_the_extractor_under_another_name_lifts_no_control(harness):
+    control(harness, decide_once=True)
+    document_id = harness.extract()
+    harness.register(BILL.replace("name: bill", "name: copy"))
+    harness.reextract(document_id, extractor="copy")
+    with refused("not_approved"):
+        decide(harness, document_id, extractor="copy")
+    decide(harness, document_id, extractor="bill")
+    control(harness, "copy", decision_needs="accepted")
+    with refused("already_decided"):
+        decide(harness, document_id, extractor="copy")
+
+
 def test_of_many_at_once_one_decides_and_one_approval_counts(any_harness):
     def at_once(operation):
         def attempt(_):
@@ -263,5 +276,6 @@ def test_the_api_the_console_and_the_command_line_keep_the_controls(harness, onr
         return client.post(f"{path}/{route}", json=seen).json()["approved"]
 
     assert post("approvals") and not post("approvals/revocation") and post("approvals")
-    assert not onrecord("revoke-approval", document_id, *why, "--json").json["approved"]
+    onrecord("revoke-approval", document_id, *why)
+    assert not harness.conclusion(document_id).approved
     assert "Approval revoked" in visitor.get(f"/console/documents/{document_id}").text
