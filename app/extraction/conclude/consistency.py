@@ -20,6 +20,10 @@ MIN_SCORE = 1 / CHECK_ODDS
 MAX_CHANGES = 2
 MAX_TRIALS = 100
 
+_NUMBER = re.compile(r"-?[\d.]+")
+# A bound such as `total > 0` says what is wanted, and nothing of what is printed.
+_EQUATION = re.compile(r"==|^abs\(.+ - .+\) <")
+
 RunChecks = Callable[[Mapping[str, Field]], Sequence[CheckResult]]
 
 
@@ -37,10 +41,7 @@ def prefer_consistent(
     """
     before = run(fields)
     failed = [one.check for one in before if one.outcome == "failed"]
-    named = {
-        spec.name: [check for check in failed if re.search(rf"\b{re.escape(spec.name)}\b", check)]
-        for spec in extractor.fields
-    }
+    named = {spec.name: _naming(spec.name, failed) for spec in extractor.fields}
     rivals = {
         spec.name: [
             one
@@ -66,6 +67,39 @@ def prefer_consistent(
             chosen = {n: _credited(f, named[n][0], share) for n, f in changes[best].items()}
             return {**fields, **chosen}
     return dict(fields)
+
+
+def settle_ambiguous(fields: Mapping[str, Field], run: RunChecks) -> dict[str, Field]:
+    """Gives ambiguous numbers, such as `70.00 CR`, the only values that solve the equations."""
+    numbers = {
+        name: field.candidates
+        for name, field in fields.items()
+        if field.status == "ambiguous" and all(map(_NUMBER.fullmatch, field.candidates))
+    }
+    before = run(fields) if numbers else ()
+    equations = [one.check for one in before if _EQUATION.search(one.check)]
+    named = {name: found for name in numbers if (found := _naming(name, equations))}
+    if not named or math.prod(len(numbers[name]) for name in named) > MAX_TRIALS:
+        return dict(fields)
+    solutions = []
+    for values in product(*(numbers[name] for name in named)):
+        change = {
+            name: fields[name].model_copy(
+                update={"status": "found", "value": one, "candidates": ()}
+            )
+            for name, one in zip(named, values, strict=True)
+        }
+        outcomes = {one.check: one.outcome for one in run({**fields, **change})}
+        seen = [{outcomes[check] for check in checks} - {"skipped"} for checks in named.values()]
+        if all(one == {"passed"} for one in seen):
+            solutions.append(change)
+    if len(solutions) != 1:
+        return dict(fields)
+    return {**fields, **{n: _credited(f, named[n][0], 1) for n, f in solutions[0].items()}}
+
+
+def _naming(name: str, checks: Sequence[str]) -> list[str]:
+    return [check for check in checks if re.search(rf"\b{re.escape(name)}\b", check)]
 
 
 def _kept(result: CheckResult) -> tuple[str, ...]:
@@ -113,7 +147,8 @@ def _read(
 def _credited(field: Field, check: str, share: float) -> Field:
     points = round(math.log(CHECK_ODDS), 2)
     rule = RuleEffect(rule="checks", points=points, detail=f"with it, `{check}` holds")
-    first = field.ranking[0].model_copy(update={"rules": (*field.ranking[0].rules, rule)})
+    first = field.ranking[0] if field.ranking else ScoredCandidate(value=field.quote)
+    first = first.model_copy(update={"rules": (*first.rules, rule)})
     # A list is no surer than its least sure cell.
     confidence = min(share, field.confidence or 1)
     update = {

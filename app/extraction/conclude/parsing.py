@@ -9,7 +9,7 @@ from app.extraction.conclude.answers import ParsedOutput
 from app.extraction.conclude.cascade import settle
 from app.extraction.conclude.checks import run_checks
 from app.extraction.conclude.computed import compute_fields
-from app.extraction.conclude.consistency import prefer_consistent
+from app.extraction.conclude.consistency import prefer_consistent, settle_ambiguous
 from app.extraction.conclude.decision import Answered, Answers, decide_fields
 from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall
@@ -67,6 +67,7 @@ def parse(
         return run_checks(extractor, compute_fields(extractor, fields, arrival)[0], arrival)[0]
 
     rivals = {name: readings[1:] for name, readings in lists.items()}
+    fields = settle_ambiguous(fields, check)
     fields = prefer_consistent(extractor, reading.printed, document, fields, rivals, check)
     contexts = [context for context, _ in outputs]
     fields, reasons = flag_for_review(extractor, reading, fields, contexts)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from itertools import pairwise
 
@@ -151,8 +151,10 @@ def _variants(
     for chosen, more, detail in options:
         lowering = discounts if len(chosen) <= len(rows) else []
         merits = list(_merits(chosen, lowering, chain[-1].after, values))
-        if len(chain) > 1 and all(map(_is_closed, chain)) and chosen is rows:
-            merits[0] = effect("sum", SUM_POINTS, "each section adds up to its subtotal")
+        kept = set(chosen)
+        parts = (replace(one, rows=[row for row in one.rows if row in kept]) for one in chain)
+        if len(chain) > 1 and len(chosen) <= len(rows) and all(map(_is_closed, parts)):
+            merits[0] = effect("sum", SUM_POINTS + 1, "each section adds up to its subtotal")
         yield RowList(tuple(chosen), (effect("items", points + more, detail), *merits))
 
 

@@ -109,14 +109,15 @@ def _is_share(row: RowCandidate, total: Decimal | None, values: ValueIndex) -> b
 
 
 def _is_tax_on(bases: Sequence[Decimal], row: RowCandidate, values: ValueIndex) -> bool:
-    if not row.amount or row.proof or row.has_date:
+    if not row.amount or abs(row.amount) <= CENT or row.proof or row.has_date:
         return False
     rates = (rate for rate in _numbers(row, values) if rate <= MAX_TAX_RATE)
     return any(abs(base * rate / 100 - row.amount) <= CENT for rate in rates for base in bases)
 
 
 def _numbers(row: RowCandidate, values: ValueIndex) -> list[Decimal]:
-    found = values.within("number", row.span)[-MAX_NUMBERS:]
+    """Those before its amount."""
+    found = values.within("number", row.span)[-MAX_NUMBERS:-1]
     return [Decimal(value) for one in found for value in one.values]
 
 

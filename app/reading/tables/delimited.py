@@ -106,7 +106,7 @@ def _aligned(text: str, section: Section) -> Table:
             cell.column in used and numeric.get(cell.column) in (None, is_figure(cell.of(text)))
             for cell in row.cells
         )
-        is_total = _width(row) == 2 and not is_figure(row.cells[0].of(text))
+        is_total = _width(row) == 2 and len(used) > 3 and not is_figure(row.cells[0].of(text))
         return row if keeps_blanks and fits and not is_total else _guess(text, row, used)
 
     # Headings that ran together leave the last ones, over the figures, in place.

@@ -21,7 +21,7 @@ from ledger.format.fields import RuleEffect
 # Points are log-odds, like those of the hints. This many go to a label that is the field's name.
 NAMED = 8.0
 REQUIRED, UNLABELLED, BOUND, NOT_A_QUANTITY = -3.0, 2.5, 3.0, -4.0
-ARITHMETIC, WHOLE_ADDRESS = 3.0, 4.0
+ARITHMETIC, WHOLE_ADDRESS, CHECK_DIGITS = 3.0, 4.0, 3.0
 # In running text the words before a value are seldom its label, and count for this much.
 PROSE_WEIGHT = 0.3
 PROSE_CHARACTERS = 120
@@ -87,6 +87,10 @@ def _rank_typed(
         if not spec.labels:
             weight = PROSE_WEIGHT if _is_in_prose(text, one.span) else 1
             effects += _label_effects(spec, label, rivals, weight)
+        if spec.type in ("iban", "vat_number") and one.values and not rivals:
+            effects += [
+                RuleEffect(rule="form", points=CHECK_DIGITS, detail="its check digits hold")
+            ]
         if bound := bounds.get(one.span):
             points = BOUND if bound == sought else -BOUND
             effects += [RuleEffect(rule="range", points=points, detail=f"it {bound}s a range")]

@@ -21,6 +21,7 @@ _OPENS = re.compile(rf"(?:^|[\s:=@*+(\[|]|\.\.|(?<![^\W\d]){_TIMES}|{CURRENCY})\
 _CLOSES = re.compile(
     rf"\Z|(?i:pcs?|ea|stk)\b|[\s%|@*=)\]]|{_TIMES}(?![^\W\d])|{CURRENCY}|[.,]-|[.,;:/]?(?!\S)"
 )
+_GLUED_CODE = re.compile(rf"[.,]\d\d(?!{_MEASURES}$)[A-Z]{{1,2}}")
 _AFTER_FIGURE = rf"\s*(?:{_TIMES}\s|[-.:|]\s|\)|(?i:pcs?|stk)[-.\s]+(?=[^\W\d]))?\s*"
 _DAY_AND_MONTH = re.compile(r" *(\d\d?/\d\d?|\d\d?\.\d\d?\.)\s")
 _CODE = re.compile(r"(?:\[[^\]\s]{2,30}\]|\*\w{3,30}\*|#?[A-Z]{0,3}-?\d{4,20}[A-Z]?)(?= \S)")
@@ -135,7 +136,8 @@ def _figures(span: TextSpan, values: ValueIndex, spaced: bool) -> Iterator[Figur
         )
         # A scan may lose the space between a name and its amount.
         is_glued = money is not None and not money.weak and before[-2:].isalpha()
-        if (_OPENS.search(before) or is_glued) and _CLOSES.match(after):
+        is_closed = _CLOSES.match(after) or _GLUED_CODE.fullmatch(text, stop - 3, span.end)
+        if (_OPENS.search(before) or is_glued) and is_closed:
             is_count = re.match(rf" ?{_TIMES}(?![^\W\d])| ?@", after) or re.search(
                 rf"(?<![^\W\d]){_TIMES}\Z", before
             )

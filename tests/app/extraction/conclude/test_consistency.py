@@ -1,3 +1,5 @@
+import pytest
+
 from app.extraction.choose.context import Context, Passage
 from app.extraction.conclude.parsing import parse
 from tests.app.extraction.helpers import answer, extractor, reading, reason_codes
@@ -46,3 +48,24 @@ def test_a_check_chooses_among_the_readings_of_a_list():
         [("Tea",), ("Loyalty",), ("Bun",)],
         "checks",
     )
+
+
+@pytest.mark.parametrize(
+    ("check", "values"),
+    [
+        ("a + b == c", ("10.00", "12.00")),
+        ("a - b == c", ("-10.00", "-12.00")),
+        ("abs(a) + b == abs(c)", (None, None)),
+        ("a + 2 * b == c", (None, None)),
+        ("0 < a < c", (None, None)),
+    ],
+)
+def test_only_an_equation_with_one_solution_settles_ambiguous_amounts(check, values):
+    spec = extractor(f"checks: ['{check}']", a=MONEY, b=MONEY, c=MONEY)
+    written = {"a": "10.00 CR", "b": "2.00", "c": "12.00 CR"}
+    findings = concluded(spec, "X 10.00 CR\nY 2.00\nZ 12.00 CR", ("a", "b", "c"), written)
+    first, last = findings.fields["a"], findings.fields["c"]
+    assert (first.value, last.value) == values
+    assert (("ambiguous", "a") in reason_codes(findings)) == (first.value is None)
+    if first.value:
+        assert (first.decided_by, first.ranking[0].rules[-1].rule) == ("rule", "checks")

@@ -137,3 +137,12 @@ def test_labels_of_other_fields_speak_for_absence_but_not_in_running_text():
     assert absence("Soup 3.00\nTotal 23.00") == ["unlabelled"]
     prose = "We were glad to leave them 3.00 more, which made the total 23.00 for the two of us."
     assert absence(prose) == []
+
+
+def test_check_digits_speak_for_an_optional_account_under_any_label():
+    spec = extractor(vat="{type: vat_number, required: false}")
+    assert ranked(spec, "vat", "Kennung DE 136 695 976")[0] == (
+        "DE 136 695 976",
+        "Kennung",
+        ["form"],
+    )

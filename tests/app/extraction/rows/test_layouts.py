@@ -98,6 +98,15 @@ Licence|1|400.00|10%|360.00""",
         "Milk 13.58\n2 x 6.79\nTotal sales 13.58",
         {"Milk": "13.58"},
     ),
+    "a subtotal for each rate of tax, under a stray amount": (
+        "Share capital 500.00\nLoaf 2 2.00 4.00\nRye 1 3.00 3.00\nTotal 0% 7.00\nBun 5 1.00 5.00\n"
+        "Tart 2 3.00 6.00\nTotal 6% 11.00\nGST 0.66\nTotal 18.66",
+        {"Loaf": "4.00", "Rye": "3.00", "Bun": "5.00", "Tart": "6.00"},
+    ),
+    "tax codes joined to the amounts": (
+        "Rice 1.50KG\nSoap 4.50SR\nMilk 2.00Z\nTotal 6.50",
+        {"Soap": "4.50", "Milk": "2.00"},
+    ),
     "bullets": (
         "- Clearance: £120.00\n- Hedges: £45.00\n\nTotal: £165.00",
         {"Clearance": "120.00", "Hedges": "45.00"},
@@ -106,6 +115,7 @@ Licence|1|400.00|10%|360.00""",
 
 # In each, rent of 50.00 goes out and wages of 90.00 come in.
 STATEMENTS = {
+    "three columns": "Details|Paid out|Paid in\nRent|50.00\nWages||90.00",
     "Soll and Haben, and a value date": """Auszug vom 30.04.2025
 
 Tag|Wert|Vorgang|Betrag
