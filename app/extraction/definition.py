@@ -8,8 +8,8 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from app.extraction.choose.examples import build_example, example_fields
-from app.extraction.conclude.checks import validate_check
-from app.extraction.conclude.computed import validate_computed
+from app.extraction.conclude.checking.checks import validate_check
+from app.extraction.conclude.checking.computed import validate_computed
 from app.extraction.evidence.fields import rows_of
 from app.extraction.spec import json_schema
 from app.extraction.spec.extractor import Example, Extractor, FieldSpec, ScalarType

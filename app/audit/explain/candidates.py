@@ -1,6 +1,6 @@
 """Puts a field's leading candidates, and the rules that moved them, into plain words."""
 
-from app.extraction.conclude.computed import COMPUTE_RULE
+from app.extraction.conclude.checking.computed import COMPUTE_RULE
 from ledger.format.fields import Field, RuleEffect, ScoredCandidate
 
 ABSENT = "no value"

@@ -7,9 +7,9 @@ from itertools import groupby
 from app.extraction.choose.context import Context
 from app.extraction.conclude.answers import ParsedOutput
 from app.extraction.conclude.cascade import settle
-from app.extraction.conclude.checks import run_checks
-from app.extraction.conclude.computed import compute_fields
-from app.extraction.conclude.consistency import prefer_consistent, settle_ambiguous
+from app.extraction.conclude.checking.checks import run_checks
+from app.extraction.conclude.checking.computed import compute_fields
+from app.extraction.conclude.checking.consistency import prefer_consistent, settle_ambiguous
 from app.extraction.conclude.decision import Answered, Answers, decide_fields
 from app.extraction.conclude.lists import decide_list, merge_list
 from app.extraction.conclude.quotes import AnsweredCall

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from app.extraction.choose.context import Context
 from app.extraction.conclude.answers import ParsedOutput
-from app.extraction.conclude.checks import failing_rows
+from app.extraction.conclude.checking.checks import failing_rows
 from app.extraction.conclude.lists import merge_list
 from app.extraction.conclude.quotes import AnsweredCall
 from app.extraction.evidence.fields import list_field, rows_of

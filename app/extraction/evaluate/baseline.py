@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from app.extraction.conclude.checks import run_checks
-from app.extraction.conclude.computed import compute_fields
+from app.extraction.conclude.checking.checks import run_checks
+from app.extraction.conclude.checking.computed import compute_fields
 from app.extraction.conclude.decision import LEADING_CANDIDATES, score_candidate
 from app.extraction.conclude.quotes import absent_field, quoted_field
 from app.extraction.conclude.review import flag_for_review

@@ -3,8 +3,8 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from app.extraction.conclude.checks import CHECK_REASONS, run_checks
-from app.extraction.conclude.computed import compute_fields
+from app.extraction.conclude.checking.checks import CHECK_REASONS, run_checks
+from app.extraction.conclude.checking.computed import compute_fields
 from app.extraction.conclude.corrections import same_value
 from app.extraction.conclude.retyping import changed_types, is_unusable, retype_fields
 from app.extraction.expressions.operands import Arrival

@@ -2,7 +2,7 @@ import pytest
 
 from app.extraction.builtin import BUILT_IN, built_in
 from app.extraction.choose.examples import example_fields
-from app.extraction.conclude.checks import run_checks
+from app.extraction.conclude.checking.checks import run_checks
 from app.extraction.evaluate.scoring import labelled_fields
 from tests.app.extraction.helpers import reading
 

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from app.extraction.conclude.checks import run_checks
+from app.extraction.conclude.checking.checks import run_checks
 from app.extraction.evidence.fields import MAX_ROWS
 from app.extraction.expressions import evaluator
 from app.extraction.expressions.operands import Arrival

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 
-from app.extraction.conclude.checks import CHECK_FAILED, CHECK_SKIPPED, describe_error
+from app.extraction.conclude.checking.checks import CHECK_FAILED, CHECK_SKIPPED, describe_error
 from app.extraction.evidence.fields import rows_of
 from app.extraction.expressions.evaluator import Evaluator
 from app.extraction.expressions.operands import (

@@ -1,0 +1,1 @@
+"""Applies an extractor's expressions to its fields: checks and computed fields."""
