@@ -76,6 +76,19 @@ def test_a_rotation_waits_for_the_witness_to_be_given_the_key(onrecord, log_key,
     onrecord("verify", "--key", log_key, "--witness", witness.key)
 
 
+def test_a_workspace_has_its_own_witnesses(onrecord, witness, monkeypatch):
+    onrecord("workspaces", "create", "acme")
+    onrecord("workspaces", "set", "acme", "witnesses=no key", status=2)
+    monkeypatch.setenv("ONRECORD_WORKSPACE", "acme")
+    onrecord("keys", "create", "--role", "auditor")
+    assert onrecord("attest", "--json").lines == []
+    onrecord("workspaces", "set", "acme", f"witnesses={witness.setting}")
+    assert "does not know this log" in onrecord("attest", status=1).out
+    witness.trust(onrecord("signing-key", "show").out)
+    onrecord("attest")
+    onrecord("verify", "--witness", witness.key)
+
+
 def test_a_silent_witness_stops_no_work_and_its_lag_shows(
     onrecord, harness, log_key, witness, tmp_path, monkeypatch
 ):
