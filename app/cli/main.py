@@ -6,14 +6,16 @@ from importlib.metadata import version
 from typing import Annotated
 
 from sqlalchemy.exc import OperationalError
-from typer import Abort, Exit, Option, Typer, TyperException
+from typer import Abort, Context, Exit, Option, Typer, TyperException
 
 from app.cli.commands.audit import explain, pack, proofs, verify, witness
 from app.cli.commands.documents import demo, extract, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
 from app.cli.commands.operations import catalog, maintenance, serve, work, workspaces
+from app.cli.commands.people import controls, people, reads
 from app.cli.commands.quality import evaluate, heads, upgrade
+from app.cli.reads import command_name
 from app.cli.render.output import print_error, print_line
 from app.logs import configure_logs
 from onrecord.errors import Code, LedgerError, OnrecordError, RefusalError
@@ -48,13 +50,16 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 _add("Extract", demo.demo, extract.extract, extract.text)
 _add("Extract", watch.watch, extract.reextract, extract.reparse)
 _add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
-_add("Review", review.correct, review.approve, upgrade.promote, upgrade.rollback, review.decide)
+_add("Review", review.correct, review.approve, review.revoke_approval)
+_add("Review", upgrade.promote, upgrade.rollback, review.decide)
 _add("Review", corrections.classify, corrections.split, heads.train)
+cli.add_typer(controls.controls, name="controls", rich_help_panel="Review")
 cli.add_typer(heads.heads, name="heads", rich_help_panel="Review")
 _add("Prove", verify.verify, proofs.replay, proofs.bundle, pack.pack)
 _add("Prove", proofs.checkpoint, proofs.prove)
 _add("Prove", witness.attest)
 cli.add_typer(witness.witness, name="witness", rich_help_panel="Prove")
+cli.add_typer(reads.reads, name="reads", rich_help_panel="Prove")
 _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
 _add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)
@@ -65,6 +70,7 @@ cli.add_typer(catalog.extractors, name="extractors", rich_help_panel="Operate")
 cli.add_typer(catalog.models, name="models", rich_help_panel="Operate")
 cli.add_typer(catalog.keys, name="keys", rich_help_panel="Operate")
 cli.add_typer(workspaces.workspaces, name="workspaces", rich_help_panel="Operate")
+cli.add_typer(people.people, name="people", rich_help_panel="Operate")
 cli.add_typer(work.webhooks, name="webhooks", rich_help_panel="Operate")
 cli.add_typer(proofs.signing_key, name="signing-key", rich_help_panel="Operate")
 
@@ -77,11 +83,13 @@ def _print_version(requested: bool) -> None:
 
 @cli.callback()
 def onrecord(
+    context: Context,
     _: Annotated[
         bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
     ] = False,
 ) -> None:
     """Extract fields from documents with a language model, and keep every answer on record."""
+    command_name.set(context.invoked_subcommand or "")
 
 
 def run(arguments: list[str]) -> int:

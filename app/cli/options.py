@@ -9,11 +9,13 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, confirm
 
 from app.cli.files import read_file
+from app.cli.reads import recording_reads
 from app.cli.render.output import print_note
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.extractor import Extractor
 from app.records.catalog import extractors
 from app.records.catalog.principals import shell_actor
+from app.records.reads import seal_if_due
 from app.settings import Settings, load_settings
 from app.state.search import Filter, StateFilter, parse_pairs
 from app.wiring import Service, open_service
@@ -86,8 +88,10 @@ def make_filter(
     return Filter(reference, status, extractor, since, until, pairs, state)
 
 
-def open_for_reading() -> contextlib.AbstractContextManager[Service]:
-    return open_service(load_settings(), may_copy=True)
+@contextlib.contextmanager
+def open_for_reading() -> Iterator[Service]:
+    with open_service(load_settings(), may_copy=True) as service, recording_reads(service):
+        yield service
 
 
 @contextlib.contextmanager
@@ -109,7 +113,9 @@ def open_for_writing(settings: Settings | None = None) -> Iterator[tuple[Service
         if absence := service.signer.describe_absence():
             print_note(f"{absence} What you add stays unsigned until that home signs it.")
         _confirm_long_gap(service)
-        yield service, shell_actor(service.ledger)
+        with recording_reads(service):
+            yield service, shell_actor(service.ledger)
+        seal_if_due(service.ledger)
 
 
 def _confirm_long_gap(service: Service) -> None:

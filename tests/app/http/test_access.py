@@ -18,7 +18,12 @@ ALLOWED = {
         "writer"
     },
     "correct_conclusion approve_conclusion promote_extraction": {"reviewer"},
-    "list_attesters": EVERYONE,
+    "revoke_approval promote_extractions roll_back_extractions classify_document split_document": {
+        "reviewer"
+    },
+    "list_reads list_heads estimate_error_rate": {"auditor"},
+    "set_controls train_extractor retire_head erase_head promote_extractor": {"admin"},
+    "list_attesters list_control_changes summarise_diff": EVERYONE,
     "attest_checkpoint": {"admin"},
     "record_decision": {"writer", "reviewer"},
     "get_impact replay_extraction get_bundle make_pack verify_ledger check_projections list_keys "

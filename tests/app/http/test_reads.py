@@ -110,6 +110,9 @@ def test_every_route_that_gives_content_leaves_a_read_and_no_event(harness):
         if not is_right:
             faults.append((name, response.status_code, found))
     assert not faults, "\n".join(map(str, faults))
+    pack = visitor.post("/v1/packs", json={"since": "2001-01-01", "sample": 1, "seed": "s"})
+    assert pack.is_success
+    assert [x.documents for x in recorded(harness, action="make_pack")] == [(job.document_id,)]
     assert harness.ledger.size() == size
 
 
@@ -163,17 +166,18 @@ def test_commands_leave_reads_and_a_later_write_seals_them(harness, onrecord, mo
     size = harness.ledger.size()
     monkeypatch.setenv("LOGNAME", "visitor")
     commands = [("explain", id_), ("list",), ("export",), ("bundle", id_, "-o", "b.zip")]
+    commands.append(("pack", "--since", "2001-01-01", "--sample", 1, "--seed", "s", "-o", "p.zip"))
     for command in [*commands, ("backup", "-o", "b.tar"), ("verify",), ("keys", "list")]:
         onrecord(*command)
     assert harness.ledger.size() == size
     found = onrecord("reads", "list", "--document", id_, "--json").lines
-    assert [x["action"] for x in found] == ["backup", "bundle", "export", "list", "explain"]
+    assert [x["action"] for x in found] == ["backup", "pack", "bundle", "export", "list", "explain"]
     assert {(x["actor_name"], x["via"], x["sealed"]) for x in found} == {
         ("visitor", "command", False)
     }
     monkeypatch.setattr(reads, "SEAL_AFTER", timedelta())
     onrecord("keys", "create", "--role", "writer")
-    assert onrecord("verify", "--json").json["reads_sealed"] == 5
+    assert onrecord("verify", "--json").json["reads_sealed"] == 6
     assert "everything" in onrecord("reads", "list").out
 
 
@@ -198,7 +202,6 @@ def test_reading_goes_on_while_the_database_takes_no_write(harness, onrecord, mo
         raise OperationalError("INSERT", None, Exception("disk full"))
 
     id_, visitor = harness.extract(), signed_in(harness)
-    harness.service.reads.flush()
     before = len(recorded(harness))
     with monkeypatch.context() as patch:
         patch.setattr(reads, "append_reads", refuse)
