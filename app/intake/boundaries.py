@@ -20,6 +20,9 @@ SURE_POINTS = 1.5
 # A full page has text in this band, which lies above any footer.
 FOOT_OF_TEXT = (0.0, 0.78, 1.0, 0.86)
 LOWER_HALF = (0.0, 0.6, 1.0, 0.86)
+# Pages of one document share a quarter or more of their long words, as a rule.
+FEW_SHARED = 0.07
+MIN_WORDS = 15
 
 
 class Boundary(Value):
@@ -70,7 +73,9 @@ def find_boundaries(reading: Reading) -> list[Boundary]:
         elif not page.lines or not document:
             rules = [_rule("blank", -3, "it is blank, or only blank pages come before it")]
         else:
-            rules = [*_compare(document, page), _filling(reading, last)]
+            filling = _filling(reading, last)
+            rules = [*_compare(document, page), filling]
+            rules += _after_full_page(document, page) if filling.points < 0 else ()
         points = START_POINTS + sum(rule.points for rule in rules)
         boundaries.append(Boundary(page=number, points=points, rules=tuple(rules)))
         if page.lines:
@@ -139,12 +144,20 @@ def _flow(before: PageSigns, page: PageSigns) -> Iterator[RuleEffect]:
         yield _rule("lower_case", -3, "it opens in the middle of a sentence")
     elif page.opens_with_clause:
         yield _rule("later_clause", -2, "it opens with a numbered clause")
-    elif is_prose(opening) and before.has_prose:
-        yield _rule("prose_goes_on", -1, "it opens with prose, as the page before has")
     if before.ends_mid_sentence:
         yield _rule("unfinished", -1.5, "the page before it ends in the middle of a sentence")
     if any(map(is_row, page.lines[:MARGIN_LINES])) and any(map(is_row, before.lines)):
         yield _rule("table_goes_on", -3, "it opens with the rows of a table")
+
+
+def _after_full_page(document: list[PageSigns], page: PageSigns) -> Iterator[RuleEffect]:
+    """A full page says little about whether its document has ended, so the wording is compared."""
+    if is_prose(page.lines[0]) and document[-1].has_prose:
+        yield _rule("prose_goes_on", -1, "it opens with prose, as the page before has")
+    earlier, own = document[0].long_words | document[-1].long_words, page.long_words
+    fewest = min(len(earlier), len(own))
+    if fewest >= MIN_WORDS and len(earlier & own) < FEW_SHARED * fewest:
+        yield _rule("other_words", 2.5, "it shares hardly a word with the document before")
 
 
 def _filling(reading: Reading, page_before: int) -> RuleEffect:

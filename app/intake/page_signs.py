@@ -73,6 +73,10 @@ class PageSigns:
         return is_prose(last) and (last[-1].isalpha() or last[-1] in ",;:")
 
     @property
+    def long_words(self) -> set[str]:
+        return set(re.findall(r"[^\W\d_]{5,}", " ".join(self.lines).casefold()))
+
+    @property
     def has_amounts(self) -> bool:
         return any(map(_AMOUNT.search, self.lines))
 

@@ -1,38 +1,26 @@
 """Prints the tables of docs/intake.md."""
 
-import argparse
 import asyncio
-from contextlib import closing
-from pathlib import Path
-from typing import Any
 
-from inference.loading import EngineOptions, open_engine
-from ops.accuracy.cache import CachingEngine
+from ops.accuracy.cache import argument_parser, open_cached
+from ops.intake.boundaries import measure_boundaries
+from ops.intake.kinds import measure_kinds
+from ops.intake.mailbox import measure_mailboxes
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m ops.intake", description=__doc__)
-    parser.add_argument("what", choices=["kinds", "boundaries", "mailbox"])
-    parser.add_argument("--data", type=Path, help="the folder of public test data")
-    parser.add_argument("--each", type=int, default=15, help="test documents of each kind")
-    parser.add_argument("--cache", type=Path, default=Path("build/intake"))
+    parser = argument_parser(__doc__)
+    parser.add_argument("table", choices=["kinds", "boundaries", "mailbox"])
+    parser.add_argument("--first", type=int, default=30, help="the line of each set to start at")
+    parser.add_argument("--each", type=int, default=12, help="test documents of each kind")
     given = parser.parse_args()
-    if given.what != "mailbox" and not given.data:
-        parser.error(f"{given.what} needs --data")
-    if given.what == "kinds":
-        from ops.intake.kinds import measure_kinds
-
-        engine: Any = open_engine(EngineOptions())
-        with closing(engine):
-            cached = CachingEngine(engine, given.cache)
-            rows = asyncio.run(measure_kinds(given.data, cached, given.each))
-    elif given.what == "boundaries":
-        from ops.intake.boundaries import measure_boundaries
-
-        rows = measure_boundaries(given.data, slice(-given.each, None))
+    lines = slice(given.first, given.first + given.each)
+    if given.table == "kinds":
+        with open_cached(given) as engine:
+            rows = asyncio.run(measure_kinds(given.data, engine, lines))
+    elif given.table == "boundaries":
+        rows = measure_boundaries(given.data, lines)
     else:
-        from ops.intake.mailbox import measure_mailboxes
-
         rows = measure_mailboxes()
     print("\n".join(rows))
 

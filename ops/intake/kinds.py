@@ -13,11 +13,11 @@ from app.intake.vocabulary import Vocabularies
 from ops.intake.corpus import FILES, Labelled, load_extractors, load_mix
 
 NUM_REVIEWED = 10
-NUM_OTHERS = 10
+NUM_OTHERS = 8
 
 
-async def measure_kinds(data: Path, engine: Any, num_each: int) -> list[str]:
-    extractors, mix = load_extractors(data), load_mix(data, slice(-num_each, None))
+async def measure_kinds(data: Path, engine: Any, lines: slice) -> list[str]:
+    extractors, mix = load_extractors(data), load_mix(data, lines)
     articles = (data / "wikitext2_test.txt").read_text(encoding="utf-8").split("\n = ")
     openings = [each for each in articles if not each.startswith("=")]
     mix += [Labelled(None, each) for each in openings[-NUM_OTHERS:]]

@@ -33,6 +33,17 @@ def test_a_page_with_little_to_go_by_is_doubtful():
     assert boundary.is_doubtful
 
 
+def test_after_a_full_page_a_change_of_vocabulary_starts_a_document():
+    lease = (
+        "Every tenant shall always maintain these rented premises, their garden, fences, gates,\n"
+    )
+    lease += "windows and chimneys in proper repair, and notify the landlord about damage.\n"
+    recipe = "Lemon cake\nWhisk butter, sugar, yolks and grated lemon until creamy.\n"
+    recipe += "Gently combine sifted flour, baking powder, vanilla, almonds, raisins and honey."
+    [boundary] = find_boundaries(read_any(pdf(lease * 27, recipe)))
+    assert boundary.is_start and "other_words" in [each.rule for each in boundary.rules]
+
+
 def test_a_message_holds_several_documents_only_with_a_second_attachment():
     one = {"a.txt": invoice("A-101")}
     assert not seems_several(read_any(message(one)))
