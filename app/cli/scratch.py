@@ -23,6 +23,7 @@ from app.settings import load_settings
 from app.state.record import load_document
 from app.state.views import view_outcome
 from app.wiring import Service
+from app.worker.loop import Outcome
 from ledger.format.contents import Contents
 from onrecord.errors import RefusalError
 
@@ -125,7 +126,8 @@ def _extract(
         submission, options = document.submit(), trial.options(document)
         return ingest(ledger, submission, options, actor=actor, worker=service.prepare_worker())
 
-    def collect(item: Item, outcome: Job | RefusalError) -> None:
+    def collect(item: Item, outcome: Outcome) -> None:
+        assert outcome
         labelled = documents[len(results)]
         if isinstance(outcome, RefusalError):
             print_error(outcome, trial.as_json, **item.about, fields={})

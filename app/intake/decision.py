@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from app.extraction.spec.extractor import Extractor
-from app.intake.kinds import Kind, match_kind
-from app.intake.vocabulary import Vocabularies
+from app.intake.kinds import Kind, Name
+from app.intake.vocabulary import Vocabularies, stems
 from app.reading.result import Reading
 from ledger.format.fields import Decider
 
@@ -14,13 +14,17 @@ if TYPE_CHECKING:
 
 # What the model's name for a document adds to the points of the kind that it fits.
 NAME_POINTS = 2.0
-# The points that shared words must give where the name fits no kind: if the extractor's file at
-# least has the name's words, and if it does not.
-RELATED_POINTS = 2.5
-UNRELATED_POINTS = 5.5
+# The points that shared words must give a kind: if a mere guess fits it, if the name says nothing
+# against it, and if the model clearly named a kind that is not on offer.
+FITTING_POINTS, OPEN_POINTS, CONTRARY_POINTS = 1.0, 2.0, 5.0
+CLEAR_PROBABILITY = 0.2
+# A kind that leads by less is doubtful.
+SURE_LEAD = 1.0
 # A document's similarity to a kind, as a share of what is usual among that kind's examples.
 SURE_SHARE = 0.7
 LIKELY_SHARE = 0.4
+# The head cannot tell a kind from the best one if it has this share of that one's similarity.
+CLOSE_SHARE = 0.85
 
 
 class Decision(NamedTuple):
@@ -42,13 +46,13 @@ def decide_without_model(reading: Reading, extractors: Sequence[Extractor]) -> D
 def decide_by_head(scores: "KindScores", offered: Collection[str]) -> Decision | None:
     """None if the model must name the document: it may be of a kind that the head never saw."""
     knows_all = {each.extractor for each in scores.scores} >= set(offered)
-    return _by_head(scores) if knows_all and _share(scores) >= SURE_SHARE else None
+    is_sure = _share(scores) >= SURE_SHARE and not _rivals(scores)
+    return _by_head(scores) if knows_all and is_sure else None
 
 
 def decide(
-    extractors: Sequence[Extractor], text: str, name: str, scores: "KindScores | None"
+    extractors: Sequence[Extractor], text: str, name: Name, scores: "KindScores | None"
 ) -> Decision:
-    """`name` is what the model called the document."""
     described = _by_description(extractors, text, name)
     if scores is None or _share(scores) < LIKELY_SHARE:
         return described
@@ -56,27 +60,33 @@ def decide(
     both = f"{head.reason} {described.reason}"
     if described.extractor == head.extractor:
         return Decision(head.extractor, both)
+    if not described.is_doubtful and described.extractor in _rivals(scores):
+        return described._replace(reason=both, is_doubtful=True)
     is_known = any(each.extractor == described.extractor for each in scores.scores)
     if is_known or (is_sure and (described.is_doubtful or not described.extractor)):
-        return Decision(head.extractor, both, is_doubtful=not is_sure)
+        return Decision(head.extractor, both, is_doubtful=not is_sure or bool(_rivals(scores)))
     return described._replace(reason=both, is_doubtful=described.is_doubtful or is_sure)
 
 
-def _by_description(extractors: Sequence[Extractor], text: str, name: str) -> Decision:
-    vocabularies = Vocabularies(extractors)
-    points, named = vocabularies.points(text), match_kind(list(map(Kind.of, extractors)), name)
-    ranked = sorted(points, key=lambda each: -points[each] - NAME_POINTS * (each == named))
-    best = ranked[0]
-    reason = (
-        f"The model called it “{name}”, which fits {named or 'no single description'}. Points for "
-        f"words shared with each extractor: {', '.join(f'{x} {points[x]:g}' for x in ranked[:3])}."
-    )
-    if best == named:
-        return Decision(best, reason, is_doubtful=points[best] < max(points.values()))
-    least = RELATED_POINTS if named or vocabularies.relates(best, name) else UNRELATED_POINTS
-    if points[best] >= least:
-        return Decision(best, reason, "rule", is_doubtful=True)
-    return Decision(None, reason)
+def _by_description(extractors: Sequence[Extractor], text: str, name: Name) -> Decision:
+    points = Vocabularies(extractors).points(text)
+    fitting = [each.name for each in extractors if Kind.of(each).fits(name.text)]
+    totals = {kind: points[kind] + NAME_POINTS * (kind in fitting) for kind in points}
+    best, *others = sorted(totals, key=lambda kind: -totals[kind])
+    shared = ", ".join(f"{kind} {points[kind]:g}" for kind in (best, *others[:2]))
+    fit = " and ".join(fitting) or "no description"
+    reason = f"The model called it “{name.text}”, which fits {fit}. Shared words score {shared}."
+    is_clear = bool(stems(name.text)) and name.probability > CLEAR_PROBABILITY
+    if best in fitting:
+        least = 0 if is_clear else FITTING_POINTS
+    else:
+        least = CONTRARY_POINTS if is_clear and not fitting else OPEN_POINTS
+    if points[best] < least:
+        return Decision(None, reason)
+    is_close = any(totals[best] - totals[kind] < SURE_LEAD for kind in others)
+    if best in fitting:
+        return Decision(best, reason, "model" if fitting == [best] else "rule", is_close)
+    return Decision(best, reason, "rule", is_close or is_clear or points[best] < CONTRARY_POINTS)
 
 
 def _by_head(scores: "KindScores") -> Decision:
@@ -91,3 +101,8 @@ def _by_head(scores: "KindScores") -> Decision:
 def _share(scores: "KindScores") -> float:
     best = scores.scores[0]
     return best.similarity / best.usual if best.usual > 0 else 0
+
+
+def _rivals(scores: "KindScores") -> list[str]:
+    best, *others = scores.scores
+    return [each.extractor for each in others if each.similarity >= CLOSE_SHARE * best.similarity]

@@ -1,10 +1,11 @@
 """Asks the model what a document is, and matches its answer to the extractors' descriptions.
 
-A small model that must pick from a list picks badly, and never picks "other". It names a document
-well, though. So it is shown each kind once, as an example, and then answers in its own words.
+A small model that must pick from a list never picks "other", and one that is shown an example of
+each kind repeats the last. So it is told the kinds, and then answers in its own words.
 """
 
 import json
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from typing import NamedTuple
 from app.extraction.choose.context import Context, Passage
 from app.extraction.choose.planning import PlannedCall
 from app.extraction.spec.extractor import Extractor
-from app.intake.vocabulary import stems
+from app.intake.vocabulary import TITLE_CHARACTERS, stems
 from inference.engine import Answer, Engine, Message, Parameters, Request
 from inference.grammar import Concat, FreeText, Grammar, to_lark
 
@@ -21,9 +22,12 @@ OPENING_TOKENS = 128
 MAX_NAME_LENGTH = 60
 MAX_ANSWER_TOKENS = 40
 PROMPT_OWNER = "kinds"
-"""Owns the turns that show the kinds, which are stored once for all prompts."""
+"""Owns the turns that list the kinds, which are stored once for all prompts."""
 
-_SYSTEM = "Name the kind of each document in a few English words."
+_SYSTEM = (
+    "Name the kind of each document in a few English words. Common kinds: {}. "
+    "It may be of another kind."
+)
 # Kinds that nobody asked for show that an answer need not be one of the extractors'.
 _OTHERS = (
     ("Hi Sam,\nThe files are attached. Call me if anything is missing.\nBest, Ana", "letter"),
@@ -36,17 +40,14 @@ _SCHEMA = {
     "required": ["kind"],
     "additionalProperties": False,
 }
-_FIELDS_SHOWN = 6
-_EXAMPLES_SHOWN = 2
-_SAMPLE_TOKENS = 100
 
 
 class Kind(NamedTuple):
     extractor: str
     phrase: str
-    """What the model is taught to call it: `till receipt`."""
-    samples: tuple[str, ...]
-    """What the model is shown of it: the extractor's examples, or else a sketch."""
+    """What the model is told to call it: `till receipt`."""
+    titles: tuple[set[str], ...]
+    """The words with which its examples open. A till receipt may call itself a tax invoice."""
 
     @classmethod
     def of(cls, extractor: Extractor) -> "Kind":
@@ -54,34 +55,38 @@ class Kind(NamedTuple):
         clause = re.split(r"[,:;(]|\.(?:\s|$)", description)[0]
         phrase = re.sub(r"^(?:an?|the) ", "", clause, flags=re.IGNORECASE).strip()
         phrase = (phrase or _spaced(extractor.name))[:MAX_NAME_LENGTH]
-        fields = (_spaced(spec.name) for spec in extractor.fields[:_FIELDS_SHOWN])
-        sketch = f"{description[:200] or phrase}\n{', '.join(fields)}"
-        examples = [example.text for example in extractor.examples[:_EXAMPLES_SHOWN]]
-        return cls(extractor.name, phrase, tuple(examples or [sketch]))
+        titles = (stems(example.text[:TITLE_CHARACTERS]) for example in extractor.examples)
+        return cls(extractor.name, phrase, tuple(titles))
+
+    def fits(self, name: str) -> bool:
+        """A shared noun is not enough: a lease agreement is no confidentiality agreement."""
+        said = stems(name)
+        names = [stems(each) for each in (self.extractor, *self.phrase.split(" or "))]
+        own = set().union(*names)
+        is_within = bool(said) and any(said <= words for words in (own, *self.titles))
+        return is_within or any(each and each <= said for each in names) or len(said & own) > 1
 
 
-def opening_of(
-    text: str, count_tokens: Callable[[str], int], limit: int = OPENING_TOKENS
-) -> tuple[str, int]:
+class Name(NamedTuple):
+    """What the model called a document."""
+
+    text: str
+    probability: float = 1.0
+
+
+def opening_of(text: str, count_tokens: Callable[[str], int]) -> tuple[str, int]:
     """The start of a text with its spacing made plain, and the offset at which that ends."""
-    end = min(len(text), 8 * limit)
-    while (count := count_tokens(shown := _plain(text[:end]))) > limit:
-        end = end * limit // count
+    end = min(len(text), 8 * OPENING_TOKENS)
+    while (count := count_tokens(shown := _plain(text[:end]))) > OPENING_TOKENS:
+        end = end * OPENING_TOKENS // count
     return shown, end
 
 
 def plan_naming(kinds: Sequence[Kind], text: str, engine: Engine) -> PlannedCall:
     opening, end = opening_of(text, engine.count_tokens)
-    messages = [Message(role="system", content=_SYSTEM)]
-    # Later samples come round by round, so that no kind has the last word twice.
-    rounds = (
-        (kind.samples[index], kind.phrase)
-        for index in reversed(range(_EXAMPLES_SHOWN))
-        for kind in kinds
-        if index < len(kind.samples)
-    )
-    for sample, name in (*_OTHERS, *rounds):
-        shown, _ = opening_of(sample, engine.count_tokens, _SAMPLE_TOKENS)
+    system = _SYSTEM.format("; ".join(kind.phrase for kind in kinds))
+    messages = [Message(role="system", content=system)]
+    for shown, name in _OTHERS:
         answer = json.dumps({"kind": name}, ensure_ascii=False)
         messages += [_question(shown), Message(role="assistant", content=answer)]
     request = Request(
@@ -106,28 +111,11 @@ def opening_context(text: str, end: int) -> Context:
     )
 
 
-def read_name(answer: Answer) -> str:
-    """What the model called the document."""
+def read_name(answer: Answer) -> Name:
+    """An engine that tells no probabilities is taken at its word."""
     found = re.search(r'"kind"\s*:\s*"([^"]*)', answer.text)
-    return (found[1] if found else answer.text)[:MAX_NAME_LENGTH].strip()
-
-
-def match_kind(kinds: Sequence[Kind], name: str) -> str | None:
-    """The one extractor that the name fits best, or None."""
-    said = stems(name)
-    fits = {kind.extractor: _fit(kind, said) for kind in kinds}
-    best = [each for each, fit in fits.items() if fit == max(fits.values()) and fit > 0]
-    return best[0] if len(best) == 1 else None
-
-
-def _fit(kind: Kind, said: set[str]) -> float:
-    """Zero if they share only a noun: a lease agreement is no confidentiality agreement."""
-    names = [stems(each) for each in (kind.extractor, *kind.phrase.split(" or "))]
-    own = set().union(*names)
-    shared = said & own
-    if shared and (said <= own or any(name and name <= said for name in names) or len(shared) > 1):
-        return len(shared) + len(shared) / len(own)
-    return 0
+    text = (found[1] if found else answer.text)[:MAX_NAME_LENGTH].strip()
+    return Name(text, math.prod(step.probability or 1 for step in answer.steps))
 
 
 def _question(text: str) -> Message:

@@ -33,39 +33,27 @@ class Vocabularies:
         totals = Counter[str]()
         for weights in own.values():
             totals.update(weights)
-        self._identities = {x.name: stems(_identity(x)) for x in extractors}
         self._weights = {
             name: {word: weight * weight / totals[word] for word, weight in weights.items()}
             for name, weights in own.items()
         }
 
-    def relates(self, extractor: str, name: str) -> bool:
-        """Whether an extractor's file has all words of a name, or describes itself by the last."""
-        words, noun = stems(name), stems(name.rpartition(" ")[2])
-        has_all = bool(words) and words <= self._weights[extractor].keys()
-        return has_all or bool(noun & self._identities[extractor])
-
     def points(self, text: str) -> dict[str, float]:
         words, title = stems(text[:READ_CHARACTERS]), stems(text[:TITLE_CHARACTERS])
         found = {}
         for name, weights in self._weights.items():
-            in_title = title & self._identities[name]
             shared = sorted(words & weights.keys())
-            total = sum(weights[x] * (TITLE_FACTOR if x in in_title else 1) for x in shared)
+            total = sum(weights[x] * (TITLE_FACTOR if x in title else 1) for x in shared)
             # A long file shares more words with any text.
-            found[name] = round(total / max(1, sum(weights.values()) / 15) ** 0.5, 2)
+            found[name] = round(total / max(1, sum(weights.values()) / 15) ** 0.75, 2)
         return found
-
-
-def _identity(extractor: Extractor) -> str:
-    return f"{extractor.name} {extractor.description} {extractor.instructions}"
 
 
 def _weights(extractor: Extractor) -> dict[str, float]:
     sources = [
         *((example.text, EXAMPLE) for example in extractor.examples),
         *(source for spec in extractor.fields for source in _field_sources(spec)),
-        (_identity(extractor), IDENTITY),
+        (f"{extractor.name} {extractor.description} {extractor.instructions}", IDENTITY),
     ]
     sources.sort(key=lambda source: source[1])
     return {word: weight for text, weight in sources for word in sorted(stems(text))}

@@ -12,7 +12,7 @@ from onrecord.errors import Code, RefusalError
 from projections.catalog import fold_extractors
 
 AUTO = "auto"
-# Each kind takes some 60 tokens of the prompt.
+# The prompt lists every kind, and the model must still find the document in it.
 MAX_KINDS = 50
 
 
