@@ -32,7 +32,8 @@ def test_what_fits_no_kind_is_not_forced_into_the_nearest():
 
 
 def test_shared_words_outweigh_a_guess_but_not_a_clear_name():
-    text = "Rechnung\nKundennummer, Lieferdatum\nArtikel Menge Preis Betrag\nNettosumme, MwSt, Gesamtbetrag"
+    text = "Rechnung\nKundennummer, Lieferdatum\nArtikel Menge Preis Betrag"
+    text += "\nNettosumme, MwSt, Gesamtbetrag"
     assert decide(EXTRACTORS, text, Name("report", 0.1), None).extractor == "invoice"
     assert decide(EXTRACTORS, text, Name("packing list", 0.8), None).extractor is None
 
