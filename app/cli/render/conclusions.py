@@ -14,6 +14,7 @@ from app.state.views import ConclusionView
 from ledger.format.fields import Decider, Field
 
 BLANK = Text()
+MAX_ROWS_SHOWN = 100
 DECIDERS: dict[Decider | None, str] = {
     "person": "by a person",
     "rule": "by a rule",
@@ -40,20 +41,30 @@ def _reasons(view: ConclusionView) -> list[Text]:
 
 
 def show_conclusion(view: ConclusionView, title: str | None = None) -> Group:
+    every = list(leaf_fields(view.fields))
+    shown = [(path, field) for path, field in every if _is_shown(path, field)]
+    more = f"and {count(len(every) - len(shown), 'more cell')}; `--json` gives them all"
+    notes = [*([text(more, "dim")] if len(shown) < len(every) else []), *_reasons(view)]
     rows = (
         (
             text(path, "cyan"),
             text(" ".join(display_field(field).split()), "yellow" if field.review else ""),
             text(_standing(field), "dim"),
         )
-        for path, field in leaf_fields(view.fields)
+        for path, field in shown
     )
     ids = f"{view.document_id}  {view.extraction_id}"
     return Group(
         Text.assemble(text(f"{title}  ", "bold") if title else "", _verdict(view)),
-        indented(*([table(rows)] if view.fields else []), *_reasons(view), text(ids, "dim")),
+        indented(*([table(rows)] if view.fields else []), *notes, text(ids, "dim")),
         BLANK,
     )
+
+
+def _is_shown(path: str, field: Field) -> bool:
+    """Far down a list, only what needs review or has been corrected."""
+    is_early = all(int(part) < MAX_ROWS_SHOWN for part in path.split(".") if part.isdecimal())
+    return is_early or field.review or field.decided_by == "person"
 
 
 def _standing(field: Field) -> str:
