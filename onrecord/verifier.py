@@ -6,9 +6,7 @@ python verifier.py FILE --key VKEY [--checkpoint FILE [--proof FILE]]... [--witn
 import argparse
 import hashlib
 import json
-import math
 import re
-import sys
 import zlib
 from base64 import b64decode
 from collections import Counter, defaultdict
@@ -29,6 +27,16 @@ ROUTINE = re.compile(
     "ConclusionApproved|DecisionRecorded|Engine(Registered|Probed)|Head(Fitted|Retired)|"
     "ThresholdsCalibrated|ReadsSealed"
 )
+COLUMNS = {  # The last two need a schedule.
+    "population": "document_id position received actor parent_id extractor version outcome",
+    "counts": "extractor outcome count",
+    "exceptions": "position time type document_id actor detail in_period",
+    "sample": "number document_id",
+    "schedule": "document_id extractor outcome field status value currency decided_by",
+    "totals": "extractor field currency documents total needs_review",
+}
+NOT_A_TABLE = re.compile(r"parts/.*|(report|sample/\d+)\.html|checkpoint\.txt|\w+\.jsonl?")
+LINKS = "consistency.json"
 DETAILS = ("extractor", "name", "version", "fields", "code", "num_left_out", "principal_id", "role")
 NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
@@ -56,14 +64,14 @@ def is_signed(note: str, key: str, algorithm: int = 1) -> bool:
     signatures = [each[4:] for each in found if each[:4] == key_id]
     for each in signatures:
         header = f"cosignature/v1\ntime {int.from_bytes(each[:8])}\n" if algorithm == 4 else ""
-        message = f"{header}{text}\n".encode()
-        Ed25519PublicKey.from_public_bytes(public[1:]).verify(each[8 * bool(header) :], message)
+        value, message = each[8:] if header else each, f"{header}{text}\n".encode()
+        Ed25519PublicKey.from_public_bytes(public[1:]).verify(value, message)
     return bool(signatures)
 
 
-def follow_handovers(key: str, rotations: Iterable[Json]) -> dict[str, float]:
+def follow_handovers(key: str, rotations: Iterable[Json]) -> dict[str, int]:
     """The log's keys, oldest first, each with the largest size that it may sign."""
-    keys: dict[str, float] = {}
+    keys: dict[str, int] = {}
     for data in rotations:
         old, new, note = data["old_key"], data["new_key"], data["handover"]
         if old.split("+")[0] == key.split("+")[0]:
@@ -71,9 +79,9 @@ def follow_handovers(key: str, rotations: Iterable[Json]) -> dict[str, float]:
             require(lines == ["onrecord key handover v1", old, new], "a handover names other keys")
             require(is_signed(note, old) and is_signed(note, new), "a handover is not signed")
             require([old, *keys][-1] == old and new not in keys, "the handovers form no chain")
-            keys |= {old: int(size), new: math.inf}
+            keys |= {old: int(size), new: 2**64}
     require(not keys or key in keys, "your key is in none of the log's handovers")
-    return keys or {key: math.inf}
+    return keys or {key: 2**64}
 
 
 def read_checkpoint(note: str) -> Tree:
@@ -109,9 +117,8 @@ def is_consistent(old: Tree, new: Tree, proof: list[str]) -> bool:
 
 def join(frontier: list[bytes]) -> bytes:
     """The root of a tree, from those of its perfect subtrees."""
-    if len(frontier) < 2:
-        return frontier[0] if frontier else sha256()
-    return sha256(b"\1", frontier[0], join(frontier[1:]))
+    first, *rest = frontier or [sha256()]
+    return sha256(b"\1", first, join(rest)) if rest else first
 
 
 def references(value: Any) -> Iterator[Json]:
@@ -186,29 +193,8 @@ def leaves(fields: Json, prefix: str = "") -> Iterator[list[Any]]:
                 yield from leaves(cells or {f".{n}.{k}": v for k, v in item.items()}, prefix + name)
         else:
             by = "person" if field["source"] == "person" else field.get("decided_by")
-            yield [
-                prefix + name,
-                field["status"],
-                None if value == [] else value,
-                field["currency"],
-                by,
-            ]
-
-
-class Table:
-    """Takes the hash of a CSV file, row by row."""
-
-    def __init__(self, columns: str, rows: Iterable[Iterable[Any]] = ()) -> None:
-        self.hash = hashlib.sha256("\ufeff".encode())
-        for row in (columns.split(), *rows):
-            self.add(*row)
-
-    def add(self, *row: Any) -> None:
-        cells = ["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in row]
-        cells = [f"'{x}" if FORMULA.match(x) and not NUMBER.fullmatch(x) else x for x in cells]
-        self.hash.update(
-            (",".join('"' + x.replace('"', '""') + '"' for x in cells) + "\r\n").encode()
-        )
+            value = None if value == [] else value
+            yield [prefix + name, field["status"], value, field["currency"], by]
 
 
 def draw(terms: Json, frame: list[str], units: dict[str, list[tuple[str, Fraction]]]) -> list[str]:
@@ -216,242 +202,180 @@ def draw(terms: Json, frame: list[str], units: dict[str, list[tuple[str, Fractio
     if terms["by_amount"] is None:
         return sorted(frame, key=lambda id_: sha256(seed, id_.encode()))[:size]
     for currency, amounts in sorted(units.items()):
-        total, before = sum(amount for _, amount in amounts), Fraction()
+        total, end = sum(amount for _, amount in amounts), Fraction()
         start = Fraction(int.from_bytes(sha256(seed, currency.encode())), 2**256)
-        points = [(start + n) * total / size for n in reversed(range(size))]
+        points = [(start + k) * total / size for k in range(size)]
         for id_, amount in amounts:
-            before += amount
-            while points and points[-1] < before:
-                drawn.append(id_)
-                points.pop()
+            end += amount
+            while points and points[0] < end:
+                drawn, points = [*drawn, id_], points[1:]
     return list(dict.fromkeys(drawn))
 
 
 class Pack:
-    """Reads the run of events in period.jsonl, and derives the tables from it."""
+    """Reads the run of events in period.jsonl, and derives each table's hash from it."""
 
     def __init__(self, archive: ZipFile, statement: Json, sizes: set[int]) -> None:
         self.archive, self.terms, first = archive, statement["terms"], statement["first_position"]
+        self.since, self.until = self.terms["since"], self.terms["until"] or "9999"
         frontier = list(map(b64decode, statement["frontier"]))
         require(list(map(len, frontier)) == [32] * first.bit_count(), "the frontier is malformed")
         self.size, self.start, self.stop, self.roots = first, first, first, {first: join(frontier)}
-        self.documents: dict[str, list[bytes]] = {}
-        self.exceptions: list[Json] = []
-        previous, time = None if first else "0" * 64, ""
-        for line in archive.open("period.jsonl"):
+        self.documents: dict[str, list[bytes]] = defaultdict(list)
+        self.exceptions, previous, time = list[Json](), None if first else "0" * 64, ""
+        for at, line in enumerate(archive.open("period.jsonl"), first):
             event, node = json.loads(line), sha256(b"\0", line.removesuffix(b"\n"))
-            kind, data, subject, at = event["type"], event["data"], event["subject"], self.size
+            kind, data, subject = event["type"], event["data"], event["subject"]
             require(event["position"] == at, f"event {at} is missing")
             require(previous in (None, event["previous"]), f"event {at} breaks the chain")
             require(event["time"] >= time or kind == "ClockReset", f"event {at} goes back in time")
             require(data.get("document_id", subject) == subject, f"event {at} is misfiled")
             previous, time, self.size = node.hex(), event["time"], at + 1
-            require(not 0 < first == at or time < self.terms["since"], "it starts too late")
-            for _ in range((self.size & -self.size).bit_length() - 1):
+            require(not 0 < first == at or time < self.since, "it starts inside the period")
+            for _ in range((self.size & -self.size).bit_length() - 1):  # Each subtree it completes.
                 node = sha256(b"\1", frontier.pop(), node)
             frontier.append(node)
             self.roots |= {self.size: join(frontier)} if self.size in sizes else {}
-            self.start = self.size if time < self.terms["since"] else self.start
-            self.stop = self.size if time <= (self.terms["until"] or time) else self.stop
+            self.start = self.size if time < self.since else self.start
+            self.stop = self.size if time <= self.until else self.stop
             if kind == "DocumentReceived" or subject in self.documents:
-                self.documents.setdefault(subject, []).append(zlib.compress(line, 1))
+                self.documents[subject].append(zlib.compress(line, 1))  # To save memory.
             is_special = data.get("decided_by") == "person" or data.get("num_left_out")
             self.exceptions += [event] if is_special or not ROUTINE.fullmatch(kind) else []
         require(self.size > first or not first, "it has no events")
+        self.tables = {name: hashlib.sha256("\ufeff".encode()) for name in COLUMNS}
+        for name, columns in COLUMNS.items():
+            self.write(name, *columns.split())
+
+    def write(self, table: str, *row: Any) -> None:
+        cells = ["" if x is None else x if isinstance(x, str) else json.dumps(x) for x in row]
+        cells = [f"'{x}" if FORMULA.match(x) and not NUMBER.fullmatch(x) else x for x in cells]
+        line = ",".join('"' + x.replace('"', '""') + '"' for x in cells)
+        self.tables[table].update(f"{line}\r\n".encode())
 
     def includes(self, event: Json) -> bool:
-        since, until = self.terms["since"], self.terms["until"] or "9999"
-        is_stamped = any(since <= event.get(key, "") <= until for key in ("time", "clock"))
+        is_stamped = any(self.since <= event.get(x, "") <= self.until for x in ("time", "clock"))
         return is_stamped or self.start <= event["position"] < self.stop
 
     def events_of(self, document_id: str) -> list[Json]:
         return [json.loads(zlib.decompress(each)) for each in self.documents[document_id]]
 
-    def derive(self, catalog: list[Json]) -> dict[str, Table]:
-        population = Table(
-            "document_id position received actor parent_id extractor version outcome"
-        )
-        schedule = Table("document_id extractor outcome field status value currency decided_by")
+    def derive(self, catalog: list[Json]) -> None:
         findings = iter(self.archive.open("findings.jsonl") if self.terms["schedule"] else ())
-        money, members, frame, counts = self.money_fields(catalog), set(), [], Counter[Any]()
-        sums: dict[Any, list[Any]] = defaultdict(lambda: [0, Decimal(), Decimal()])
-        units = defaultdict(list)
-        for id_ in self.documents:
-            if not self.includes(first := (events := self.events_of(id_))[0]):
-                continue
-            own, conclusions = conclude(events)
-            members.add(id_)
-            frame += [] if own["children"] or own["runs"] else [id_]
+        money, counts, members = dict(self.money_fields(catalog)), Counter[Any](), {}
+        amounts, units = defaultdict(list), defaultdict(list)
+        for events in (x for x in map(self.events_of, self.documents) if self.includes(x[0])):
+            (own, conclusions), id_ = conclude(events), events[0]["subject"]
+            arrival = [events[0][key] for key in ("subject", "position", "time", "actor")]
+            members[id_] = not (own["children"] or own["runs"])  # Whether it can be drawn.
             for name, now in (conclusions or {"": own}).items():
                 outcome, version = now["outcome"], now.get("from", {}).get("extractor_version")
-                arrival = first["position"], first["time"], first["actor"], own["parent_id"]
-                population.add(id_, *arrival, name, version, outcome)
+                self.write("population", *arrival, own["parent_id"], name, version, outcome)
                 counts[name, outcome] += 1
                 if not (self.terms["schedule"] and now.get("findings") and outcome != "erased"):
                     continue
                 part = b64decode(json.loads(next(findings, b'""')))
-                require(sha256(part).hex() == now["findings"]["part"]["commitment"], "bad values")
-                for entry in leaves(json.loads(zlib.decompress(part[32:]))["fields"]):
-                    schedule.add(id_, name, outcome, *entry)
-                    field, value, currency = entry[0], str(entry[2]), entry[3] or ""
+                require(sha256(part).hex() == now["findings"]["part"]["commitment"], "other values")
+                for field, *entry in leaves(json.loads(zlib.decompress(part[32:]))["fields"]):
+                    self.write("schedule", id_, name, outcome, field, *entry)
                     is_money = outcome != "withdrawn" and field in money[name, version]
-                    if is_money and NUMBER.fullmatch(value):
-                        doubtful = Decimal(value if outcome == "needs_review" else 0)
-                        n, total, of_which = sums[key := (name, field, currency)]
-                        sums[key] = [n + 1, total + Decimal(value), of_which + doubtful]
+                    if is_money and NUMBER.fullmatch(value := str(entry[1])):
+                        amounts[name, field, entry[2] or ""].append((Decimal(value), outcome))
                         if field == self.terms["by_amount"]:
-                            units[currency].append((id_, abs(Fraction(value))))
-        require(next(findings, None) is None, "there are values of no document")
-        sample = draw(self.terms, frame, units)
-        for id_ in sample:
+                            units[entry[2] or ""].append((id_, abs(Fraction(value))))
+        require(next(findings, None) is None, "it has values of no document")
+        for key, count in sorted(counts.items()):
+            self.write("counts", *key, count)
+        for key, found in sorted(amounts.items()):
+            doubtful = sum((x for x, outcome in found if outcome == "needs_review"), Decimal())
+            self.write("totals", *key, len(found), f"{sum(x for x, _ in found):f}", f"{doubtful:f}")
+        for number, id_ in enumerate(draw(self.terms, [*filter(members.get, members)], units), 1):
             require_parts(self.events_of(id_), set(self.archive.namelist()))
-        exceptions = Table("position time type document_id actor detail in_period")
+            self.write("sample", number, id_)
         for x in (x for x in self.exceptions if self.includes(x) or x["subject"] in members):
             given = ((k, v) for k in DETAILS if isinstance(v := x["data"].get(k), str | int | list))
             detail = "; ".join(f"{k}={','.join(v) if isinstance(v, list) else v}" for k, v in given)
             what = x["type"], x["data"].get("document_id"), x["actor"], detail
-            exceptions.add(x["position"], x["time"], *what, self.includes(x))
-        counted = [(*key, n) for key, n in sorted(counts.items())]
-        totals = [(*key, n, f"{a:f}", f"{b:f}") for key, (n, a, b) in sorted(sums.items())]
-        tables = {"population.csv": population, "exceptions.csv": exceptions}
-        tables["counts.csv"] = Table("extractor outcome count", counted)
-        tables["sample.csv"] = Table("number document_id", enumerate(sample, 1))
-        if self.terms["schedule"]:
-            tables["schedule.csv"] = schedule
-            tables["totals.csv"] = Table(
-                "extractor field currency documents total needs_review", totals
-            )
-        return tables
+            self.write("exceptions", x["position"], x["time"], *what, self.includes(x))
 
-    def money_fields(self, catalog: list[Json]) -> dict[tuple[str, int], set[str]]:
-        found, names = {}, self.archive.namelist()
+    def money_fields(self, catalog: list[Json]) -> Iterator[tuple[tuple[str, int], set[str]]]:
         for data in (x["data"] for x in catalog if x["type"] == "ExtractorRegistered"):
-            if (name := f"parts/{data['definition']['commitment']}") in names:
+            if (name := f"parts/{data['definition']['commitment']}") in self.archive.namelist():
                 definition = json.loads(zlib.decompress(self.archive.read(name)[32:]))
                 specs = definition["fields"] + definition.get("computed", [])
-                found[data["name"], data["version"]] = {
-                    x["name"] for x in specs if x["type"] == "money"
-                }
-        return found
+                names = {spec["name"] for spec in specs if spec["type"] == "money"}
+                yield (data["name"], data["version"]), names
 
 
-def verify(
-    archive: ZipFile,
-    key: str,
-    kept: list[str],
-    proofs: list[Json],
-    witnesses: set[str],
-    quorum: int,
-) -> Json:
-    """Returns the statement, or raises."""
-    note = archive.read("statement.txt").decode()
+def verify(archive: ZipFile, key: str, kept: list[str], proofs: list[Json], given: Any) -> Json:
+    # 1. The statement lists exactly these files, and each part is what its name commits to.
+    note, signed = (archive.read(name).decode() for name in ("statement.txt", "checkpoint.txt"))
     header, statement = note.split("\n")[0], json.loads(note.split("\n")[1])
     require(header in ("onrecord bundle v1", "onrecord pack v1"), "it is of an unknown format")
     files, names = statement["files"], [x for x in archive.namelist() if not x.endswith("/")]
     require(sorted(names) == sorted([*files, "statement.txt"]), "a file was added or removed")
     for name, digest in files.items():
-        require(
-            hashlib.file_digest(archive.open(name), "sha256").hexdigest() == digest,
-            name + " was changed",
-        )  # type: ignore[arg-type]
-        require(
-            not name.startswith("parts/") or name[6:] == digest, f"{name} is not its commitment's"
-        )
+        found = hashlib.file_digest(archive.open(name), "sha256")  # type: ignore[call-overload]
+        require(found.hexdigest() == digest, f"{name} was changed")
+        require(not name.startswith("parts/") or name == f"parts/{digest}", f"{name} is forged")
 
-    signed, lines = (
-        archive.read("checkpoint.txt").decode(),
-        archive.read("events.jsonl").splitlines(),
-    )
+    # 2. Each event of events.jsonl is in the checkpoint's tree.
     size, root = tree = read_checkpoint(signed)
+    lines, paths = archive.read("events.jsonl").splitlines(), archive.read("proofs.json")
     events, previous, roots = list(map(json.loads, lines)), -1, {0: sha256(), size: root}
-    for line, event, proof in zip(
-        lines, events, json.loads(archive.read("proofs.json")), strict=True
-    ):
+    for line, event, proof in zip(lines, events, json.loads(paths), strict=True):
         at, path = event["position"], list(map(b64decode, proof["path"]))
-        require(
-            previous < at < statement.get("first_position", size), f"event {at} is out of order"
-        )
-        require(
-            climb(at, size - 1, sha256(b"\0", line), path)[1] == root,
-            f"event {at} is not in the log",
-        )
+        require(previous < at < statement.get("first_position", size), f"event {at} is misplaced")
+        require(climb(at, size - 1, sha256(b"\0", line), path)[1] == root, f"event {at} is forged")
         previous = at
 
+    # 3. A pack's tables follow from its events. A bundle has all that its statement says.
     if header == "onrecord pack v1":
-        pack, last = (
-            Pack(archive, statement, {size, *(read_checkpoint(x)[0] for x in kept)}),
-            size - 1,
-        )
-        require(
-            pack.size == size and pack.roots[size] == root, "its events are not its checkpoint's"
-        )
+        pack = Pack(archive, statement, {size, *(read_checkpoint(x)[0] for x in kept)})
+        require(pack.size == size and pack.roots[size] == root, "its events are not those signed")
         events, roots = events + pack.exceptions, roots | pack.roots
-        tables = {name: table.hash.hexdigest() for name, table in pack.derive(events).items()}
-        for name in tables.keys() | {x for x in files if x.endswith(".csv")}:
-            require(files.get(name) == tables.get(name), f"{name} is not what the events give")
+        pack.derive(events)
+        tables = list(pack.tables.items())[: None if pack.terms["schedule"] else -2]
+        derived = {f"{name}.csv": table.hexdigest() for name, table in tables}
+        for name in derived.keys() | {x for x in files if not NOT_A_TABLE.fullmatch(x)}:
+            require(files.get(name) == derived.get(name), f"{name} is not what the events give")
     else:
         own = [each for each in events if each["subject"] == statement["document_id"]]
-        heads, last = statement["stream_heads"].items(), own[-1]["position"]
-        expected = {(stream, n) for stream, head in heads for n in range(head + 1)}
-        require(
-            {(x["stream"], x["stream_version"]) for x in own} == expected, "events are left out"
-        )
-        conclude(own)
+        stated = {(x, n) for x, head in statement["stream_heads"].items() for n in range(head + 1)}
+        require({(x["stream"], x["stream_version"]) for x in own} == stated, "events are left out")
         require_parts(own, set(names))
-        proofs = proofs + (
-            json.loads(archive.read("consistency.json")) if "consistency.json" in files else []
-        )
+        proofs += json.loads(archive.read(LINKS)) if LINKS in files else []
 
+    # 4. Your key leads to the signer's, and your checkpoints are of the same history.
     keys = follow_handovers(key, (x["data"] for x in events if x["type"] == "SigningKeyRotated"))
-    require(
-        [*keys][-1] == statement["key"] and is_signed(note, statement["key"]),
-        "another key signed it",
-    )
-    origin = key.split("+")[0] + "\n"
-    require(
-        signed.startswith(origin) and size == statement["tree_size"], "its checkpoint is another's"
-    )
+    origin, current = key.split("+")[0] + "\n", statement["key"]
+    require([*keys][-1] == current and is_signed(note, current), "another key signed it")
+    require(signed.startswith(origin) and size == statement["tree_size"], "another checkpoint")
     for each in (signed, *kept):
-        theirs = read_checkpoint(each)
-        if each.startswith(origin) and theirs[0] <= size:
-            require(
-                any(is_signed(each, k) for k in keys if theirs[0] <= keys[k]),
-                "a checkpoint is not signed",
-            )
-        old, new = sorted((theirs, tree))
-        paths = [x["path"] for x in proofs if (x["old_size"], x["new_size"]) == (old[0], new[0])]
-        require(
-            theirs[0] in roots or paths, "your checkpoint cannot be linked to it without a proof"
-        )
-        is_linked = (
-            roots[theirs[0]] == theirs[1]
-            if theirs[0] in roots
-            else is_consistent(old, new, paths[0])
-        )
-        require(is_linked, "it contradicts your checkpoint: you have been shown two histories")
+        old, new = sorted((theirs := read_checkpoint(each), tree))
+        is_good = any(is_signed(each, x) for x, last in keys.items() if theirs[0] <= last)
+        require(is_good or theirs[0] > size or not each.startswith(origin), "unsigned checkpoint")
+        links = [x["path"] for x in proofs if (x["old_size"], x["new_size"]) == (old[0], new[0])]
+        require((known := roots.get(theirs[0])) or links, "only a proof can link your checkpoint")
+        is_linked = known == theirs[1] if known else is_consistent(old, new, links[0])
+        require(is_linked, "you have been shown two histories")
 
+    # 5. Enough of your witnesses have cosigned its checkpoint.
     cosigners = set()
     for line in archive.open("attestations.jsonl") if "attestations.jsonl" in files else ():
-        each, path = (found := json.loads(line))["checkpoint"], found["consistency"]
-        require(
-            is_consistent(read_checkpoint(each), tree, path), "an attestation is of another history"
-        )
-        counts = each.startswith(origin) and read_checkpoint(each)[0] > last
-        cosigners |= {x.split("+", 2)[2] for x in witnesses if is_signed(each, x, 4) and counts}
-    require(len(cosigners) >= quorum, f"only {len(cosigners)} of your witnesses cosigned all of it")
-    return {
-        name: statement[name] for name in ("document_id", "terms", "tree_size") if name in statement
-    }
+        each, proof = json.loads(line)["checkpoint"], json.loads(line)["consistency"]
+        require(is_consistent(read_checkpoint(each), tree, proof), "another history is attested")
+        signers = {x.split("+", 2)[2] for x in given.witness if is_signed(each, x, 4)}
+        cosigners |= signers if each.startswith(origin) and read_checkpoint(each) == tree else set()
+    require(len(cosigners) >= (given.quorum or len(given.witness)), "too few witnesses cosigned it")
+    return {name: statement[name] for name in ("document_id", "terms") if name in statement}
 
 
-def main(arguments: list[str]) -> int:
+def main(arguments: list[str] | None = None) -> int:
     def text(path: str) -> str:
         data = Path(path).read_bytes()
         encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
         return data.decode(encoding).replace("\r\n", "\n").strip() + "\n"
-
-    def key(given: str) -> str:
-        return (given if "+" in given else text(given)).strip()
 
     parser = argparse.ArgumentParser(description=__doc__, epilog=NOT_CHECKED)
     parser.add_argument("file", help="a bundle or a pack")
@@ -461,18 +385,16 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("--quorum", type=int, help="how many of the witnesses; by default all")
     given = parser.parse_args(arguments)
     try:
+        keys = [given.key, *given.witness]
+        key, *given.witness = [(x if "+" in x else text(x)).strip() for x in keys]
         kept, proofs = [*map(text, given.checkpoint)], [json.loads(text(x)) for x in given.proof]
-        witnesses = set(map(key, given.witness))
         with ZipFile(given.file) as archive, localcontext(prec=MAX_PREC):
-            found = verify(
-                archive, key(given.key), kept, proofs, witnesses, given.quorum or len(witnesses)
-            )
+            print(f"Verified {verify(archive, key, kept, proofs, given)}.\n{NOT_CHECKED}")
     except Exception as error:
         print(f"NOT VERIFIED: {error!r}")
         return 1
-    print(f"Verified: {json.dumps(found)}\n{NOT_CHECKED}")
     return 0
 
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1:]))
+    raise SystemExit(main())

@@ -12,7 +12,7 @@ from app.audit.explain.explanation import Proof
 from app.audit.explain.narration import narrate
 from app.audit.explain.report import render_page, render_report
 from app.audit.pack.period import Period
-from app.audit.pack.tables import Summary, conclusions_of, outcome_of
+from app.audit.pack.tables import Summary, outcomes_of
 from app.audit.verify.archive import REPORT
 from app.state.record import DocumentRecord
 from ledger.format.contents import Contents
@@ -56,8 +56,7 @@ def write_pages(folder: Path, evidence: Evidence, summary: Summary) -> None:
         explanation = explain_record(record, NO_PROOF)
         report = render_report(record, explanation, evidence.checkpoint, evidence.key)
         (folder / page).write_bytes(report)
-        conclusions = conclusions_of(record.document) or [None]
-        outcomes = [(x and x.extractor, outcome_of(record.document, x)) for x in conclusions]
+        outcomes = [(x and x.extractor, outcome) for x, outcome in outcomes_of(record.document)]
         sample.append((page, explanation.document, outcomes))
     contents, shown = Contents(evidence.parts), evidence.period.exceptions()
     report = render_page(

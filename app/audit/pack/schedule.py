@@ -102,7 +102,7 @@ def _entries(fields: Mapping[str, Any], prefix: str = "") -> Iterator[Entry]:
     for name, field in fields.items():
         if not isinstance(value := field["value"], list) or not value:
             by = "person" if field["source"] == "person" else field.get("decided_by")
-            shown = None if value == [] else value
+            shown = None if isinstance(value, list) else value
             yield Entry(prefix + name, field["status"], shown, field["currency"], by)
             continue
         for index, item in enumerate(value):

@@ -93,10 +93,10 @@ def _write_population(
             if not intake.children:
                 frame.append(document.id)
             arrival = document.id, received.position, received.time, received.actor
-            for conclusion in conclusions_of(document) or [None]:
-                name = conclusion.extractor if conclusion else ""
-                version = conclusion and conclusion.current.extraction.request.extractor_version
-                outcome = outcome_of(document, conclusion)
+            for conclusion, outcome in outcomes_of(document):
+                request = conclusion.current.extraction.request if conclusion else None
+                name = request.extractor if request else ""
+                version = request.extractor_version if request else None
                 write([*arrival, intake.parent_id, name, version, outcome])
                 counts[name, outcome] += 1
                 if schedule and write_value and conclusion and outcome != "erased":
@@ -110,12 +110,11 @@ def conclusions_of(document: Document) -> list[Conclusion]:
     return sorted(document.conclusions, key=lambda conclusion: conclusion.extractor)
 
 
-def outcome_of(document: Document, conclusion: Conclusion | None) -> str:
-    if document.state != "active":
-        return document.state
-    if conclusion:
-        return conclusion.current.status
-    return "unpacked" if document.intake.is_parent else "unclassified"
+def outcomes_of(document: Document) -> list[tuple[Conclusion | None, str]]:
+    state = None if document.state == "active" else document.state
+    if conclusions := conclusions_of(document):
+        return [(each, state or each.current.status) for each in conclusions]
+    return [(None, state or ("unpacked" if document.intake.is_parent else "unclassified"))]
 
 
 def describe_exception(envelope: Envelope) -> str:

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import IO
+from typing import IO, cast
 
 from pydantic import ConfigDict, TypeAdapter
 
@@ -179,4 +179,4 @@ class Archive:
 
     def _digest(self, name: str) -> str:
         with self._zip.open(name) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(cast(zipfile.ZipExtFile, file), "sha256").hexdigest()
