@@ -16,6 +16,8 @@ from app.cli.render.packs import show_verified_pack
 from app.settings import load_settings
 from app.wiring import open_service
 
+UNATTESTED = "No witness or timestamp covers it, so its times rest on the operator's clock."
+
 
 def verify(
     bundle: Annotated[
@@ -69,7 +71,6 @@ def verify(
                 against = f", against {count(len(saved), 'checkpoint')}" if saved else ""
                 emit(found, as_json, f"Verified {found.document_id}: {what}{against}.")
     if not as_json:
-        if found.attested.summary:
-            print_line(found.attested.summary)
+        print_line(found.attested.summary or UNATTESTED)
         for caveat in found.caveats:
             print_line(text(caveat, "yellow"))
