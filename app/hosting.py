@@ -81,6 +81,18 @@ class Host(Generic[T]):
         }
         return {DEFAULT_WORKSPACE: self.default, **others}
 
+    @property
+    def has_several(self) -> bool:
+        return bool(self._hosted)
+
+    async def wait_for_all(self) -> None:
+        """Waits for those that are being opened, as after a start or a change of settings."""
+        await self._refresh()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(REOPEN_SECONDS):
+                for hosted in list(self._hosted.values()):
+                    await hosted.was_tried.wait()
+
     async def find(self, name: str) -> T | None:
         """Looks up an open workspace, and wakes its background tasks."""
         if name == DEFAULT_WORKSPACE:

@@ -10,10 +10,13 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx2
 
+COMMAND = [sys.executable, "-m", "app"]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 NUM_LINES = 150
 LONG_EXTRACTOR = "name: order\nfields:\n  rows: {type: list, fields: {name: text, price: money}}\n"
@@ -48,29 +51,37 @@ def measure(client: httpx2.Client, pid: int) -> None:
     print(f"behind two long documents: {send(receipt(3), 'receipt', 3600):.1f} s", flush=True)
 
 
+def environment(home: Path) -> dict[str, str]:
+    env = {name: text for name, text in os.environ.items() if not name.startswith("ONRECORD_")}
+    return env | {"ONRECORD_HOME": str(home), "ONRECORD_MODEL": MODEL, "ONRECORD_THREADS": "1"}
+
+
+@contextmanager
+def serving(env: dict[str, str]) -> Iterator[tuple[httpx2.Client, int]]:
+    """Starts a server. Yields a client with an admin's key, and the server's process id."""
+    create_key = [*COMMAND, "keys", "create", "--role", "admin"]
+    key = subprocess.check_output(create_key, env=env, text=True).strip()
+    log = Path(env["ONRECORD_HOME"], "log")
+    with log.open("w") as out:
+        server = subprocess.Popen([*COMMAND, "serve", "--port", "0"], env=env, stderr=out)
+    try:
+        while not (address := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
+            if server.poll() is not None:
+                sys.exit(log.read_text())
+            time.sleep(0.2)
+        headers = {"Authorization": f"Bearer {key}"}
+        with httpx2.Client(
+            base_url=address[0], headers=headers, timeout=None, trust_env=False
+        ) as client:
+            yield client, server.pid
+    finally:
+        server.kill()
+        server.wait()
+
+
 def main() -> None:
-    command = [sys.executable, "-m", "app"]
-    with tempfile.TemporaryDirectory() as home:
-        env = {name: text for name, text in os.environ.items() if not name.startswith("ONRECORD_")}
-        env |= {"ONRECORD_HOME": home, "ONRECORD_MODEL": MODEL, "ONRECORD_THREADS": "1"}
-        create_key = [*command, "keys", "create", "--role", "admin"]
-        key = subprocess.check_output(create_key, env=env, text=True).strip()
-        log = Path(home, "log")
-        with log.open("w") as out:
-            server = subprocess.Popen([*command, "serve", "--port", "0"], env=env, stderr=out)
-        try:
-            while not (address := re.search(r"http://127\.0\.0\.1:\d+", log.read_text())):
-                if server.poll() is not None:
-                    sys.exit(log.read_text())
-                time.sleep(0.2)
-            headers = {"Authorization": f"Bearer {key}"}
-            with httpx2.Client(
-                base_url=address[0], headers=headers, timeout=None, trust_env=False
-            ) as client:
-                measure(client, server.pid)
-        finally:
-            server.kill()
-            server.wait()
+    with tempfile.TemporaryDirectory() as home, serving(environment(Path(home))) as (client, pid):
+        measure(client, pid)
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def render(
     scope = request.scope
     shared = {"session": scope.get("session"), "may": scope.get("may", ()), "waiting": 0}
     # With `default` alone, the console says nothing of workspaces.
-    has_several = len(host_of(request).workspaces) > 1
+    has_several = host_of(request).has_several
     shared["workspace"] = server_of(request).service.ledger.workspace if has_several else None
     return HTMLResponse(_templates.get_template(template).render(shared | context), status)
 

@@ -1,6 +1,6 @@
 """Selects a request's workspace, before its caller is authenticated there."""
 
-from starlette.requests import Request
+from fastapi import Depends, Request
 from structlog.contextvars import bind_contextvars
 
 from app.hosting import Host
@@ -16,6 +16,14 @@ HEADER = "Onrecord-Workspace"
 def host_of(request: Request) -> Host[ServerState]:
     host: Host[ServerState] = request.app.state.host
     return host
+
+
+async def _wait_for_all(request: Request) -> None:
+    await host_of(request).wait_for_all()
+
+
+# For a route that goes through every workspace.
+ALL_OPENED = Depends(_wait_for_all)
 
 
 async def find_workspace(request: Request, name: str) -> ServerState:

@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator
 import structlog
 from sqlalchemy import func, select
 
-from app.periodic import run_periodically
+from app.periodic import run_periodically, stay_awake
 from app.queue import protocol, workers
 from app.records.append import SYSTEM
 from app.records.training.train import Trainer
@@ -73,6 +73,7 @@ class TrainingLoop:
                 return
             if not await self._hold_lease():
                 self._may_be_due = True
+                stay_awake()
                 return
             current_flow.set(Flow(protocol.Priority.BULK))
             async with run_periodically(self._hold_lease, protocol.LEASE_SECONDS / 3):

@@ -17,7 +17,7 @@ from app.console.rendering import redirect, render
 from app.console.sessions import COOKIE, new_token
 from app.http.access import ServerDep, ServiceDep, server_of
 from app.http.sign_on import Attempt
-from app.http.workspaces import find_workspace, host_of
+from app.http.workspaces import ALL_OPENED, find_workspace, host_of
 from app.records.catalog.people import Person
 from app.wiring import Service
 from app.workspaces.credentials import workspace_of_key
@@ -61,7 +61,7 @@ async def begin_sign_on(request: Request, server: ServerDep, next: str = HOME) -
     return set_cookie(request, redirect(address), ATTEMPT_COOKIE, urlencode(dict(attempt)))
 
 
-@router.get(CALLBACK)
+@router.get(CALLBACK, dependencies=[ALL_OPENED])
 async def finish_sign_on(request: Request, server: ServerDep) -> Response:
     next_, query = HOME, request.query_params
     try:
@@ -115,7 +115,7 @@ def _end_sessions(request: Request, response: Response) -> Response:
     return response
 
 
-@router.post("/console/sign-out")
+@router.post("/console/sign-out", dependencies=[ALL_OPENED])
 def sign_out(request: Request) -> Response:
     response = _end_sessions(request, redirect("/"))
     response.delete_cookie(COOKIE)

@@ -15,12 +15,12 @@ from app.console.cookies import kept_sessions, set_session
 from app.console.rendering import page, redirect
 from app.console.sessions import COOKIE, Session
 from app.http.access import AnyRole, ServerState, ServiceDep, server_of
-from app.http.workspaces import find_workspace, host_of
+from app.http.workspaces import ALL_OPENED, find_workspace, host_of
 from app.workspaces.credentials import workspace_of_key
 from ledger.format.events import Role
 from onrecord.errors import Code, RefusalError
 
-router = APIRouter(prefix="/console/workspaces")
+router = APIRouter(prefix="/console/workspaces", dependencies=[ALL_OPENED])
 
 
 @router.get("")

@@ -1,5 +1,4 @@
 import contextlib
-import io
 
 import pytest
 
@@ -11,12 +10,14 @@ from app.workspaces.ledgers import open_selected
 from tests.app.cli.conftest import Result
 from tests.harness import Harness
 
+FROM_FIRM = ("home", "model", "database_url", "threads")
+
 
 class Firm:
     """A deployment. Each harness has connections of its own, as another process would."""
 
-    def __init__(self, stack, home, model, database_url):
-        self._stack = stack
+    def __init__(self, stack, home, model, database_url, capsys):
+        self._stack, self._capsys = stack, capsys
         self.settings = Settings(home=home, model=str(model), database_url=database_url, threads=1)
         self.default = Harness(stack.enter_context(open_service(self.settings)))
 
@@ -30,26 +31,20 @@ class Firm:
 
     def command(self, *arguments, status=0, **settings):
         settings = {name: getattr(self.settings, name) for name in FROM_FIRM} | settings
-        out, err = io.StringIO(), io.StringIO()
+        self._capsys.readouterr()
         with pytest.MonkeyPatch.context() as patch:
             for name, value in settings.items():
                 patch.setenv(f"ONRECORD_{name.upper()}", str(value or ""))
-            patch.setattr("sys.stdout", out)
-            patch.setattr("sys.stderr", err)
-            patch.setattr("sys.stdin", io.StringIO())
             patch.setattr("app.cli.main.configure_logs", lambda _: None)
-            result = Result(run([str(each) for each in arguments]), out.getvalue(), err.getvalue())
+            result = Result(run([str(each) for each in arguments]), *self._capsys.readouterr())
         assert status in (None, result.status), result
         return result
 
 
-FROM_FIRM = ("home", "model", "database_url", "threads")
-
-
 @pytest.fixture
-def firm(tmp_path, tiny, database_url):
+def firm(tmp_path, tiny, database_url, capsys):
     with contextlib.ExitStack() as stack:
-        yield Firm(stack, tmp_path / "home", tiny, database_url)
+        yield Firm(stack, tmp_path / "home", tiny, database_url, capsys)
 
 
 def new_key(harness, role="admin"):
