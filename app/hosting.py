@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import random
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -29,6 +30,8 @@ log = structlog.get_logger()
 
 # After a workspace has failed to open, as when it is damaged or has not been migrated.
 REOPEN_SECONDS = 10.0
+# How often, at least, the background tasks run in a workspace where nothing happens.
+IDLE_SECONDS = 300.0
 # Enough that one workspace with a locked database does not take every thread.
 NUM_THREADS = 32
 
@@ -52,9 +55,14 @@ class _Hosted(Generic[T]):
         self.was_tried = asyncio.Event()
         self.stopping = asyncio.Event()
 
+    async def stops_within(self, seconds: float) -> bool:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.stopping.wait(), seconds)
+        return self.stopping.is_set()
+
 
 class Host(Generic[T]):
-    """A workspace costs no thread and no connection. An idle one costs no query either."""
+    """A workspace costs no thread and no connection. An idle one is seldom queried."""
 
     def __init__(
         self,
@@ -172,8 +180,7 @@ class Host(Generic[T]):
                 log.error("workspace is not served", **describe_exception(error))
             hosted.running = None
             hosted.was_tried.set()
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(hosted.stopping.wait(), REOPEN_SECONDS)
+            await hosted.stops_within(REOPEN_SECONDS)
 
     async def _run(self, hosted: _Hosted[T]) -> None:
         def on_append(_: Envelope) -> None:
@@ -190,7 +197,9 @@ class Host(Generic[T]):
                 await stack.enter_async_context(self._background_tasks(running))
             hosted.running = running
             hosted.was_tried.set()
-            await hosted.stopping.wait()
+            # Spread out, so that idle workspaces do not all wake at once.
+            while not await hosted.stops_within(IDLE_SECONDS * random.uniform(0.7, 1)):
+                hosted.activity.note()
 
     def _open(self, entry: Entry, stack: contextlib.AsyncExitStack) -> T:
         default = self.default.service

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import random
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextvars import ContextVar
@@ -15,8 +14,6 @@ log = structlog.get_logger()
 
 # Long enough not to flood the log while a database restarts.
 RETRY_SECONDS = 2.0
-# How often, at least, a step runs in a workspace where nothing happens.
-IDLE_SECONDS = 300.0
 
 
 class Activity:
@@ -69,10 +66,7 @@ async def run_periodically(
                 await asyncio.sleep(RETRY_SECONDS)
             await asyncio.sleep(pause)
             if awaited and not has_more_work.is_set():
-                with contextlib.suppress(TimeoutError):
-                    # Spread out, so that idle workspaces do not all wake at once.
-                    async with asyncio.timeout(IDLE_SECONDS * random.uniform(0.5, 1) - pause):
-                        await awaited.wait()
+                await awaited.wait()
 
     task = asyncio.create_task(repeat())
     try:

@@ -49,7 +49,8 @@ def test_a_person_belongs_wherever_a_group_of_theirs_has_a_role(firm, issuer, ti
         monkeypatch.setenv(f"ONRECORD_{name.upper()}", value)
     theirs, others = acme.send().document_id, bolt.send().document_id
 
-    with open_harness(firm.settings.home, tiny) as default, Visitor(default) as visitor:
+    place = firm.settings.home, tiny, firm.settings.database_url
+    with open_harness(*place) as default, Visitor(default) as visitor:
 
         def session(name):
             return sessions.find(visitor.app.host.workspaces[name].service, visitor.cookies[COOKIE])
