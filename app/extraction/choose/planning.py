@@ -96,15 +96,14 @@ def plan(
 def _views(extractor: Extractor, reader: RowReader, whole: int, part: int) -> Iterator[_View]:
     """One view of a short document, one per field of a long one, and those that lists need."""
     document, text = reader.values.document, reader.reading.text
-    if singles := tuple(spec for spec in extractor.fields if not spec.is_windowed_list):
-        if len(text) <= whole:
-            yield _View(singles, "whole", dict.fromkeys([document.whole]))
-        else:
-            pieces = passages.split(text, min(part, passages.PASSAGE_CHARACTERS))
-            for spec in singles:
-                best = passages.retrieve(document, pieces, spec, part)
-                yield _View((spec,), "retrieved", best)
-    lists = [spec for spec in extractor.fields if spec.is_windowed_list]
+    is_long = len(text) > whole
+    lists = [spec for spec in extractor.fields if passages.is_swept(spec, text, is_long)]
+    singles = tuple(spec for spec in extractor.fields if spec not in lists)
+    if singles and not is_long:
+        yield _View(singles, "whole", dict.fromkeys([document.whole]))
+    for spec in singles if is_long else ():
+        best = passages.passages_for(document, spec, part)
+        yield _View((spec.as_retrieved,), "retrieved", best)
     if not singles and not any(map(reader.needs_model, lists)):
         # An extraction rests on at least one stored answer.
         yield _View((lists[0],), "sample", dict.fromkeys([reader.sample(lists[0], part)]))

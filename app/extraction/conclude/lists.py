@@ -36,7 +36,7 @@ def merge_list(spec: FieldSpec, answered: Sequence[tuple[AnsweredCall, JsonNode]
             {spec.name: one} if spec.of else call.output.members(one, [c.name for c in spec.fields])
             for one in node.value or []
         ]
-        if spec.is_windowed_list:
+        if spec.is_windowed_list and call.context.method != "retrieved":
             _add_window(items, list(_assign_slots(call, spec, written)))
         else:
             items += _distinct_items(call, spec, written)

@@ -8,10 +8,17 @@ from app.extraction.conclude.lists import missed_lines
 from app.extraction.evidence.fields import list_field, rows_of
 from app.extraction.evidence.hybrid import page_disagreements
 from app.extraction.evidence.misreads import misreads
+from app.extraction.propose.passages import is_swept
 from app.extraction.rows.fields import doubts
 from app.extraction.rows.read import is_row_list
 from app.extraction.spec.constraints import as_needed, unmet_constraint
-from app.extraction.spec.extractor import MAX_ITEMS, MAX_LENGTH, Extractor, FieldSpec
+from app.extraction.spec.extractor import (
+    MAX_ITEMS,
+    MAX_LENGTH,
+    MAX_RETRIEVED_ITEMS,
+    Extractor,
+    FieldSpec,
+)
 from app.extraction.text.spans import TextSpan
 from app.reading.result import Reading
 from ledger.format.fields import Field, Reason
@@ -136,7 +143,16 @@ def _incomplete(
         if spec.max_items is None and len(rows) == MAX_ITEMS:
             yield "at_limit", f"{spec.name} may have more than {MAX_ITEMS} items; set its max_items"
         return
-    if (rows or spec.fields) and (missed := missed_lines(text, rows, others)):
+    methods = {one.method for one in contexts if one.generates(spec.name)}
+    # A head's confidence covers further items, and in running text no line looks like an item.
+    has_layout = bool(methods) or is_swept(spec, text, is_long=True)
+    if "retrieved" in methods:
+        yield (
+            "partly_read",
+            f"{spec.name} was gathered from a few passages of a long text; give it a max_items: "
+            f"up to {MAX_RETRIEVED_ITEMS} to accept that, or more to read all of the text",
+        )
+    elif has_layout and (rows or spec.fields) and (missed := missed_lines(text, rows, others)):
         first = text.count("\n", 0, missed[0].start) + 1
         yield (
             "items_missed",

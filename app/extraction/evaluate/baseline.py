@@ -33,11 +33,11 @@ def conclude_without_model(extractor: Extractor, reading: Reading, locale: str |
     fields = stated_fields(extractor, reading)
     reader = RowReader(extractor, reading.printed, document)
     for spec in [one for one in extractor.fields if one.name not in fields]:
-        spans = _passages(extractor, document, spec)
+        asked, spans = _passages(extractor, document, spec)
         if is_row_list(spec) and not reader.needs_generation(spec):
             fields[spec.name] = read_fields(reader, spec)[0]
         elif spec.type == "list":
-            rows = _rows(reading, document, spec, spans)
+            rows = _rows(reading, document, asked, spans)
             fields[spec.name] = list_field(spec, rows, Field(status="found", decided_by="rule"))
         else:
             fields[spec.name] = _scalar(extractor, reading, document, spec, spans)
@@ -47,12 +47,16 @@ def conclude_without_model(extractor: Extractor, reading: Reading, locale: str |
     return Findings(fields=fields, checks=checks, reasons=(*reasons, *uncomputed, *failures))
 
 
-def _passages(extractor: Extractor, document: TypedText, spec: FieldSpec) -> list[TextSpan]:
+def _passages(
+    extractor: Extractor, document: TypedText, spec: FieldSpec
+) -> tuple[FieldSpec, list[TextSpan]]:
+    """The field as the model would have been asked for it, and what it would have been shown."""
     text, limits = document.text, extractor.retrieval
-    if spec.is_windowed_list or len(text) <= limits.whole_tokens * CHARACTERS_PER_TOKEN:
-        return [document.whole]
+    is_long = len(text) > limits.whole_tokens * CHARACTERS_PER_TOKEN
+    if not is_long or passages.is_swept(spec, text, is_long):
+        return spec, [document.whole]
     characters = limits.passage_tokens * CHARACTERS_PER_TOKEN
-    return merge(text, passages.retrieve(document, passages.split(text), spec, characters))
+    return spec.as_retrieved, merge(text, passages.passages_for(document, spec, characters))
 
 
 def _scalar(

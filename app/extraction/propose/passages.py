@@ -13,6 +13,10 @@ from app.extraction.values.typed_text import TypedText
 PASSAGE_CHARACTERS = 400
 # A passage that scores less than this share of the best one distracts more than it helps.
 MIN_RELATIVE_SCORE = 0.7
+# A document's title, parties and dates stand at its start, and often under none of their keywords.
+OPENING_CHARACTERS = 900
+# A line with more words than this, and no cells, is taken to be running text.
+LINE_WORDS = 10
 WINDOW_LINES = 30
 # A row that a window's end cuts in two is whole in the next one.
 OVERLAP_LINES = 2
@@ -34,6 +38,27 @@ def split(text: str, size: int = PASSAGE_CHARACTERS) -> list[TextSpan]:
         spans.append(TextSpan(start, end))
         start = end
     return spans
+
+
+def passages_for(document: TypedText, spec: FieldSpec, characters: int) -> dict[TextSpan, float]:
+    """What is read of a long document for one field: its best passages, and any opening."""
+    pieces = split(document.text, min(characters, PASSAGE_CHARACTERS))
+    best = retrieve(document, pieces, spec, characters)
+    if spec.search or spec.near:
+        return best
+    return {one: 0.0 for one in pieces if one.end <= min(characters, OPENING_CHARACTERS)} | best
+
+
+def is_swept(spec: FieldSpec, text: str, is_long: bool) -> bool:
+    """Whether a list is gathered from all of a document, window by window.
+
+    In long running text, a small model finds a name in every window. So a list of texts is
+    retrieved there, unless its `max_items` asks for more than retrieval gives.
+    """
+    if spec.of != "text" or spec.max_items or not is_long:
+        return spec.is_windowed_list
+    running = (one for one in text.split("\n") if "\t" not in one and one.count(" ") >= LINE_WORDS)
+    return spec.is_windowed_list and 2 * sum(map(len, running)) < len(text)
 
 
 def retrieve(

@@ -217,6 +217,11 @@ class FieldSpec(Definition):
         is_short = self.max_items and self.max_items <= MAX_RETRIEVED_ITEMS
         return quoted and not (self.search or self.near or is_short)
 
+    @property
+    def as_retrieved(self) -> Self:
+        """The field as it is asked for in a few passages."""
+        return self.model_copy(update={"max_items": MAX_ITEMS}) if self.is_windowed_list else self
+
 
 class Example(Definition):
     text: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=20_000)]

@@ -250,3 +250,28 @@ def test_a_total_with_service_and_a_tip_is_offered_and_concluded(engine):
     total = extract(built_in("receipt"), text, engine).fields["total"]
     assert (total.value, total.ranking[0].label) == ("25.50", "Amount paid")
     assert (total.decided_by == "model") == total.ranking[0].model_choice
+
+
+def test_a_field_with_no_hint_of_its_place_also_sees_the_opening(engine):
+    text = f"LEASE OF A BOAT\n{FILLER * 2}The title passes to nobody.\n{FILLER}"
+
+    def shown(field):
+        (call,) = calls(extractor(title=field), text, engine)
+        return " ".join(span.of(text) for span in call.context.spans)
+
+    assert "LEASE OF A BOAT" in shown("text")
+    assert "title passes" in shown("text")
+    assert "LEASE OF A BOAT" not in shown("{type: text, search: [passes]}")
+
+
+def test_names_in_long_running_text_are_retrieved_and_flagged_as_partly_read(engine):
+    text = f"A deed between Ash Ltd and Birch plc.\n{FILLER * 2}"
+    parties = extractor(parties="{type: list, of: text, max_length: 12}")
+    asked_for_all = extractor(parties="{type: list, of: text, max_items: 500}")
+
+    def methods(spec, text):
+        return {call.context.method for call in calls(spec, text, engine)}
+
+    assert methods(parties, text) == {"retrieved"}
+    assert "partly_read" in {reason.code for reason in extract(parties, text, engine).reasons}
+    assert methods(asked_for_all, text) == methods(parties, "Ash Ltd\n" * 1200) == {"window"}
