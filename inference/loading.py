@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pkgutil import resolve_name
+from typing import Literal
 
 from inference.engine import Capacity, Engine
 from inference.errors import InferenceError
@@ -10,13 +11,14 @@ from inference.host.cores import usable_cores
 from onrecord.errors import Code
 
 IMPLEMENTATIONS = {
-    "exact": {1: "inference.exact.loader:open_exact"},
+    "exact": dict.fromkeys((1, 2), "inference.exact.loader:open_exact"),
     "torch": {1: "inference.torch.loader:open_torch"},
     "torch-batched": {1: "inference.torch.loader:open_torch"},
     "vllm": {1: "inference.vllm.loader:open_vllm"},
     "openai": {0: "inference.openai.loader:open_openai"},  # The arithmetic is the server's.
 }
 """The function that opens each engine, by numerics version. Entries stay for ever, for replay."""
+DEFAULT_NUMERICS = {"exact": 1}
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -43,6 +45,10 @@ class EngineOptions:
     engine: str = "exact"
     numerics: int | None = None
     """The numerics version: by default the newest. A replay asks for the recorded one."""
+    is_replay: bool = False
+    """Lets a model open that an earlier release ran, and that this one would refuse."""
+    backend: Literal["numba", "torch"] = "numba"
+    """What computes `exact`'s arithmetic. Only torch takes a device, and only in numerics 2."""
     model: str = DEFAULT_MODEL
     """A hub name or a folder."""
     commit: str | None = None
@@ -73,12 +79,17 @@ def open_engine(options: EngineOptions) -> Engine:
         detail = f"there is no engine named {options.engine!r}. Use exact, vllm, torch or openai."
         raise InferenceError(Code.UNKNOWN_ENGINE, detail)
     versions = IMPLEMENTATIONS[options.engine]
-    numerics = max(versions) if options.numerics is None else options.numerics
+    numerics = (
+        DEFAULT_NUMERICS.get(options.engine, max(versions))
+        if options.numerics is None
+        else options.numerics
+    )
     require_numerics(options.engine, numerics)
     if options.engine.startswith("torch"):
         require_torch("the torch engine")
     threads = usable_cores() if options.threads is None else options.threads
-    pinned = replace(options, commit=options.commit or PINNED_COMMITS.get(options.model))
+    commit = options.commit or PINNED_COMMITS.get(options.model)
+    pinned = replace(options, commit=commit, numerics=numerics)
     capacity = Capacity(threads=threads, max_batch=options.max_batch)
     engine: Engine = resolve_name(versions[numerics])(pinned, capacity)
     return engine

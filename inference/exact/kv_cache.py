@@ -6,11 +6,9 @@ Cached pages form a prefix tree for each tenant. A page is a child of the one be
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-from inference.exact.layout import PAGE_TOKENS
+from inference.exact.target import PAGE_TOKENS
 from inference.prefixes import common_prefix
 
 IDLE_SHARE = 0.25
@@ -40,7 +38,7 @@ class Allocation:
 
 
 class PagePool:
-    def __init__(self, cache: NDArray[np.float32]) -> None:
+    def __init__(self, cache: Any) -> None:
         self._cache = cache
         self._roots: dict[str, CachePage] = {}
         self._free = list(reversed(range(len(cache))))

@@ -6,15 +6,12 @@ from dataclasses import dataclass, field
 from inference.engine import Capacity
 from inference.errors import InferenceError
 from inference.exact.kv_cache import PagePool
-from inference.exact.layout import PAGE_TOKENS
 from inference.exact.sequence import Sequence, StatesCall, StatesSequence
+from inference.exact.target import PAGE_TOKENS
 from inference.exact.transformer import TokenBatch, Transformer
 from inference.prefixes import common_prefix
 from inference.runtime.call import Call
 from inference.runtime.fairness import FairQueue
-
-PASS_ROWS = 192
-"""Tokens in a pass: enough to amortise reading the weights, few enough to stay in the L2 cache."""
 
 # The overhead of one decoding step, in rows: reading the weights, and reading the cache.
 WEIGHTS_COST = 6.0
@@ -33,9 +30,9 @@ class Batch:
     def admitted(self) -> list[Sequence | StatesSequence]:
         return [*self.running, *self.encoding]
 
-    def has_room(self, max_batch: int) -> bool:
+    def has_room(self, max_batch: int, max_rows: int) -> bool:
         admitted = self.admitted
-        return len(admitted) < max_batch and sum(s.num_pending for s in admitted) < PASS_ROWS
+        return len(admitted) < max_batch and sum(s.num_pending for s in admitted) < max_rows
 
     def awaits_prefix(self, call: Call) -> bool:
         """Whether a running call is about to compute a page or more of this one's prompt."""
@@ -55,7 +52,7 @@ class Scheduler:
     """Admits calls and schedules their tokens into passes. Only the engine's thread uses it."""
 
     def __init__(self, transformer: Transformer, check_thread: Callable[[], None]) -> None:
-        self.max_batch = 1
+        self.max_batch, self.max_rows = 1, transformer.max_rows
         self.waiting = FairQueue[Call | StatesCall]()
         self.pool = PagePool(transformer.cache)
         self._transformer, self._check_thread = transformer, check_thread
@@ -127,7 +124,7 @@ class Scheduler:
 
     def _encode(self, batch: Batch) -> None:
         """Runs a pass for the oldest call for hidden states, and others that want its layers."""
-        layers, room, scheduled = batch.encoding[0].call.layers, PASS_ROWS, []
+        layers, room, scheduled = batch.encoding[0].call.layers, self.max_rows, []
         for sequence in batch.encoding:
             if room and sequence.call.layers == layers:
                 scheduled.append((sequence, chunk := sequence.next_chunk(self.pool, room)))
@@ -146,7 +143,7 @@ class Scheduler:
         Returns False if the next call has to wait for pages.
         """
         waiting = self.waiting.by_tenant[batch.tenant]
-        while waiting and batch.has_room(self.max_batch):
+        while waiting and batch.has_room(self.max_batch, self.max_rows):
             call = waiting[0]
             if call.future.cancelled():
                 waiting.popleft()
@@ -173,8 +170,8 @@ class Scheduler:
 
     def _schedule(self, batch: Batch) -> list[tuple[Sequence, TokenBatch]]:
         """Fills a pass, oldest sequence first. Each leaves one row for every later sequence."""
-        running = batch.running[:PASS_ROWS]
-        scheduled, room = [], PASS_ROWS - len(running)
+        running = batch.running[: self.max_rows]
+        scheduled, room = [], self.max_rows - len(running)
         for sequence in running:
             chunk = sequence.next_chunk(self.pool, room + 1, batch.draft_threshold())
             scheduled.append((sequence, chunk))

@@ -1,1 +1,1 @@
-"""The machine that an engine runs on: its cores and its disk cache."""
+"""The machine that an engine runs on: its cores, its devices and its disk cache."""

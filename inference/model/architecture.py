@@ -8,6 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from inference.errors import InferenceError
 from onrecord.errors import Code
 
@@ -47,6 +49,12 @@ class Architecture:
     """None for the usual 1 / sqrt(head_size)."""
     residual_multiplier: float = 1.0
     logits_divisor: float = 1.0
+
+    @property
+    def query_multiplier(self) -> float:
+        if self.attention_multiplier is None:
+            return float(np.float32(1) / np.sqrt(np.float32(self.head_size)))
+        return self.attention_multiplier
 
 
 def read_architecture(name: str, config: Config) -> Architecture:

@@ -1,7 +1,6 @@
 """Loads a model's files into a torch engine."""
 
 import contextlib
-import platform
 from collections.abc import Callable, Iterator
 from importlib.metadata import version
 from typing import Any, cast
@@ -15,6 +14,7 @@ from transformers.utils.logging import disable_progress_bar
 from inference.decoding.decoder import DECODER_VERSION
 from inference.engine import Capacity, EngineInfo
 from inference.errors import InferenceError
+from inference.host.devices import describe_device, find_device
 from inference.loading import EngineOptions
 from inference.model.chat import ChatTemplate
 from inference.model.files import ModelFiles, find_model
@@ -54,26 +54,11 @@ def open_torch(options: EngineOptions, capacity: Capacity) -> LocalEngine:
         backend=f"{device.type}, {loaded.dtype}, {attention} attention{threads}",
         cache_mode=f"{'padded batches' if batched else 'one sequence'}, nothing shared",
         libraries={library: version(library) for library in LIBRARIES},
-        hardware=_hardware(device),
+        hardware=describe_device(device),
         guarantee="none" if batched else "same-stack",
     )
     runner = (BatchedRunner if batched else TorchRunner)(loaded, capacity.threads)
     return LocalEngine(info, vocabulary, chat, runner, capacity, options.timeout)
-
-
-def find_device(name: str) -> torch.device:
-    """Returns the named device. It never falls back to another, which would change the bits."""
-    try:
-        device = torch.device(name)
-        if device.type not in ("cpu", "cuda", "mps"):
-            raise RuntimeError("it is none of cpu, cuda and mps")
-        torch.empty(1, device=device)
-    except (RuntimeError, AssertionError) as error:
-        cause = str(error).strip().partition("\n")[0]
-        raise InferenceError(
-            Code.BAD_OPTIONS, f"cannot use the device {name!r}: {cause}"
-        ) from error
-    return device
 
 
 def require_causal(files: ModelFiles) -> None:
@@ -119,13 +104,3 @@ def _loading(files: ModelFiles) -> Iterator[None]:
         raise InferenceError(
             Code.MODEL_UNAVAILABLE, f"cannot load {files.name}: {cause}"
         ) from error
-
-
-def _hardware(device: torch.device) -> str:
-    if device.type == "cuda":
-        return f"{torch.cuda.get_device_name(device)}, CUDA {torch.version.cuda}"
-    from llvmlite.binding import get_host_cpu_name
-
-    kind = torch.backends.cpu.get_cpu_capability() if device.type == "cpu" else device.type
-    # With the same instructions, the BLAS library still takes another path on another processor.
-    return f"{platform.machine()} {kind}, {get_host_cpu_name()}"

@@ -6,8 +6,9 @@ from typing import Any
 import torch
 
 from inference.decoding.decoder import Logits
+from inference.host.devices import find_device
 from inference.model.files import ModelFiles
-from inference.torch.loader import find_device, load_model, require_causal
+from inference.torch.loader import load_model, require_causal
 
 
 def in_precision(

@@ -34,9 +34,9 @@ def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
             refuse_unless_allowed("the weights are quantised", allow_unguaranteed)
 
     files = find_model(options.model, options.commit, check)
-    # vLLM skips a tied lm_head. A replay names its numerics, and must run what the answer did.
+    # vLLM skips a tied lm_head. A replay must run what the answer did.
     is_quantised = "quantization_config" in files.config
-    if files.config.get("tie_word_embeddings") and options.numerics is None and not is_quantised:
+    if files.config.get("tie_word_embeddings") and not options.is_replay and not is_quantised:
         require_tied_head(files)
     background, llm = BackgroundLoop(capacity, options.timeout), None
 

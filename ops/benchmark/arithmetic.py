@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from inference.exact.kernels.compiler import compile_function
-from inference.exact.kernels.vector import fma, load, store
-from inference.exact.native import load_function
+from inference.exact.numba.kernels.compiler import compile_function
+from inference.exact.numba.kernels.vector import fma, load, store
+from inference.exact.numba.native import load_function
 from inference.exact.target import LANES
 from inference.model.architecture import Architecture
 

@@ -20,9 +20,10 @@ from tests.inference.tiny import tiny_config, tiny_model, tiny_tensors, write_we
 GPU, VLLM = torch.cuda.is_available(), find_spec("vllm") is not None
 GUARANTEES = {
     ("exact", "cpu"): "portable",
+    ("exact", "cpu", "torch"): "portable",
     ("torch", "cpu"): "same-stack",
     ("openai", "cpu"): "observed",
-    **({("torch", "cuda"): "same-stack"} if GPU else {}),
+    **({("exact", "cuda", "torch"): "portable", ("torch", "cuda"): "same-stack"} if GPU else {}),
     **({("vllm", "cuda"): "same-stack"} if VLLM and GPU else {}),
     **({("vllm", "cpu"): "none"} if VLLM and not GPU else {}),
 }
@@ -47,7 +48,7 @@ QUOTING = Grammar(
 
 @pytest.fixture(scope="module", params=GUARANTEES, ids="-".join)
 def options(request, tiny_folder, tmp_path_factory):
-    name, device = request.param
+    name, device, *backend = request.param
     if name == "openai":
         with llama_server(tmp_path_factory.mktemp("llama"), *ALONE) as url:
             yield EngineOptions(engine=name, url=url, key=KEY)
@@ -56,6 +57,7 @@ def options(request, tiny_folder, tmp_path_factory):
     yield EngineOptions(
         engine=name,
         device=device,
+        **({"backend": "torch", "numerics": 2} if backend else {}),
         model=str(tiny_folder),
         threads=1,
         max_batch=1 if unguaranteed else 8,  # Such an engine is steady only when it is alone.
@@ -71,7 +73,8 @@ def engine(options):
 
 def test_it_says_what_it_is(engine, options):
     assert (engine.info.engine, engine.info.context_length) == (options.engine, 8192)
-    assert engine.info.guarantee == GUARANTEES[options.engine, options.device]
+    backend = ("torch",) if options.backend == "torch" else ()
+    assert engine.info.guarantee == GUARANTEES[options.engine, options.device, *backend]
 
 
 def test_it_quotes_under_a_grammar_and_accounts_for_each_token(engine):

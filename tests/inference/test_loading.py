@@ -97,7 +97,7 @@ def test_a_head_that_differs_from_its_tied_embedding_is_refused_but_replays(open
     write_weights(folder, tensors, "BF16")
     with refused("unsupported_model", "set tie_word_embeddings to false"):
         opened(folder)
-    assert ask(opened(folder, numerics=1), "hi").logits_digest == stored
+    assert ask(opened(folder, is_replay=True), "hi").logits_digest == stored
 
     write_weights(
         folder, tensors | {"lm_head.weight": tensors["model.embed_tokens.weight"]}, "BF16"

@@ -15,7 +15,7 @@ def split_sums(monkeypatch, parts):
 
     def forward_in_parts(self, chunks):
         logits = forward(self, chunks)
-        if self.architecture.context_length < 100:  # The known-answer test is let through.
+        if self.architecture.context_length < 200:  # The known-answer test is let through.
             return logits
         shares = np.arange(1, parts(self, chunks) + 1, dtype=np.float32)
         return sum(logits * share for share in shares / shares.sum())

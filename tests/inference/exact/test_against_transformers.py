@@ -7,12 +7,13 @@ import pytest
 from tokenizers import Tokenizer
 
 from inference.engine import Message
+from inference.exact.numba.backend import numba_backend
 from inference.loading import PINNED_COMMITS
 from inference.model.architecture import read_architecture
 from inference.model.files import find_model
-from inference.model.tensors import WEIGHT_TYPES, Safetensors
+from inference.model.tensors import Safetensors
 from tests.inference.engine_calls import SMALL_MODEL, ask, request
-from tests.inference.golden import LLAMA3_SCALING, kernel_logits
+from tests.inference.golden import LLAMA3_SCALING, backend_logits
 from tests.inference.tiny import tiny_model
 
 torch = pytest.importorskip("torch")
@@ -41,22 +42,29 @@ def reference_logits(folder, tokens):
         return load_reference(folder)(torch.tensor([tokens])).logits[0].numpy()
 
 
-def our_logits(folder, tokens):
+def our_logits(folder, tokens, numerics=1):
     files = find_model(str(folder), None)
     tensors = Safetensors(files.weights)
-    [dtype] = (name for name, kind in WEIGHT_TYPES.items() if kind == tensors.weight_type)
-    return kernel_logits(read_architecture(files.name, files.config), tensors, dtype, tokens)
+    backend = numba_backend(tensors.weight_type if numerics == 1 else "int8")
+    return backend_logits(backend, read_architecture(files.name, files.config), tensors, tokens)
+
+
+def divergence(expected, found):
+    """The mean KL divergence of the rows."""
+    p, q = (torch.tensor(logits).double().log_softmax(1) for logits in (expected, found))
+    return (p.exp() * (p - q)).sum(1).mean()
 
 
 @pytest.mark.parametrize("options", MODELS.values(), ids=MODELS)
 def test_each_family_agrees_with_transformers(options, opened, tmp_path):
-    engine = opened(tiny_model(tmp_path, **options))
+    engine = opened(tiny_model(tmp_path, **options), numerics=1)
     text = "the quick brown fox " * 12
     prompt, answer = request(engine, text).token_ids, ask(engine, text)
     tokens = prompt + answer.token_ids[:-1]
 
     expected = reference_logits(tmp_path, tokens)
     assert np.abs(our_logits(tmp_path, tokens) - expected).max() < 1e-4
+    assert 0 < divergence(expected, our_logits(tmp_path, tokens, numerics=2)) < 0.003
     chosen = expected[len(prompt) - 1 :]
     assert answer.token_ids == chosen.argmax(1).tolist()
     second, best = np.sort(chosen)[:, -2:].T
@@ -84,8 +92,9 @@ def test_a_real_models_logits_agree_with_transformers(small_folder):
     lines = (f"Item {n}: {n * 37 % 11} boxes of nails at RM {n * 3}.{n:02}" for n in range(12))
     text = "<|im_start|>user\nWhat is the total?\n" + "\n".join(lines)
     tokens = Tokenizer.from_file(str(small_folder / "tokenizer.json")).encode(text).ids
-    difference = our_logits(small_folder, tokens) - reference_logits(small_folder, tokens)
-    assert np.abs(difference).max() < 1e-3
+    expected = reference_logits(small_folder, tokens)
+    assert np.abs(our_logits(small_folder, tokens) - expected).max() < 1e-3
+    assert divergence(expected, our_logits(small_folder, tokens, numerics=2)) < 0.01
 
 
 @pytest.mark.real_model

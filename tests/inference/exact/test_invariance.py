@@ -1,12 +1,13 @@
 """An answer depends on its request alone."""
 
+import asyncio
 import json
 import random
 
 import pytest
 
 from inference.engine import Capacity
-from inference.exact import scheduler
+from inference.exact.transformer import Transformer
 from tests.inference.engine_calls import SMALL_MODEL, ask, ask_together, bits, quoting, request
 
 SYSTEM = "Copy some words from the note, exactly as they stand, into the field named quote."
@@ -80,16 +81,16 @@ def test_a_cache_under_pressure_changes_nothing(opened, tiny_folder, engine):
 def test_the_size_of_a_prefill_chunk_changes_nothing(engine, monkeypatch, rows):
     requests = notes(engine, 6, longest=30)
     expected = unbatched_uncached(engine, requests)
-    monkeypatch.setattr(scheduler, "PASS_ROWS", rows)
+    monkeypatch.setattr(engine._runner, "max_rows", rows)
     engine.forget()
     assert [bits(answer) for answer in ask_together(engine, requests)] == expected
 
 
 @pytest.fixture
 def passes(monkeypatch):
-    made, forward = [], scheduler.Transformer.forward
+    made, forward = [], Transformer.forward
     monkeypatch.setattr(
-        scheduler.Transformer,
+        Transformer,
         "forward",
         lambda self, chunks: made.append(0) or forward(self, chunks),
     )
@@ -122,3 +123,19 @@ def test_a_real_model_is_invariant_too(opened):
     expected = unbatched_uncached(engine, requests)
     engine.resize(Capacity(threads=1, max_batch=16))
     assert [bits(answer) for answer in ask_together(engine, requests[::-1])] == expected[::-1]
+
+
+def test_the_torch_back_end_gives_numbas_bits_in_any_batch(opened, tiny_folder):
+    numba = opened(tiny_folder, numerics=2)
+    in_torch = opened(tiny_folder, numerics=2, backend="torch", threads=1, max_batch=16)
+    requests = notes(numba, 10, longest=40)
+    answers = ask_together(in_torch, requests * 2)
+
+    assert [bits(answer) for answer in answers] == unbatched_uncached(numba, requests) * 2
+    assert max(size for answer in answers for size in answer.conditions.batch_sizes) > 3
+    assert any(answer.conditions.cached_tokens for answer in answers)
+    assert in_torch.info.context_length == numba.info.context_length
+    replayed = asyncio.run(numba.replay(requests[1], answers[1]))
+    assert replayed.numerics_match and replayed.choices_match
+    states = (engine.hidden_states(requests[1].token_ids, [1]) for engine in (numba, in_torch))
+    assert len({asyncio.run(one).digest for one in states}) == 1

@@ -1,10 +1,9 @@
-"""The fast kernels against the plain oracle, and both against the golden digests."""
+"""Numerics 1: the kernels against the plain oracle, and both against the golden digests."""
 
 import ctypes
 import ctypes.util
 import hashlib
 import math
-import os
 import subprocess
 import sys
 from fractions import Fraction
@@ -16,37 +15,21 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from inference.exact import known_answer, target
-from inference.exact.packing import pack
-from inference.exact.thread_pool import ThreadPool
-from inference.exact.transformer import TokenBatch, Transformer
+from inference.exact.numba.backend import numba_backend
+from inference.exact.numba.thread_pool import ThreadPool
+from inference.exact.transformer import TokenBatch
 from inference.model.architecture import read_architecture
 from inference.model.tensors import widen
 from inference.numerics import oracle
 from inference.numerics.rotary import rotations
 from tests.inference import golden
 from tests.inference.engine_calls import refused
-from tests.inference.tiny import CLASSES, tiny_config, tiny_tensors
+from tests.inference.exact.cases import check_golden_digests_for, configs
+from tests.inference.tiny import tiny_config, tiny_tensors
 
 x86_only = pytest.mark.skipif(not target.IS_X86, reason="needs an x86-64 host")
 float32s = st.floats(-(2.0**60), 2.0**60, width=32)
-
-
-@st.composite
-def configs(draw):
-    kv_heads = draw(st.integers(1, 2))
-    return tiny_config(
-        draw(st.sampled_from(list(CLASSES))),
-        vocab_size=draw(st.integers(8, 70)),
-        hidden_size=draw(st.integers(1, 40)),
-        intermediate_size=draw(st.integers(1, 40)),
-        num_hidden_layers=draw(st.integers(1, 2)),
-        num_key_value_heads=kv_heads,
-        num_attention_heads=kv_heads * draw(st.integers(1, 3)),
-        head_dim=draw(st.sampled_from([2, 6, 16, 66])),
-        attention_bias=draw(st.booleans()),
-        mlp_bias=draw(st.booleans()),
-        tie_word_embeddings=draw(st.booleans()),
-    )
+FLOAT32, BFLOAT16 = numba_backend("float32"), numba_backend("bfloat16")
 
 
 @settings(max_examples=30)
@@ -61,7 +44,9 @@ def configs(draw):
 )
 def test_kernels_equal_the_oracle_bit_for_bit(config, dtype, tokens, chunks, threads):
     shape, tensors = read_architecture("tiny", config), tiny_tensors(config, dtype=dtype)
-    fast = golden.kernel_logits(shape, tensors, dtype, tokens, chunks=chunks, threads=threads)
+    fast = golden.backend_logits(
+        golden.backend_for(1, dtype), shape, tensors, tokens, chunks=chunks, threads=threads
+    )
     assert fast.tobytes() == oracle.logits(shape, tensors, tokens).tobytes()
 
 
@@ -79,10 +64,10 @@ def test_kernels_equal_the_oracle_at_the_edges_of_float32(scales):
         name: tensor * np.float32(math.prod(by for part, by in scales.items() if part in name))
         for name, tensor in tiny_tensors(config, dtype="F32").items()
     }
-    shape, tokens = read_architecture("tiny", config), golden.TOKENS[:36]
+    shape, tokens = read_architecture("tiny", config), golden.TOKENS[1][:36]
     expected = oracle.logits(shape, tensors, tokens)
     assert np.isfinite(expected).all()
-    fast = golden.kernel_logits(shape, tensors, "F32", tokens, chunks=(3, 1))
+    fast = golden.backend_logits(FLOAT32, shape, tensors, tokens, chunks=(3, 1))
     assert fast.tobytes() == expected.tobytes()
 
 
@@ -90,8 +75,8 @@ def test_an_overflow_in_a_later_token_does_not_reach_earlier_ones():
     config = tiny_config()
     shape, tensors = read_architecture("tiny", config), tiny_tensors(config, dtype="F32")
     tensors["model.embed_tokens.weight"][9] = np.inf
-    alone = golden.kernel_logits(shape, tensors, "F32", [1, 2, 3])
-    followed = golden.kernel_logits(shape, tensors, "F32", [1, 2, 3, 9])
+    alone = golden.backend_logits(FLOAT32, shape, tensors, [1, 2, 3])
+    followed = golden.backend_logits(FLOAT32, shape, tensors, [1, 2, 3, 9])
     assert followed[:3].tobytes() == alone.tobytes()
     assert np.isnan(followed[3]).all()
 
@@ -119,21 +104,8 @@ def test_rotations_are_accurate_far_into_the_context():
 
 @pytest.mark.parametrize("name", golden.MODELS)
 def test_golden_digests_hold_for_native_code_and_for_the_oracle(name):
-    assert golden.digest(name) == golden.DIGESTS[name]
-    assert golden.digest(name, oracle.logits) == golden.DIGESTS[name]
-
-
-def check_golden_digests_for(cpu, features, names):
-    result = subprocess.run(
-        [sys.executable, "-m", "tests.inference.golden", *names],
-        env=os.environ | {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features},
-        cwd=Path(__file__).parents[3],
-        capture_output=True,
-        text=True,
-    )
-    assert result.returncode == 0, result.stdout + result.stderr
-    assert f"{cpu}, tiles of 6x16" in result.stdout
-    assert all(golden.DIGESTS[name] in result.stdout for name in names)
+    assert golden.digest(name, 1) == golden.DIGESTS[1][name]
+    assert golden.digest(name, 1, oracle.logits) == golden.DIGESTS[1][name]
 
 
 def test_checking_the_golden_digests_needs_only_numpy_and_numba():
@@ -143,25 +115,27 @@ def test_checking_the_golden_digests_needs_only_numpy_and_numba():
 
 
 def test_golden_digests_hold_for_a_generic_cpu():
-    check_golden_digests_for("generic", "", golden.MODELS)
+    assert "6x16" in check_golden_digests_for("generic", "", 1, golden.MODELS)
 
 
 @pytest.mark.skipif(not target.has("avx2"), reason="needs AVX2")
 def test_golden_digests_hold_for_avx2():
-    check_golden_digests_for("haswell", "+avx2,+fma,+f16c", ["llama"])
+    assert "6x16" in check_golden_digests_for("haswell", "+avx2,+fma,+f16c", 1, ["llama"])
 
 
 @pytest.mark.parametrize("weight_type", ["bfloat16", "float16", "float32"])
 def test_the_known_answer_is_the_oracles(weight_type):
-    tensors = {name: widen(t) for name, t in known_answer.tensors(weight_type).items()}
-    logits = oracle.logits(known_answer.ARCHITECTURE, tensors, known_answer.TOKENS)
-    assert hashlib.sha256(logits.tobytes()).hexdigest() == known_answer.DIGEST
+    shape, tokens, digest = known_answer.KNOWN_ANSWERS[1]
+    tensors = {name: widen(t) for name, t in known_answer.tensors(shape, weight_type).items()}
+    logits = oracle.logits(shape, tensors, tokens)
+    assert hashlib.sha256(logits.tobytes()).hexdigest() == digest
 
 
 @x86_only
-def test_a_thread_that_rounds_differently_is_refused():
+@pytest.mark.parametrize("weight_type", ["bfloat16", "int8"])
+def test_a_thread_that_rounds_differently_is_refused(weight_type):
     libm, toward_zero = ctypes.CDLL(ctypes.util.find_library("m")), 0xC00
-    check, threads = known_answer.known_answer_test("bfloat16"), []
+    check, threads = known_answer.known_answer_test(numba_backend(weight_type)), []
 
     def check_with_a_bad_second_thread():
         if threads:
@@ -186,7 +160,7 @@ def test_a_thread_that_rounds_differently_is_refused():
     ],
 )
 def test_a_chunk_out_of_bounds_never_reaches_the_kernels(chunk):
-    shape = known_answer.ARCHITECTURE
-    packed = dict(pack(shape, known_answer.tensors("bfloat16"), "bfloat16"))
+    shape = known_answer.KNOWN_ANSWERS[1].architecture
+    packed = dict(BFLOAT16.pack(shape, known_answer.tensors(shape, "bfloat16")))
     with pytest.raises(ValueError, match=r"outside|rows"):
-        Transformer(shape, packed, "bfloat16", num_pages=1, max_rows=4).forward([chunk])
+        BFLOAT16.build(shape, packed, num_pages=1, max_rows=4).forward([chunk])

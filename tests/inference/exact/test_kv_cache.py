@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from inference.exact.kv_cache import PagePool
-from inference.exact.layout import PAGE_TOKENS
+from inference.exact.target import PAGE_TOKENS
 
 PAGES = 12
 

@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from inference.exact import native, packing
+from inference.exact.numba import native
+from inference.exact.packed_file import map_packed, write_packed
 from inference.host import disk_cache
 from inference.host.disk_cache import cached
 from tests.inference.engine_calls import refused
@@ -57,7 +58,7 @@ def test_a_killed_writer_leaves_nothing_that_is_used_or_kept(cache):
 def test_packed_weights_that_were_cut_or_changed_are_written_again(cache, kept, resumed):
     def load():
         arrays = [("numbers", np.arange(100, dtype=np.float32))]
-        return cached("w", "key", lambda f: packing.write_packed(f, arrays), packing.map_packed)
+        return cached("w", "key", lambda f: write_packed(f, arrays), map_packed)
 
     load()
     [path] = (path for path in cache.rglob("w/*") if not path.suffix)
@@ -89,10 +90,10 @@ def test_a_full_disk_is_reported():
 
 
 def test_an_edit_to_anything_that_the_compiler_reads_makes_a_new_build(tmp_path, monkeypatch):
-    script = "import sys, inference.exact.kernels.compiler; print(*sys.modules)"
+    script = "import sys, inference.exact.numba.kernels.compiler; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    copy = shutil.copytree(native.PACKAGE.parent, tmp_path / "inference")
-    monkeypatch.setattr(native, "PACKAGE", copy / "exact")
+    copy = shutil.copytree(native.PACKAGE.parents[1], tmp_path / "inference")
+    monkeypatch.setattr(native, "PACKAGE", copy / "exact/numba")
     ours = [name for name in loaded if name.startswith("inference.")]
     ours = [name for name in ours if not (tmp_path / name.replace(".", "/")).is_dir()]
 

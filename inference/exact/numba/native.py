@@ -23,7 +23,7 @@ from onrecord.errors import Code
 from onrecord.import_path import child_command, child_environment
 
 PACKAGE = Path(__file__).parent
-SOURCES = ("../numerics/constants.py", "layout.py", "target.py", "kernels/*.py")
+SOURCES = ("../../numerics/constants.py", "../target.py", "layout.py", "kernels/**/*.py")
 """The sources that the compiler reads. Their hash keys the cache of machine code."""
 
 
@@ -65,7 +65,7 @@ def _compile(weight_type: str, file: BinaryIO) -> None:
         "NUMBA_DISABLE_JIT": "0",
         "NUMBA_OPT": "0",  # The compiler optimises once, at the end, not once for every function.
     }
-    command = child_command("inference.exact.kernels.compiler", weight_type)
+    command = child_command("inference.exact.numba.kernels.compiler", weight_type)
     # Not through stdout, where anything that Python's start-up prints would join the code.
     with tempfile.NamedTemporaryFile(suffix=".o") as output:
         result = subprocess.run(

@@ -10,14 +10,16 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 
-from inference.exact.kernels.intrinsics import call, instruction, kernel
-from inference.exact.kernels.vector import INT
-from inference.exact.layout import Batch, Scratch
+from inference.exact.numba.kernels.intrinsics import call, instruction, kernel
+from inference.exact.numba.kernels.vector import INT
+from inference.exact.numba.layout import Batch, Scratch
 from inference.exact.target import IS_X86
 
 SPINS = 10_000
 """Spins before sleeping: about one long task. After that its thread is probably preempted."""
 SLEEP_MICROSECONDS = 50
+TASK_ROWS = 8
+"""Rows in one task: enough to be worth the cost of claiming it."""
 
 
 @instruction(types.int64)
@@ -72,3 +74,11 @@ def claim_tasks(batch: Batch, scratch: Scratch, tasks: int) -> Iterator[int]:
             _spin()
         else:
             _sleep()
+
+
+@kernel
+def claim_rows(batch: Batch, scratch: Scratch, rows: int) -> Iterator[int]:
+    """As `claim_tasks`, for a stage that takes each row on its own."""
+    for task in claim_tasks(batch, scratch, (rows + TASK_ROWS - 1) // TASK_ROWS):
+        for row in range(task * TASK_ROWS, min(rows, (task + 1) * TASK_ROWS)):  # noqa: UP028
+            yield row

@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from inference.exact.kernels.intrinsics import call, instruction
+from inference.exact.numba.kernels.intrinsics import call, instruction
 from inference.exact.target import IS_X86, LANES, has
 
 Vector = Any
@@ -29,33 +29,37 @@ FLOATS, INTS = ir.VectorType(FLOAT, LANES), ir.VectorType(INT, LANES)
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    def __init__(self, lanes: int) -> None:
-        self.lanes = lanes
-        super().__init__(f"Vector{lanes}")
+    def __init__(self, lanes: int, element: Any = FLOAT) -> None:
+        self.lanes, self.element = lanes, element
+        super().__init__(f"Vector{lanes}{element}")
 
 
 @register_model(VectorType)
 class VectorModel(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, vector: VectorType) -> None:
-        super().__init__(manager, vector, ir.VectorType(FLOAT, vector.lanes))
+        super().__init__(manager, vector, ir.VectorType(vector.element, vector.lanes))
 
 
 VECTOR, PARTIALS = VectorType(LANES), VectorType(PARTIAL_SUMS)
 
 
-def _lanes(builder: Any, first: Any, second: Any, chosen: Any) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, chosen: Any) -> Any:
     indices = list(chosen)
     return builder.shuffle_vector(first, second, ir.VectorType(INT, len(indices))(indices))
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
+def repeat(builder: Any, scalar: Any, count: int = LANES) -> Any:
     one = builder.insert_element(ir.VectorType(scalar.type, 1)(None), scalar, INT(0))
-    return _lanes(builder, one, one, [0] * LANES)
+    return shuffle(builder, one, one, [0] * count)
 
 
-def _read(builder: Any, pointer: Any, element: Any, count: int) -> Any:
+def read(builder: Any, pointer: Any, element: Any, count: int) -> Any:
     vector = ir.VectorType(element, count)
-    return builder.load(builder.bitcast(pointer, vector.as_pointer()), typ=vector, align=2)
+    return builder.load(builder.bitcast(pointer, vector.as_pointer()), typ=vector, align=1)
+
+
+def write(builder: Any, pointer: Any, vector: Any) -> None:
+    builder.store(vector, builder.bitcast(pointer, vector.type.as_pointer()), align=1)
 
 
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
@@ -67,23 +71,23 @@ def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 @instruction(VECTOR)
 def _load_float32(builder: Any, pointer: Any) -> Any:
-    return _read(builder, pointer, FLOAT, LANES)
+    return read(builder, pointer, FLOAT, LANES)
 
 
 @instruction(VECTOR)
 def _load_bfloat16(builder: Any, pointer: Any) -> Any:
     """Packing pairs lane i with lane i + LANES/2, so one shift and one mask widen them all."""
-    pairs = _read(builder, pointer, INT, LANES // 2)
+    pairs = read(builder, pointer, INT, LANES // 2)
     low, high = builder.shl(pairs, pairs.type(16)), builder.and_(pairs, pairs.type(-0x10000))
-    return builder.bitcast(_lanes(builder, low, high, range(LANES)), FLOATS)
+    return builder.bitcast(shuffle(builder, low, high, range(LANES)), FLOATS)
 
 
 @instruction(VECTOR)
 def _load_float16(builder: Any, pointer: Any) -> Any:
     if has("f16c") or not IS_X86:
-        return builder.fpext(_read(builder, pointer, ir.HalfType(), LANES), FLOATS)
+        return builder.fpext(read(builder, pointer, ir.HalfType(), LANES), FLOATS)
     # Move the fields into place and correct the exponent's bias: exact for every finite value.
-    bits = builder.shl(builder.sext(_read(builder, pointer, ir.IntType(16), LANES), INTS), INTS(13))
+    bits = builder.shl(builder.sext(read(builder, pointer, ir.IntType(16), LANES), INTS), INTS(13))
     return builder.fmul(
         builder.bitcast(builder.and_(bits, INTS(~0x70000000)), FLOATS), FLOATS(2.0**112)
     )
@@ -100,9 +104,7 @@ def _load(pointer):  # type: ignore[no-untyped-def]
     return lambda pointer: widen(pointer)
 
 
-@instruction(types.void)
-def store(builder: Any, pointer: Any, vector: Any) -> None:
-    builder.store(vector, builder.bitcast(pointer, FLOATS.as_pointer()), align=4)
+store = instruction(types.void)(write)
 
 
 def _prefetch(builder: Any, pointer: Any, offset: int, level: int) -> None:
@@ -117,8 +119,14 @@ def prefetch_line(builder: Any, pointer: Any) -> None:
 
 
 @instruction(types.void)
-def prefetch_vector(builder: Any, pointer: Any) -> None:
+def prefetch_far(builder: Any, pointer: Any) -> None:
     """Only as far as the L2 cache, which can have more requests to memory under way than L1."""
+    _prefetch(builder, pointer, 0, level=2)
+
+
+@instruction(types.void)
+def prefetch_vector(builder: Any, pointer: Any) -> None:
+    """As `prefetch_far`, for a whole vector of floats."""
     for offset in range(0, LANES * (2 if pointer.type.pointee == ir.IntType(16) else 4), 64):
         _prefetch(builder, pointer, offset, level=2)
 
@@ -140,7 +148,7 @@ _define_operator(operator.truediv, "fdiv")
 @instruction(VECTOR)
 def splat(builder: Any, scalar: Any) -> Any:
     """The float, rounded to float32, in every lane."""
-    return _repeat(builder, scalar if scalar.type == FLOAT else builder.fptrunc(scalar, FLOAT))
+    return repeat(builder, scalar if scalar.type == FLOAT else builder.fptrunc(scalar, FLOAT))
 
 
 @instruction(types.float32)
@@ -186,27 +194,27 @@ def no_partials(builder: Any) -> Any:
 def accumulate(builder: Any, partials: Any, vector: Any) -> Any:
     """Adds lane i to partial sum i mod 16, in ascending order."""
     for start in range(0, LANES, PARTIAL_SUMS):
-        part = _lanes(builder, vector, vector, range(start, start + PARTIAL_SUMS))
+        part = shuffle(builder, vector, vector, range(start, start + PARTIAL_SUMS))
         partials = builder.fadd(partials, part)
     return partials
 
 
-def _halve(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+def halve(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
     while half := vector.type.count // 2:
-        low = _lanes(builder, vector, vector, range(half))
-        vector = combine(low, _lanes(builder, vector, vector, range(half, 2 * half)))
+        low = shuffle(builder, vector, vector, range(half))
+        vector = combine(low, shuffle(builder, vector, vector, range(half, 2 * half)))
     return builder.extract_element(vector, INT(0))
 
 
 @instruction(types.float32)
 def total(builder: Any, partials: Any) -> Any:
     """Adds the upper half to the lower until one sum is left."""
-    return _halve(builder, partials, builder.fadd)
+    return halve(builder, partials, builder.fadd)
 
 
 @instruction(types.float32)
 def largest(builder: Any, vector: Any) -> Any:
-    return _halve(
+    return halve(
         builder, vector, lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), b, a)
     )
 
@@ -218,7 +226,7 @@ def largest(builder: Any, vector: Any) -> Any:
 def fma_rows(builder: Any, tile: Any, column: Any, weights: Any) -> Any:
     """tile[row] = fma(column[row * LANES], weights, tile[row]) for every row."""
     for row, sums in enumerate(cgutils.unpack_tuple(builder, tile)):
-        value = _repeat(builder, builder.load(builder.gep(column, [INT(row * LANES)])))
+        value = repeat(builder, builder.load(builder.gep(column, [INT(row * LANES)])))
         tile = builder.insert_value(tile, _fma(builder, value, weights, sums), row)
     return tile
 

@@ -6,8 +6,8 @@ rows never meet, so the shape of a tile cannot change a bit.
 
 from typing import Any
 
-from inference.exact.kernels.intrinsics import kernel, switch
-from inference.exact.kernels.vector import (
+from inference.exact.numba.kernels.intrinsics import kernel, switch
+from inference.exact.numba.kernels.vector import (
     fma_rows,
     load,
     prefetch_line,
@@ -15,7 +15,7 @@ from inference.exact.kernels.vector import (
     store_rows,
     zero_tile,
 )
-from inference.exact.layout import LOOKAHEAD, Floats, Integers, Matrix, Model, Weights
+from inference.exact.numba.layout import LOOKAHEAD, Floats, Integers, Matrix, Model, Weights
 from inference.exact.target import LANES, TILE_ROWS
 
 
@@ -71,6 +71,6 @@ def multiply(
 def project(
     out: Floats, x: Floats, stride: int, rows: int, model: Model, matrix: Matrix, panel: int
 ) -> None:
-    weights = matrix.weights + panel * matrix.inputs * LANES
+    weights = matrix.weights + panel * matrix.width * LANES
     bias = matrix.bias + panel * LANES
-    multiply(out, x, stride, rows, weights, model.consecutive, matrix.inputs, bias)
+    multiply(out, x, stride, rows, weights, model.consecutive, matrix.width, bias)

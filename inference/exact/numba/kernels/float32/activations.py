@@ -2,8 +2,8 @@
 
 import math
 
-from inference.exact.kernels.intrinsics import kernel
-from inference.exact.kernels.vector import (
+from inference.exact.numba.kernels.intrinsics import kernel
+from inference.exact.numba.kernels.vector import (
     Vector,
     accumulate,
     fma,
@@ -16,7 +16,7 @@ from inference.exact.kernels.vector import (
     store,
     total,
 )
-from inference.exact.layout import Floats
+from inference.exact.numba.layout import Floats
 from inference.exact.target import LANES
 from inference.numerics.constants import EXP_LIMIT, EXP_SERIES, LN2_HIGH, LN2_LOW, LOG2_E, ROUNDER
 

@@ -6,6 +6,8 @@ pointer in a kernel.
 Everything is cut into *panels* of LANES columns, so that the kernels only ever handle whole
 vectors. Activations are [panel][row][lane] and matrices [panel][input][lane]. A *block* is LANES
 inputs of one panel. Sizes are padded with zeros to whole panels.
+
+Numerics 2 keeps its integers in the same buffers, as 32-bit words; kernels/int8/ says how.
 """
 
 import struct
@@ -17,34 +19,40 @@ from inference.exact.target import LANES
 
 BLOCK = LANES * LANES
 
-PAGE_TOKENS = LANES
-"""A page's keys for one head are then a panel of a matrix, with a token in each lane."""
-
 LOOKAHEAD = 2
-"""How many blocks ahead a product prefetches. Tables of blocks have that many spare entries."""
+"""How many blocks ahead a product prefetches; twice as many if they hold bytes."""
+SPARE_BLOCKS = 2 * LOOKAHEAD
+"""The entries that a table of blocks needs past its end."""
 
 Floats = Annotated[Any, "float32"]
 Integers = Annotated[Any, "int64"]
+Doubles = Annotated[Any, "float64"]
 Weights = Annotated[Any, "weights"]
 
 
 class Matrix(NamedTuple):
     weights: Weights
     bias: Floats
+    gain: Floats
+    """What each input is multiplied by. In numerics 1, only where a norm comes first."""
+    scales: Floats
+    """Numerics 2: what a weight of 1 stands for, for each output."""
+    offsets: Floats
+    """Numerics 2: the integer from which each output's sum starts."""
     inputs: int
+    width: int
+    """The inputs with their padding."""
     panels: int
 
 
 class Layer(NamedTuple):
-    attention_gain: Floats
     qkv: Matrix
     """Every query head, then the key heads, then the value heads."""
     head_gains: Floats
     """The gains of the query norm, then those of the key norm."""
     output: Matrix
-    mlp_gain: Floats
-    gate: Matrix
-    up: Matrix
+    gate_up: Matrix
+    """A panel of the gate, then the same panel of the up projection, and so on."""
     down: Matrix
 
 
@@ -56,6 +64,7 @@ class Model(NamedTuple):
     head_width: int
     """The head's size once each rotary half is padded to whole panels."""
     has_head_norms: int
+    key_limit: int
     epsilon: float
     embedding_multiplier: float
     attention_multiplier: float
@@ -64,7 +73,6 @@ class Model(NamedTuple):
     embedding: Matrix
     num_layers: int
     layers: Annotated[Any, Layer]
-    final_gain: Floats
     unembedding: Matrix
     rotations: Floats
     """[position][cosines, sines][half a head]"""
@@ -82,7 +90,8 @@ class Memory(NamedTuple):
     """[page][layer][head][keys, values][block]"""
     page_stride: int
     residual: Floats
-    normed: Floats
+    inputs: Floats
+    """The rows that the next linear layer multiplies."""
     queries: Floats
     """[key head][panel][row][query head of its group][lane]"""
     attended: Floats
@@ -128,6 +137,10 @@ class Scratch(NamedTuple):
     products: Floats
     scores: Floats
     totals: Floats
+    row: Floats
+    """This and the next two serve numerics 2 only."""
+    shares: Floats
+    wide: Doubles
     key_blocks: Integers
     value_blocks: Integers
     tasks_passed: Integers

@@ -1,6 +1,6 @@
 """Compiles the forward pass into an object file that needs neither Numba nor Python to run.
 
-python -m inference.exact.kernels.compiler WEIGHT_TYPE forward.o
+python -m inference.exact.numba.kernels.compiler WEIGHT_TYPE forward.o
 """
 
 import sys
@@ -10,16 +10,19 @@ from typing import Annotated, Any, get_args, get_origin, get_type_hints
 import llvmlite.binding as llvm
 from numba import types
 
-from inference.exact.kernels.forward import forward
-from inference.exact.kernels.intrinsics import kernel
-from inference.exact.kernels.vector import WEIGHT_TYPES
-from inference.exact.layout import Batch, Memory, Model, Scratch
+from inference.exact.numba.kernels import float32, int8
+from inference.exact.numba.kernels.forward import forward
+from inference.exact.numba.kernels.intrinsics import kernel
+from inference.exact.numba.kernels.vector import WEIGHT_TYPES
+from inference.exact.numba.layout import Batch, Memory, Model, Scratch
 from inference.exact.target import target_machine
 
 
 def compile_forward(weight_type: str) -> bytes:
+    numerics = int8 if weight_type == "int8" else float32
+
     def entry(model: Any, memory: Any, batch: Any, scratch: Any) -> None:
-        forward(model[0], memory[0], batch[0], scratch[0])
+        forward(numerics, model[0], memory[0], batch[0], scratch[0])
 
     structs = [_numba_type(struct, weight_type) for struct in (Model, Memory, Batch, Scratch)]
     return compile_function(entry, types.void(*map(types.CPointer, structs)), "forward")
@@ -51,7 +54,8 @@ def compile_function(function: Any, signature: Any, name: str) -> bytes:
 
 def _numba_type(annotation: Any, weight_type: str) -> Any:
     scalars = {int: types.int64, float: types.float64, "int64": types.int64}
-    scalars |= {"float32": types.float32, "weights": WEIGHT_TYPES[weight_type]}
+    scalars |= {"float32": types.float32, "float64": types.float64}
+    scalars["weights"] = (WEIGHT_TYPES | {"int8": types.int8})[weight_type]
     if get_origin(annotation) is Annotated:
         return types.CPointer(_numba_type(get_args(annotation)[1], weight_type))
     if annotation in scalars:
