@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint ops/constraints.txt --editable
 SPECIFICATION := pyproject.toml ops/constraints.txt
 
-.PHONY: demo install test lint test-faults test-arm64 test-vllm accuracy
+.PHONY: demo install test lint test-faults test-kernels test-arm64 test-gpu test-vllm accuracy
 
 demo: install
 	$(BIN)/onrecord demo
@@ -28,6 +28,16 @@ test-faults: $(VENV)/.installed-test
 # The tables of docs/accuracy.md. The first run takes over an hour, and later ones minutes.
 accuracy: install
 	$(BIN)/python -m ops.accuracy $(ONRECORD_TEST_DATA) $(VENV)/accuracy-cache $(ARGS)
+
+# The golden digests with every set of x86 instructions that this processor has.
+test-kernels: $(VENV)/.installed-test
+	ALL_KERNELS=1 $(BIN)/pytest --verbose -k other_instructions tests/inference/exact
+
+# On a machine with CUDA: the torch back end against a CPU and transformers, then the contract.
+RECEIPTS ?= $(ONRECORD_TEST_DATA)/receipts.jsonl
+test-gpu: $(VENV)/.installed-test
+	$(BIN)/python -m ops.numerics.device cuda $(RECEIPTS)
+	$(BIN)/pytest --verbose -k cuda tests/inference/test_contract.py
 
 test-arm64: install
 	PYTHON=$(BIN)/python ops/arm64.sh

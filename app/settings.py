@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
+from typing import Literal, get_args
 from urllib.parse import urlsplit
 
 from platformdirs import user_data_dir
@@ -13,7 +13,6 @@ from pydantic import Field, SecretStr, ValidationError, ValidationInfo, field_va
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from inference.loading import (
-    DEFAULT_CACHE_MB,
     DEFAULT_MAX_BATCH,
     DEFAULT_MODEL,
     DEFAULT_TIMEOUT,
@@ -53,10 +52,12 @@ class Settings(BaseSettings):
     cascade_key: SecretStr | None = None
     head_model: str | None = None
     auto_train: bool = True
+    numerics: int | None = Field(default=None, ge=1, le=max(IMPLEMENTATIONS["exact"]))
+    backend: Literal["numba", "torch"] = "numba"
     device: str = "cpu"
     threads: int | None = Field(default=None, ge=1, le=1024)
     max_batch: int = Field(default=DEFAULT_MAX_BATCH, ge=1, le=1024)
-    cache_mb: int = Field(default=DEFAULT_CACHE_MB, ge=1)
+    cache_mb: int | None = Field(default=None, ge=1)
     engine_url: str | None = Field(default=None, repr=False)
     engine_key: SecretStr | None = None
     engine_context: int | None = Field(default=None, ge=64)
@@ -136,6 +137,8 @@ class Settings(BaseSettings):
     def engine_options(self) -> EngineOptions:
         return EngineOptions(
             engine=self.engine,
+            numerics=self._numerics_of(self.engine),
+            backend=self.backend,
             model=self.model,
             device=self.device,
             threads=self.threads,
@@ -154,21 +157,23 @@ class Settings(BaseSettings):
         model = self.head_model or (self.model if self.engine == "exact" else DEFAULT_MODEL)
         if (self.engine, self.model) == ("exact", model):
             return self.engine_options
-        return replace(self.engine_options, engine="exact", model=model, device="cpu")
+        return replace(self.engine_options.beside("exact", self.numerics), model=model)
 
     def cascade_options(self, name: str) -> EngineOptions:
         """The options of a second model: MODEL on the configured engine, or ENGINE:MODEL."""
         engine, _, model = name.partition(":")
         if not (model and engine in IMPLEMENTATIONS):
             engine, model = self.engine, name
-        options = replace(self.engine_options, engine=engine, model=model)
-        if engine == "exact":
-            options = replace(options, device="cpu")
+        options = self.engine_options.beside(engine, self._numerics_of(engine))
+        options = replace(options, model=model)
         if self.cascade_url:
             # One server's key is never sent to the other.
             key = self.cascade_key.get_secret_value() if self.cascade_key else None
             options = replace(options, url=self.cascade_url, key=key)
         return options
+
+    def _numerics_of(self, engine: str) -> int | None:
+        return self.numerics if engine == "exact" else None
 
 
 def is_http_url(url: str) -> bool:

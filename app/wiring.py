@@ -61,8 +61,10 @@ class Engines:
     def second(self, name: str) -> Engine:
         return self._get_or_reopen(self._second[name])
 
-    def for_heads(self) -> Engine:
-        return self._get_or_reopen(self._for_heads)
+    def for_heads(self, numerics: int | None = None) -> Engine:
+        """In the configured numerics version, or in the one that a head was fitted under."""
+        options = self._for_heads
+        return self._get_or_reopen(options.beside("exact", numerics) if numerics else options)
 
     def matching(self, info: EngineInfo) -> Engine:
         """Finds an engine with exactly the model that gave a stored answer."""
@@ -78,11 +80,11 @@ class Engines:
 
     def _find(self, info: EngineInfo) -> Engine:
         model = info.model
-        same_engine = replace(self._options, engine=info.engine, numerics=info.numerics_version)
-        if info.engine == "exact":
-            same_engine = replace(same_engine, device="cpu")
+        code = info.engine, info.numerics_version
+        same_engine = replace(self._options.beside(*code), is_replay=True)
         recorded = info.engine, model.name
-        candidates = [x for x in self._second.values() if (x.engine, x.model) == recorded]
+        second = (x for x in self._second.values() if (x.engine, x.model) == recorded)
+        candidates = [x if x.engine != "exact" else x.beside(*code) for x in second]
         candidates.append(replace(same_engine, model=model.name, commit=model.commit))
         if self._options.model != EngineOptions().model:
             candidates.append(same_engine)
@@ -95,8 +97,8 @@ class Engines:
             except InferenceError as error:
                 problems.append(error.detail)
                 continue
-            code = found.info.engine, found.info.numerics_version
-            if code == (info.engine, info.numerics_version) and same_model(found.info.model, model):
+            is_same_code = (found.info.engine, found.info.numerics_version) == code
+            if is_same_code and same_model(found.info.model, model):
                 return found
         cause = problems[0] if problems else f"The files of {model.name} are not the recorded ones."
         advice = "If the model is elsewhere now, point ONRECORD_MODEL at it."

@@ -34,7 +34,9 @@ DEFAULT_MAX_BATCH = 8
 """Enough to keep a few cores busy with arithmetic instead of waiting for weights."""
 
 DEFAULT_CACHE_MB = 650
-"""Holds about 11,500 tokens of the default model, and all 8,192 of SmolLM2-360M."""
+"""Holds 11,776 tokens of the default model in float32, and all 8,192 of SmolLM2-360M."""
+INTEGER_CACHE_MB = 336
+"""The same in numerics 2, so that a change of version does not change how prompts are planned."""
 
 DEFAULT_TIMEOUT = 600.0
 """A server on a CPU may take minutes over a batch of long prompts."""
@@ -56,7 +58,7 @@ class EngineOptions:
     threads: int | None = None
     """By default, one for each core that the process may use."""
     max_batch: int = DEFAULT_MAX_BATCH
-    cache_mb: int = DEFAULT_CACHE_MB
+    cache_mb: int | None = None
     """The budget for keys and values, in MiB. A small one shortens the context."""
     timeout: float = DEFAULT_TIMEOUT
     """The seconds that a server may take to reply, or a local engine may make no progress."""
@@ -71,6 +73,20 @@ class EngineOptions:
     """Lets vLLM run where it has no batch-invariant mode."""
     precision: str | None = None
     """For the lab: a dtype's name, in place of the one that a torch engine would choose."""
+
+    @property
+    def cache_budget_mb(self) -> int:
+        if self.cache_mb is not None:
+            return self.cache_mb
+        is_integer = self.engine == "exact" and self.numerics != 1
+        return INTEGER_CACHE_MB if is_integer else DEFAULT_CACHE_MB
+
+    def beside(self, engine: str, numerics: int | None) -> "EngineOptions":
+        """The options of another engine or version. `exact` is on the CPU unless torch runs it."""
+        options = replace(self, engine=engine, numerics=numerics)
+        if engine == "exact" and (self.backend == "numba" or numerics == 1):
+            return replace(options, backend="numba", device="cpu")
+        return options
 
 
 def open_engine(options: EngineOptions) -> Engine:

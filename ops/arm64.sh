@@ -1,7 +1,7 @@
 #!/bin/sh
 # Compiles the kernels for ARM64 and checks the golden digests there, under emulation.
 #
-#   ops/arm64.sh [llama] [qwen2] [qwen3]
+#   ops/arm64.sh [--numerics N] [llama] [qwen2] [qwen3] [smollm3] [granite]
 #
 # Needs Debian or Ubuntu, the package qemu-user, and the project's environment (or $PYTHON).
 # It needs no root: the ARM64 Python and its wheels are unpacked into the user's cache folder.
@@ -14,7 +14,7 @@ qemu=$(command -v qemu-aarch64 || command -v qemu-aarch64-static) || {
     exit 1
 }
 wheels=$("$python" -m pip freeze | grep -E '^(numba|llvmlite|numpy)==' | xargs)
-root=${XDG_CACHE_HOME:-$HOME/.cache}/onrecord/arm64-$(echo "$wheels" | cksum | cut -d' ' -f1)
+root=${XDG_CACHE_HOME:-$HOME/.cache}/onrecord/arm64-$(echo "$wheels" | cat - ops/arm64.sh | cksum | cut -d' ' -f1)
 
 arm_apt() {
     apt-get -qq -o APT::Architecture=arm64 -o APT::Architectures=arm64 \
@@ -39,10 +39,14 @@ if [ ! -e "$root/python" ]; then
     # With -0, Python takes this wrapper for itself, and so can start its compiler process.
     cat > "$root/python" <<WRAPPER
 #!/bin/sh
-exec "$qemu" -cpu cortex-a72 -L "$root" -0 "$root/python" "$root/usr/bin/python$version" "\$@"
+exec "$qemu" -cpu neoverse-n1 -L "$root" -0 "$root/python" "$root/usr/bin/python$version" "\$@"
 WRAPPER
     chmod +x "$root/python"
 fi
 
-PYTHONHOME=$root/usr PYTHONPATH=$root/wheels NUMBA_CPU_NAME=cortex-a72 NUMBA_CPU_FEATURES=+neon \
-    exec "$root/python" -m tests.inference.golden "$@"
+export PYTHONHOME="$root/usr" PYTHONPATH="$root/wheels"
+NUMBA_CPU_NAME=neoverse-n1 NUMBA_CPU_FEATURES=+neon,+dotprod \
+    "$root/python" -m tests.inference.golden "$@"
+# Without the dot product, numerics 2 takes its generic kernels.
+NUMBA_CPU_NAME=cortex-a72 NUMBA_CPU_FEATURES=+neon \
+    "$root/python" -m tests.inference.golden --numerics 2 llama

@@ -129,8 +129,9 @@ def gone_documents(ledger: Ledger, head: KnownHead, contents: Contents) -> list[
 
 
 def newest_heads(heads: Iterable[KnownHead]) -> list[KnownHead]:
-    """The last head of each extractor version and model."""
-    return list({(head.extractor_version, head.states): head for head in heads}.values())
+    """The last head of each extractor version and model, whatever its numerics version."""
+    newest = {(head.extractor_version, head.fitted.event.model_weights): head for head in heads}
+    return list(newest.values())
 
 
 def usable_heads(

@@ -43,7 +43,7 @@ LARGEST_PAGE_TOKENS = 32
 
 def open_exact(options: EngineOptions, capacity: Capacity) -> ExactEngine:
     device_backend = _device_backend(options)
-    model, cache_mb = options.model, options.cache_mb
+    model, cache_mb = options.model, options.cache_budget_mb
     try:
         files = find_model(model, options.commit, check=_architecture)
         architecture = _architecture(files)

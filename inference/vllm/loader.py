@@ -42,7 +42,7 @@ def open_vllm(options: EngineOptions, capacity: Capacity) -> VllmEngine:
 
     async def start() -> VllmEngine:
         nonlocal llm
-        llm = _start(files, _arguments(device, invariant, capacity, options.cache_mb))
+        llm = _start(files, _arguments(device, invariant, capacity, options.cache_budget_mb))
         [reported] = await llm.collective_rpc("onrecord_stack")
         stack = Stack.model_validate(reported)
         refuse_unless_allowed(stack.flaw, allow_unguaranteed)

@@ -1,8 +1,6 @@
 """Runs the engine benchmark: python -m ops.benchmark LLAMA_SERVER RECEIPTS.jsonl"""
 
 import argparse
-import itertools
-import json
 import logging
 import tempfile
 from pathlib import Path
@@ -13,8 +11,9 @@ from inference.host.cores import usable_cores
 from inference.host.disk_cache import cache_folder
 from inference.loading import PINNED_COMMITS
 from inference.model.files import find_model
+from ops.benchmark.exact import write_receipts
 from ops.benchmark.gguf_file import FORMATS
-from ops.benchmark.measurements import Benchmark, measure
+from ops.benchmark.measurements import PARTS, Benchmark, measure
 from ops.benchmark.peer import PeerSetting
 
 
@@ -25,6 +24,7 @@ def main() -> None:
     parser.add_argument("server", type=Path, help="a natively built llama-server")
     parser.add_argument("receipts", type=Path, help="JSON lines, each with a `text`")
     parser.add_argument("--count", type=int, default=48, help="how many receipts (48)")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="what to measure")
     parser.add_argument("--format", choices=FORMATS, help="with --slots, skips the peer's trials")
     parser.add_argument("--slots", type=int, help="the peer's slots")
     parser.add_argument("--kv-unified", action="store_true", help="its slots share one cache")
@@ -46,21 +46,12 @@ def main() -> None:
     cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix="benchmark-", dir=cache_folder()) as folder:
         scratch, threads = Path(folder), settings.threads or usable_cores()
-        receipts = _write_receipts(arguments.receipts, arguments.count, scratch)
+        receipts = write_receipts(arguments.receipts, arguments.count, scratch)
         bench = Benchmark(arguments.server.resolve(), files, settings, threads, receipts, scratch)
         setting = PeerSetting(*chosen) if any(chosen) else None
         print("| measurement | result |\n|---|---|", flush=True)
-        for name, result in measure(bench, setting):
+        for name, result in measure(bench, setting, arguments.only):
             print(f"| {name} | {result} |", flush=True)
-
-
-def _write_receipts(source: Path, count: int, folder: Path) -> list[Path]:
-    paths = []
-    with source.open(encoding="utf-8") as lines:
-        for number, line in enumerate(itertools.islice(lines, count)):
-            paths.append(folder / f"receipt-{number:04}.txt")
-            paths[-1].write_text(json.loads(line)["text"], encoding="utf-8")
-    return paths
 
 
 if __name__ == "__main__":

@@ -1,6 +1,8 @@
 """Measures the exact engine inside this process."""
 
 import asyncio
+import itertools
+import json
 import time
 from collections.abc import Sequence
 from functools import partial
@@ -32,6 +34,15 @@ class Rates(NamedTuple):
 
     prefill: float
     decode: float
+
+
+def write_receipts(source: Path, count: int, folder: Path) -> list[Path]:
+    paths = []
+    with source.open(encoding="utf-8") as lines:
+        for number, line in enumerate(itertools.islice(lines, count)):
+            paths.append(folder / f"receipt-{number:04}.txt")
+            paths[-1].write_text(json.loads(line)["text"], encoding="utf-8")
+    return paths
 
 
 def plan_requests(engine: Engine, paths: Sequence[Path]) -> list[Request]:

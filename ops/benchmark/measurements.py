@@ -2,12 +2,13 @@
 
 import contextlib
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from app.settings import Settings
 from inference.engine import Engine, Message, Request
+from inference.host.disk_cache import cache_folder
 from inference.loading import open_engine
 from inference.model.architecture import read_architecture
 from inference.model.files import ModelFiles
@@ -27,7 +28,8 @@ Rows = Iterator[tuple[str, str]]
 PROMPT_TOKENS, DECODED_TOKENS, ROUNDS = 512, 64, 3
 # Both must first compute the prompt, so one round's noise would hide the difference between them.
 REPLAY_ROUNDS = 7
-SINGLE_SLOT = PeerSetting("F16", 1)
+SINGLE_SLOT = PeerSetting("Q8_0", 1)
+PARTS = ("sequence", "float32", "peer", "process", "replay", "stock")
 
 
 @dataclass(frozen=True)
@@ -46,27 +48,51 @@ class Benchmark:
         return running_peer(self.server, gguf, setting, context_size, self.threads)
 
     def gguf(self, weight_format: str) -> Path:
-        path = self.scratch / f"{weight_format}.gguf"
-        return path if path.exists() else write_gguf(self.files, weight_format, path)
+        """Converted once, and kept for later runs."""
+        path = cache_folder() / "gguf" / f"{self.files.identity.weights}-{weight_format}.gguf"
+        if not path.exists():
+            path.parent.mkdir(exist_ok=True)
+            write_gguf(self.files, weight_format, self.scratch / path.name).replace(path)
+        return path
+
+    def in_process(self, numerics: int) -> tuple[float, list[Call]]:
+        changes = {"home": self.scratch / f"inside-{numerics}", "database_url": None}
+        settings = self.settings.model_copy(update=changes | {"numerics": numerics})
+        return exact.extract_all(settings, self.receipts)
 
     def extract(self, home: str, paths: Sequence[Path]) -> CommandResult:
         arguments = "--extractor", EXTRACTOR, "--locale", LOCALE
         return run_onrecord(self.scratch / home, "extract", *paths, *arguments)
 
 
-def measure(bench: Benchmark, setting: PeerSetting | None) -> Rows:
+def measure(bench: Benchmark, setting: PeerSetting | None, parts: Collection[str]) -> Rows:
     with contextlib.closing(open_engine(bench.settings.engine_options)) as engine:
         yield "model", f"{engine.info.model.name}, {engine.info.backend}"
         yield "machine", f"{engine.info.hardware}, {bench.threads} threads"
-        yield from _grammars(bench, engine)
-        yield from _one_sequence(bench, engine)
-    calls: list[Call] = []
-    yield from _receipts(bench, setting, calls)
-    yield from _start_up(bench)
+        if "peer" in parts:
+            yield from _grammars(bench, engine)
+        if "sequence" in parts:
+            yield from _one_sequence(bench, engine)
+    if set(parts) == {"sequence"}:
+        return
+    ours, calls = bench.in_process(2)
+    yield from _receipts(bench, ours, calls)
+    if "float32" in parts:
+        seconds, earlier = bench.in_process(1)
+        same = _num_same([call.answer.text for call in earlier], calls)
+        yield "numerics 1", f"{_throughput(len(bench.receipts), seconds)}; {same} answers as ours"
+        yield "ratio to numerics 1", f"**{seconds / ours:.2f}x**"
+    if "peer" in parts:
+        yield from _peer(bench, setting, ours, calls)
+    if "process" in parts:
+        yield from _whole_process(bench)
+        yield from _start_up(bench)
     (typical,) = _typical(calls, 1)
-    yield from _replay(bench, typical)
-    seconds = transformers_seconds(bench.files.folder, [typical], bench.threads)
-    yield "stock transformers, one receipt", _throughput(1, seconds)
+    if "replay" in parts:
+        yield from _replay(bench, typical)
+    if "stock" in parts:
+        seconds = transformers_seconds(bench.files.folder, [typical], bench.threads)
+        yield "stock transformers, one receipt", _throughput(1, seconds)
 
 
 def _grammars(bench: Benchmark, engine: Engine) -> Rows:
@@ -84,10 +110,8 @@ def _one_sequence(bench: Benchmark, engine: Engine) -> Rows:
     task = Message(role="user", content=f"{notes}\nWrite a long essay on the history of shops.")
     prompt = engine.render([task])[0].token_ids[-PROMPT_TOKENS:]
     essay = PeerRequest(prompt, DECODED_TOKENS)
-    peak = peak_meter(bench.threads)
-    ours, theirs, peaks = [], [], []
+    ours, theirs = [], []
     for _ in range(ROUNDS):
-        peaks.append(peak())
         ours.append(exact.rates(engine, prompt, DECODED_TOKENS))
         with bench.peer(SINGLE_SLOT, slot_tokens([essay])) as peer:
             timings = peer.complete(essay, ignore_eos=True)["timings"]
@@ -95,34 +119,35 @@ def _one_sequence(bench: Benchmark, engine: Engine) -> Rows:
 
     our, their = (Rates(*map(statistics.median, zip(*r, strict=True))) for r in (ours, theirs))
     for name, a, b in zip(("prefill", "decoding one sequence"), our, their, strict=True):
-        yield name, f"{a:.1f} tokens/s; llama.cpp F16 {b:.1f}; **{a / b:.2f}x**"
+        yield name, f"{a:.1f} tokens/s; llama.cpp Q8_0 {b:.1f}; **{a / b:.2f}x**"
     shape = read_architecture(bench.files.name, bench.files.config)
     reached = count_flops(shape, 0, len(prompt), 1) * our.prefill / len(prompt)
-    limit = statistics.median(peaks)
-    share = f"{reached / 1e9:.0f} of {limit / 1e9:.0f} GFLOP/s, **{reached / limit:.0%}**"
-    yield "prefill against the fma peak", share
-
-
-def _receipts(bench: Benchmark, setting: PeerSetting | None, calls: list[Call]) -> Rows:
-    """Times each engine in turn on the receipts, and appends the calls made to `calls`."""
-    count = len(bench.receipts)
-    home = bench.settings.model_copy(
-        update={"home": bench.scratch / "inside", "database_url": None}
+    peak = peak_meter(bench.threads)
+    limit = statistics.median(peak() for _ in range(ROUNDS))
+    share = (
+        f"{reached / 1e9:.0f} GOP/s against {limit / 1e9:.0f} GFLOP/s, **{reached / limit:.2f}x**"
     )
-    ours, made = exact.extract_all(home, bench.receipts)
-    calls += made
-    tasks, prefix = [_peer_request(call.request) for call in calls], _shared_prefix(calls)
-    context_size = slot_tokens(tasks)
-    prompts = statistics.mean(len(task.tokens) for task in tasks)
+    yield "prefill against the peak of float32", share
+
+
+def _receipts(bench: Benchmark, ours: float, calls: Sequence[Call]) -> Rows:
+    prompts = statistics.mean(len(call.request.token_ids) for call in calls)
     answers = statistics.mean(len(call.answer.steps) for call in calls)
-    sizes = f"{prompts:.0f} tokens in ({len(prefix)} shared), {answers:.0f} out"
-    yield f"{count} receipts, on average", sizes
-    yield "exact, in process, with the ledger", _throughput(count, ours)
+    sizes = f"{prompts:.0f} tokens in ({len(_shared_prefix(calls))} shared), {answers:.0f} out"
+    yield f"{len(bench.receipts)} receipts, on average", sizes
+    yield "exact, in process, with the ledger", _throughput(len(bench.receipts), ours)
+
+
+def _peer(
+    bench: Benchmark, setting: PeerSetting | None, ours: float, calls: Sequence[Call]
+) -> Rows:
+    count, tasks = len(bench.receipts), [_peer_request(call.request) for call in calls]
+    context_size = slot_tokens(tasks)
     yield "llama.cpp's context", f"{context_size} tokens a slot"
 
     def run_peer(setting: PeerSetting, tasks: Sequence[PeerRequest]) -> PeerRun:
         with bench.peer(setting, context_size) as peer:
-            return peer.answer_all(prefix, tasks)
+            return peer.answer_all(_shared_prefix(calls), tasks)
 
     if setting is None:
         # More slots get the same receipts again, all at once, so that no slot has seen them.
@@ -131,32 +156,25 @@ def _receipts(bench: Benchmark, setting: PeerSetting | None, calls: list[Call]) 
             lambda one: run_peer(one, sample * max(1, one.slots // FIRST_SLOTS)), len(tasks)
         )
 
-    constrained = run_peer(setting, tasks)
-    same = sum(
-        text == call.answer.text for text, call in zip(constrained.texts, calls, strict=True)
-    )
-    yield (
-        f"llama.cpp ({setting}), grammar",
-        f"{_peer_throughput(count, constrained)}; {same} answers as ours",
-    )
-    yield "ratio, in process", f"**{constrained.seconds / ours:.2f}x**"
-
-    whole = bench.extract("whole", bench.receipts)
-    yield "exact, whole `extract` process", _throughput(count, whole.seconds)
+    run = run_peer(setting, tasks)
+    notes = f"{_num_same(run.texts, calls)} answers as ours; {run.peak_memory / 1e9:.2f} GB"
+    yield f"llama.cpp ({setting}), grammar", f"{_peer_throughput(count, run)}; {notes}"
+    yield "ratio to llama.cpp, grammar", f"**{run.seconds / ours:.2f}x**"
     # Unconstrained, the model can ramble, which would flatter us.
-    unconstrained = run_peer(
-        setting, [PeerRequest(call.request.token_ids, len(call.answer.steps)) for call in calls]
-    )
-    yield f"llama.cpp ({setting}), no grammar", _peer_throughput(count, unconstrained)
-    yield "ratio, whole process", f"**{unconstrained.seconds / whole.seconds:.2f}x**"
+    run = run_peer(setting, [PeerRequest(c.request.token_ids, len(c.answer.steps)) for c in calls])
+    yield f"llama.cpp ({setting}), no grammar", _peer_throughput(count, run)
+    yield "ratio to llama.cpp, no grammar", f"**{run.seconds / ours:.2f}x**"
 
+
+def _whole_process(bench: Benchmark) -> Rows:
+    count, whole = len(bench.receipts), bench.extract("whole", bench.receipts)
+    yield "exact, whole `extract` process", _throughput(count, whole.seconds)
     fewer = bench.receipts[: max(1, count // 3)]
     short = bench.extract("short", fewer)
     yield (
         f"peak memory, batch size {bench.settings.max_batch}",
         f"**{whole.peak_memory / 1e9:.2f} GB** for {count} receipts, "
-        f"{short.peak_memory / 1e9:.2f} GB for {len(fewer)}; "
-        f"llama.cpp {constrained.peak_memory / 1e9:.2f} GB",
+        f"{short.peak_memory / 1e9:.2f} GB for {len(fewer)}",
     )
 
 
@@ -185,8 +203,12 @@ def _peer_request(request: Request) -> PeerRequest:
     return PeerRequest(request.token_ids, request.parameters.max_tokens, gbnf)
 
 
+def _num_same(texts: Sequence[str], calls: Sequence[Call]) -> int:
+    return sum(text in {call.answer.text for call in calls} for text in texts)
+
+
 def _typical(calls: Sequence[Call], count: int) -> list[Call]:
-    """Rerounds the `count` calls whose prompts are nearest the median length."""
+    """Returns the `count` calls whose prompts are nearest the median length."""
     by_length = sorted(calls, key=lambda call: len(call.request.token_ids))
     return by_length[max(0, len(calls) - count) // 2 :][:count]
 

@@ -99,7 +99,7 @@ async def _ask_heads(
     """Returns whether any head answered."""
     arguments = ledger, record.heads, attempt.extractor_version, record.contents
     heads = await asyncio.to_thread(usable_heads, *arguments) if record.heads else []
-    if heads and (engine := await asyncio.to_thread(others.for_heads_if_available)):
+    if heads and (engine := await asyncio.to_thread(others.for_one_of, heads)):
         # Imported here because it loads NumPy, which most commands do without.
         from app.records.documents.head_calls import ask_heads
 

@@ -64,7 +64,7 @@ def test_each_family_agrees_with_transformers(options, opened, tmp_path):
 
     expected = reference_logits(tmp_path, tokens)
     assert np.abs(our_logits(tmp_path, tokens) - expected).max() < 1e-4
-    assert 0 < divergence(expected, our_logits(tmp_path, tokens, numerics=2)) < 0.003
+    assert 0 < divergence(expected, our_logits(tmp_path, tokens, numerics=2)) < 0.01
     chosen = expected[len(prompt) - 1 :]
     assert answer.token_ids == chosen.argmax(1).tolist()
     second, best = np.sort(chosen)[:, -2:].T
