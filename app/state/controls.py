@@ -52,8 +52,8 @@ class SignOff:
             return Reason(code=APPROVAL_REVOKED, detail=detail)
         if (limit := controls.second_approver) and given < 2 and _may_exceed(fields, limit):
             detail = (
-                f"Unless {limit.field} is known to be at most {limit.above}, two people must "
-                f"approve. {'One' if given else 'Nobody'} has so far."
+                f"Two people must approve, since {limit.field} is above {limit.above} or unknown. "
+                f"{'One' if given else 'Nobody'} has so far."
             )
         elif given:
             return None

@@ -7,7 +7,7 @@ from typer import Argument, Option, Typer
 
 from app.cli import options as o
 from app.cli.files import write_file
-from app.cli.render.output import emit, emit_table, format_time, print_note
+from app.cli.render.output import emit, emit_table, print_note
 from app.extraction.builtin import starter_file
 from app.records.catalog import engines, principals
 from app.records.catalog import extractors as versions
@@ -42,17 +42,12 @@ def list_keys(as_json: o.AsJson = False) -> None:
     """List the keys, without their secrets."""
     with o.open_for_reading() as service:
         found = catalog.list_keys(service.ledger)
-    rows = (
-        (
-            k.key_id,
-            k.role,
-            k.name,
-            k.created_at[:10],
-            *map(format_time, (k.revoked_at, k.expires_at)),
-        )
-        for k in found
-    )
-    emit_table(found, as_json, rows, "id", "role", "name", "created", "revoked", "expires")
+    rows = ((k.key_id, k.role, k.name, k.created_at[:10], _end_of(k)) for k in found)
+    emit_table(found, as_json, rows, "id", "role", "name", "created", "ends")
+
+
+def _end_of(key: catalog.KeyView) -> str:
+    return f"revoked {key.revoked_at[:10]}" if key.revoked_at else (key.expires_at or "")[:10]
 
 
 @keys.command("revoke")

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Argument, Typer
 
 from app.cli import options as o
-from app.cli.render.output import emit, emit_table
+from app.cli.render.output import emit
 from app.records.catalog.people import end_sessions
 from app.state import catalog
 
@@ -17,8 +17,8 @@ def list_people(as_json: o.AsJson = False) -> None:
     """List everyone who has signed on, with the roles that they last had."""
     with o.open_for_reading() as service:
         found = catalog.list_people(service.ledger)
-    rows = ((p.person_id, p.name, ", ".join(p.roles), p.first_seen_at[:10]) for p in found)
-    emit_table(found, as_json, rows, "id", "name", "roles", "first seen")
+    for person in found:
+        emit(person, as_json, f"{person.person_id}  {person.name}: {', '.join(person.roles)}")
 
 
 @people.command("sign-out")

@@ -7,7 +7,7 @@ from typer import Option, Typer
 
 from app.audit.search.reads import ReadView, find_reads
 from app.cli import options as o
-from app.cli.render.output import count, emit, emit_table, format_time, print_note
+from app.cli.render.output import count, emit, format_time, print_note
 from app.records.reads import seal
 from ledger.store.reads import EVERYTHING
 
@@ -35,11 +35,8 @@ def list_reads(
             until=until,
         )
         found, has_more = list(islice(matching, limit)), next(matching, None) is not None
-    rows = (
-        (format_time(x.time), x.actor_name or x.actor_id, x.via, x.action, _documents(x))
-        for x in found
-    )
-    emit_table(found, as_json, rows, "time", "who", "via", "action", "of")
+    for read in found:
+        emit(read, as_json, _describe(read))
     if has_more:
         print_note("There are more. Raise --limit, or narrow the search.")
 
@@ -50,6 +47,12 @@ def seal_reads(as_json: o.AsJson = False) -> None:
     with o.open_for_writing() as (service, actor):
         sealed = seal(service.ledger, actor=actor)
     emit({"sealed": sealed}, as_json, f"{count(sealed, 'read')} sealed.")
+
+
+def _describe(read: ReadView) -> str:
+    """One line, since a table would fold the ids."""
+    who = read.actor_name or read.actor_id
+    return f"{format_time(read.time)}  {_documents(read):28}  {who}: {read.action} ({read.via})"
 
 
 def _documents(read: ReadView) -> str:
