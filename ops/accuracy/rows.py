@@ -36,7 +36,7 @@ class Labelled(NamedTuple):
 
 def main() -> None:
     parser = argument_parser(__doc__)
-    parser.add_argument("--labelled", type=int, nargs="*", default=[5, 20, 60])
+    parser.add_argument("--labelled", type=int, nargs="*", default=[60])
     given = parser.parse_args()
 
     print("| documents | read by | rows | F1 | precision | recall | accepted | wrong of those |")
