@@ -1,6 +1,6 @@
 import pytest
 
-from app.records.documents import flags, retention
+from app.records.documents import flags, retention, review
 from app.records.documents.ingest import ExtractionOptions, ingest
 from app.records.documents.submission import read_submission
 from tests.app.intake.files import invoice, pdf
@@ -44,6 +44,20 @@ def test_a_duplicate_is_found_when_each_of_its_values_is_common(inbox, monkeypat
     for sent in (("A-101", "Larkspur Ltd"), ("A-102", SELLER), ("A-101", SELLER)):
         harness.run(*send(harness, *sent))
     assert codes(harness, harness.run(*send(harness, "A-101"))) == ["possible_duplicate"]
+
+
+def test_correcting_a_key_field_checks_for_duplicates_again(inbox):
+    harness = inbox.harness
+    earlier, later = (harness.run(*send(harness, number)) for number in ("A-101", "A-102"))
+
+    def correct(job, number):
+        changes = {"number": number}
+        review.correct(inbox.ledger, job.document_id, changes, "Misread.", actor=harness.actor)
+
+    correct(earlier, "A-102")
+    assert (codes(harness, earlier), codes(harness, later)) == ([], ["possible_duplicate"])
+    correct(later, "A-103")
+    assert codes(harness, later) == []
 
 
 def test_a_key_must_name_fields(harness):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from app.cli.commands.intake.folder import WatchedFolder
+from tests.app.console.conftest import Visitor
 from tests.app.intake.files import archive, invoice, message, pdf
 
 BATCH = archive({"a.eml": message({"a.txt": invoice("A-101")}), "b.txt": "Lemon cake"})
@@ -56,6 +57,17 @@ def test_a_server_unpacks_classifies_and_takes_corrections(served):
     assert served.post(f"{path}/split", json={"starts": [], "reason": "One."}).json()["found"] == []
     given = served.post(f"{path}/kind", json={"extractor": "lease", "reason": "So."}).json()
     assert [each["extractor"] for each in given["conclusions"]] == ["lease"]
+
+
+def test_the_console_shows_a_parent_and_a_document_of_no_kind(inbox):
+    parent, child = inbox.receive(archive({"cake.txt": "Lemon cake"}))
+    inbox.classify(child, "recipe")
+    with Visitor(inbox.harness) as visitor:
+        visitor.sign_in("admin")
+        assert "holds 1 document" in visitor.get("/console/documents").text
+        assert "unknown kind" in visitor.get("/console/review").text
+        assert child in visitor.get(f"/console/documents/{parent}").text
+        assert "waits for a person" in visitor.get(f"/console/documents/{child}").text
 
 
 @pytest.mark.parametrize("extractor", ["lease", "auto:lease"])
