@@ -198,7 +198,7 @@ def leaves(fields: Json, prefix: str = "") -> Iterator[list[Any]]:
 
 
 def draw(terms: Json, frame: list[str], units: dict[str, list[tuple[str, Fraction]]]) -> list[str]:
-    seed, size, drawn = f"{terms['seed']}\n".encode(), terms["sample"], []
+    seed, size, drawn = f"{terms['seed']}\n".encode(), terms["sample"], list[str]()
     if terms["by_amount"] is None:
         return sorted(frame, key=lambda id_: sha256(seed, id_.encode()))[:size]
     for currency, amounts in sorted(units.items()):

@@ -64,6 +64,8 @@ def make(folder, names):
         onrecord("bundle", opening(), "--with-precedents", "-o", made / "bundle.zip")
         for name in names:
             import_module(f"{stories.__name__}.{name}").story()
+        terms = "--since=2000-01-01", "--sample=2", "--seed=golden", "--by-amount=total"
+        onrecord("pack", *terms, "-o", made / "pack.zip")
         [signed] = onrecord("checkpoint")
         (made / "checkpoint.txt").write_text(signed["checkpoint"])
         (made / "key.txt").write_text(f"{signed['key']}\n")

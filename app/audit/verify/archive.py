@@ -80,7 +80,7 @@ def refusing(code: Code, noun: str) -> Iterator[None]:
         detail = f"It is no intact ZIP file: {error}."
     except OSError as error:
         detail = f"It cannot be unpacked: {error.strerror or error}."
-    except (LookupError, ValueError, TypeError, AttributeError) as error:
+    except (ArithmeticError, LookupError, ValueError, TypeError, AttributeError) as error:
         detail = f"It is incomplete or malformed ({type(error).__name__})."
     else:
         return

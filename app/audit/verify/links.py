@@ -39,6 +39,10 @@ class Kept:
     checkpoints: Sequence[str] = ()
     proofs: Sequence[Consistency] = ()
 
+    def __post_init__(self) -> None:
+        for each in self.checkpoints:  # So that a malformed one is not blamed on the file.
+            read_checkpoint(each)
+
     @property
     def sizes(self) -> list[int]:
         return sorted(read_checkpoint(each)[1].size for each in self.checkpoints)

@@ -49,7 +49,6 @@ def verify(
     key = None if key is None else read_key(key)
     policy = p.make_policy(witnesses, quorum, timestamp_roots, max_delay, allow_lag)
     saved = [read_note(path) for path in checkpoints or ()]
-    kept = Kept(saved, [parse_proof(read_note(path), str(path)) for path in proofs or ()])
     found: LedgerVerified | BundleVerified | PackVerified
     if bundle is None:
         if proofs or unpack:
@@ -59,6 +58,7 @@ def verify(
         what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
         emit(found, as_json, f"Verified {what} against {count(found.checkpoints, 'checkpoint')}.")
     else:
+        kept = Kept(saved, [parse_proof(read_note(path), str(path)) for path in proofs or ()])
         with open_file(bundle) as file:
             if is_pack(file):
                 found = verify_pack(file, key, kept, policy, unpack)

@@ -12,6 +12,7 @@ import pytest
 from app.audit.pack.reader import verify_pack
 from app.audit.pack.sample import draw_at_random, draw_by_amount
 from app.records.clock import reset_clock
+from app.records.documents.conclude import record_failure
 from tests.app.api.conftest import Client, problem
 from tests.app.audit.pack.conftest import bill, days_ago, pack_of, rows
 from tests.app.audit.verify.test_bundle import unzip
@@ -55,6 +56,23 @@ def test_totals_are_by_currency_with_corrections_and_without_withdrawals(quarter
     schedule = rows(unzip(quarter.pack), "schedule.csv")
     corrected = {x["field"]: x for x in schedule if x["document_id"] == quarter.corrected}
     assert (corrected["shop"]["value"], corrected["shop"]["decided_by"]) == ("'=1+1", "person")
+
+
+def test_a_lists_cells_are_scheduled_and_a_computed_amount_is_added_up(harness, verdicts):
+    harness.register(
+        "name: order\nfields:\n  net: money\n  gross: {type: money, compute: net * 2}\n"
+        "  tags: {type: list, of: text}\n  notes: {type: list, of: text, required: false}\n"
+        "  items: {type: list, fields: {status: text, amount: money}}\n"
+    )
+    job = harness.send(extractor="order")
+    record_failure(harness.ledger, job, "engine_failed", "It broke.")
+    items = [{"status": "sent", "amount": "-2.50"}]
+    harness.correct(job.document_id, net="-2.50", tags=['a "b"'], notes=[], items=items)
+    found = verdicts(data := pack_of(harness), harness.service.signer.verifier_key())
+    assert {x["field"]: Decimal(x["total"]) for x in found["totals"]} == {"net": -2.5, "gross": -5}
+    values = {x["field"]: x["value"] for x in rows(unzip(data), "schedule.csv")}
+    cells = {"tags.0": 'a "b"', "notes": "", "items.0.status": "sent", "items.0.amount": "-2.50"}
+    assert cells.items() <= values.items()
 
 
 def test_without_the_schedule_only_the_sample_is_disclosed(quarter, verdicts):
