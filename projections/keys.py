@@ -5,9 +5,12 @@ character that a database refuses, whatever a document holds.
 """
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Mapping
 from json.encoder import encode_basestring_ascii
+
+from pydantic import JsonValue
 
 from ledger.format.fields import Field
 
@@ -23,6 +26,23 @@ def _key(*words: str) -> str:
 
 def reference_key(reference: str) -> str:
     return _key("reference", reference)
+
+
+def metadata_key(name: str, value: str) -> str:
+    return _key("metadata", name, value)
+
+
+def metadata_keys(metadata: Mapping[str, JsonValue], prefix: str = "") -> Iterator[str]:
+    """A member goes by its dotted path, and a list's items by the list's."""
+    for name, value in metadata.items():
+        if isinstance(value, dict):
+            yield from metadata_keys(value, f"{prefix}{name}.")
+        elif isinstance(value, list):
+            for item in value:
+                yield from metadata_keys({name: item}, prefix)
+        else:
+            text = value if isinstance(value, str) else json.dumps(value)
+            yield metadata_key(prefix + name, text)
 
 
 def content_key(sha256: str) -> str:

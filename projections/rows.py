@@ -101,6 +101,7 @@ def lookup_keys(document: Document, contents: Contents) -> set[str]:
     found = set()
     if label := contents.get(document.received.event.label, DocumentLabel):
         found.add(keys.content_key(label.sha256))
+        found.update(keys.metadata_keys(label.metadata))
         if label.reference is not None:
             found.add(keys.reference_key(label.reference))
     for conclusion in document.conclusions:

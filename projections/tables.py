@@ -21,7 +21,7 @@ from ledger.database.tables import Id
 from onrecord.errors import LedgerTooNewError
 
 # Raise this with any change to the tables or their rows; they are then recreated on opening.
-VERSION = 6
+VERSION = 7
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
 

@@ -55,6 +55,9 @@ ByUntil = Annotated[
 ByValue = Annotated[
     list[str] | None, Option("--value", metavar="FIELD=VALUE", rich_help_panel=_FILTERS)
 ]
+ByMetadata = Annotated[
+    list[str] | None, Option("--metadata", metavar="KEY=VALUE", rich_help_panel=_FILTERS)
+]
 ByState = Annotated[StateFilter, Option("--state", rich_help_panel=_FILTERS)]
 ByExtractor = Annotated[
     str | None, Option("--extractor", help="NAME or NAME@VERSION.", rich_help_panel=_FILTERS)
@@ -83,9 +86,11 @@ def make_filter(
     until: str | None,
     values: list[str] | None,
     state: StateFilter = "active",
+    *,
+    metadata: list[str] | None = None,
 ) -> Filter:
-    pairs = parse_pairs(values or [])
-    return Filter(reference, status, extractor, since, until, pairs, state)
+    pairs, given = parse_pairs(values or []), parse_pairs(metadata or [])
+    return Filter(reference, status, extractor, since, until, pairs, state, metadata=given)
 
 
 @contextlib.contextmanager

@@ -29,7 +29,7 @@ def replace_controls(text: str) -> str:
 
 def url(path: str, **query: object) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
-    return f"{path}?{urlencode(given)}" if given else path
+    return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
 
 def _finalize(value: object) -> object:

@@ -32,8 +32,6 @@ PERMISSIONS: dict[str, tuple[Role, ...]] = {
     "administer": ("admin",),
 }
 SEE_WITHDRAWN = PERMISSIONS["audit"]
-# The query parameters that are lists.
-REPEATABLE = frozenset({"value"})
 
 
 @dataclass(frozen=True)
@@ -88,14 +86,16 @@ def _refuse_ignored_parameters(request: Request) -> None:
     operation = paths.get(request.scope["route"].path, {}).get(request.method.lower())
     if operation is None:
         return
-    known = [each["name"] for each in operation.get("parameters", ()) if each["in"] == "query"]
+    parameters = operation.get("parameters", ())
+    known = {each["name"]: each["schema"] for each in parameters if each["in"] == "query"}
     for name in request.query_params:
         if name not in known:
             takes = ", ".join(known) or "none"
             raise RefusalError(
                 Code.INVALID_REQUEST, f"There is no parameter {name!r} here. It takes: {takes}."
             )
-        if name not in REPEATABLE and len(request.query_params.getlist(name)) > 1:
+        is_list = any("items" in each for each in known[name].get("anyOf", [known[name]]))
+        if not is_list and len(request.query_params.getlist(name)) > 1:
             raise RefusalError(Code.INVALID_REQUEST, f"Give the parameter {name!r} only once.")
 
 

@@ -25,12 +25,22 @@ async def _filter(
     until: Annotated[str | None, Query(description="Received at or before it.")] = None,
     value: Annotated[list[str] | None, Query(description="FIELD=VALUE; may be repeated.")] = None,
     state: Annotated[StateFilter, Query(description="Of the document.")] = "active",
+    metadata: Annotated[
+        list[str] | None, Query(description="KEY=VALUE, as given on sending; may be repeated.")
+    ] = None,
 ) -> Filter:
     if state in ("withdrawn", "any") and caller.role not in SEE_WITHDRAWN:
         raise RefusalError(Code.FORBIDDEN, "Only auditors and admins see withdrawn documents.")
-    values = parse_pairs(value or [])
     return Filter(
-        reference, status, extractor, since, until, values, state, caller.role in SEE_WITHDRAWN
+        reference,
+        status,
+        extractor,
+        since,
+        until,
+        parse_pairs(value or []),
+        state,
+        with_withdrawn=caller.role in SEE_WITHDRAWN,
+        metadata=parse_pairs(metadata or []),
     )
 
 

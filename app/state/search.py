@@ -38,14 +38,17 @@ class Filter:
     state: StateFilter = "active"
     with_withdrawn: bool = True
     """False hides documents that are withdrawn now, even when searching an earlier position."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def value_keys(self) -> set[str]:
         return {keys.value_key(name, value) for name, value in self.values.items()}
 
     @property
-    def reference_keys(self) -> set[str]:
-        return set() if self.reference is None else {keys.reference_key(self.reference)}
+    def label_keys(self) -> set[str]:
+        """The keys of what was given on sending, which never changes."""
+        found = {keys.metadata_key(name, value) for name, value in self.metadata.items()}
+        return found if self.reference is None else {*found, keys.reference_key(self.reference)}
 
     def matches(self, conclusion: Conclusion) -> bool:
         now = conclusion.current
@@ -80,7 +83,7 @@ def search(
     The tables only supply candidates, and each document's own events decide. The first batch is
     limited to the number of results that the caller has `expected` to take.
     """
-    span = _arrival_range(ledger, wanted, range(after + 1, position + 1))
+    span = arrival_range(ledger, wanted, range(after + 1, position + 1))
     return _scan(ledger, wanted, position, span, expected, reverse=False)
 
 
@@ -89,11 +92,11 @@ def newest_first(
 ) -> list[Document]:
     """Returns the latest matches as they stand now. `before` is an arrival position, for paging."""
     size = ledger.size()
-    span = _arrival_range(ledger, wanted, range(size if before is None else min(size, before)))
+    span = arrival_range(ledger, wanted, range(size if before is None else min(size, before)))
     return list(islice(_scan(ledger, wanted, size - 1, span, limit, reverse=True), limit))
 
 
-def _arrival_range(ledger: Ledger, wanted: Filter, span: range) -> range:
+def arrival_range(ledger: Ledger, wanted: Filter, span: range) -> range:
     """Narrows a range of positions to those between the filter's `since` and `until`."""
     start, stop = span.start, span.stop
     if wanted.since is not None:
@@ -113,7 +116,8 @@ def _scan(
         with read_transaction(ledger.database) as connection:
             ids, window = next_candidates(connection, *_conditions(wanted), window, later)
         envelopes = ledger.about_many(ids, through=position)
-        yield from _matches(ledger, filter(None, map(fold_document, envelopes.values())), wanted)
+        documents = filter(None, map(fold_document, envelopes.values()))
+        yield from select_matches(ledger, documents, wanted)
         window = replace(window, limit=BATCH)
 
 
@@ -149,21 +153,22 @@ def _conditions(wanted: Filter) -> tuple[Conditions, Conditions]:
     visible = [each for each in get_args(State) if wanted.with_withdrawn or each != "withdrawn"]
     now = Conditions(
         [each for each in visible if wanted.state in ("any", each)],
-        [*wanted.reference_keys, *wanted.value_keys],
+        [*wanted.label_keys, *wanted.value_keys],
         wanted.status,
         # An invalid id matches nothing, and the database may reject it (a NUL, a lone surrogate).
         wanted.extractor and (wanted.extractor if is_id(wanted.extractor) else ""),
     )
-    return now, Conditions(visible, [*wanted.reference_keys])
+    return now, Conditions(visible, [*wanted.label_keys])
 
 
-def _matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter) -> list[Document]:
+def select_matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter) -> list[Document]:
+    """Decides every condition but the time of arrival, from the documents' own events."""
     found = [
         document
         for document in documents
         if wanted.state in ("any", document.state) and wanted.admits(document)
     ]
-    if not (needed := wanted.reference_keys | wanted.value_keys):
+    if not (needed := wanted.label_keys | wanted.value_keys):
         return found
     contents = Contents(ledger.parts)
     contents.preload(ref for document in found for ref in lookup_parts(document))

@@ -60,13 +60,15 @@ def documents_page(
     documents, older = take_page(found, PAGE_SIZE, lambda last: str(last.received.position))
     extractors = list_available(ledger)
     in_service = {each.name: each for each in extractors if not each.retired}
+    given = request.query_params
+    query: dict[str, object] = {name: given[name] for name in FILTERS if name in given}
+    if criteria.metadata:
+        query["metadata"] = given.getlist("metadata")
     return page(
         request,
         "documents.html",
         documents=list(view_matches(ledger, documents, criteria)),
-        query={
-            name: request.query_params[name] for name in FILTERS if name in request.query_params
-        },
+        query=query,
         value=None if equals is None else f"{field}={equals}",
         before=before,
         older=older,

@@ -1,4 +1,5 @@
 import itertools
+import json
 
 from app.state import search as search_module
 from app.state.search import Filter, newest_first, search, view_matches
@@ -112,3 +113,23 @@ def test_duplicates_point_at_the_first_copy_that_still_exists(harness):
     assert flags() == [None, None, ids[0], ids[0]]
     harness.erase(ids[0])
     assert flags() == [None, None, ids[2]]
+
+
+def test_metadata_selects_by_its_exact_value_at_any_position(any_harness):
+    given = {"client": "Acme", "year": 2031, "tags": ["a", "b"], "erp": {"posted": True}}
+    first = any_harness.send(metadata=json.dumps(given)).document_id
+    second = any_harness.send(metadata='{"client": "Acme", "year": "2031"}').document_id
+    then = any_harness.head
+    any_harness.correct(any_harness.extract(), total="1")
+    any_harness.request(first)
+
+    for position in (None, then):
+        for wanted, ids in [
+            ({"client": "Acme", "year": "2031"}, [first, second]),
+            ({"client": "Acme", "tags": "b", "erp.posted": "true"}, [first]),
+            ({"client": "acme"}, []),
+            ({"posted": "true"}, []),
+        ]:
+            assert search_ids(any_harness, position, metadata=wanted) == ids
+    any_harness.erase(first)
+    assert search_ids(any_harness, then, metadata={"client": "Acme"}, state="any") == [second]

@@ -53,12 +53,15 @@ def list_documents(
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    metadata: o.ByMetadata = None,
     state: o.ByState = "active",
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List documents, in order of arrival."""
-    criteria = o.make_filter(reference, status, extractor, since, until, values, state)
+    criteria = o.make_filter(
+        reference, status, extractor, since, until, values, state, metadata=metadata
+    )
     total = 0
     with o.open_for_reading() as service:
         ledger = service.ledger
@@ -103,12 +106,15 @@ def export(
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    metadata: o.ByMetadata = None,
     state: o.ByState = "active",
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write conclusions, or the rows of a list, as JSON Lines or CSV."""
-    criteria = o.make_filter(reference, status, extractor, since, until, values, state)
+    criteria = o.make_filter(
+        reference, status, extractor, since, until, values, state, metadata=metadata
+    )
     to_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
     with o.open_for_reading() as service:
         position = resolve_position(service.ledger, as_of)

@@ -78,10 +78,11 @@ def reextract(
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Extract stored documents again, as a new fact beside the old."""
-    criteria = o.make_filter(reference, status, made_by, since, until, values)
+    criteria = o.make_filter(reference, status, made_by, since, until, values, metadata=metadata)
     if bool(document_ids) == (everything or criteria != Filter()):
         raise BadParameter("give document ids, or else filters or --all.")
     settings = load_settings()

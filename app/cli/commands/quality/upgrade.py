@@ -66,10 +66,11 @@ def promote(
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Make stored answers current. With no filter, a version also becomes what its name means."""
-    criteria = o.make_filter(reference, status, made_by, since, until, values)
+    criteria = o.make_filter(reference, status, made_by, since, until, values, metadata=metadata)
     with o.open_for_writing() as (service, actor):
         ledger = service.ledger
         if not is_source(ledger, what):
@@ -96,10 +97,11 @@ def rollback(
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Restore what was current before a version or a model. With no filter, the name's too."""
-    criteria = o.make_filter(reference, status, None, since, until, values)
+    criteria = o.make_filter(reference, status, None, since, until, values, metadata=metadata)
     with o.open_for_writing() as (service, actor):
         ledger = service.ledger
         source = find_source(ledger, what)
