@@ -87,6 +87,8 @@ class Scheduler:
             self._generate(batch)
         if batch and batch.encoding:
             self._encode(batch)
+        if self.is_idle:
+            self.waiting.turns.reset()
 
     def fail_running(self, error: InferenceError) -> None:
         for sequence in self._admitted():

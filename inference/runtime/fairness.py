@@ -55,6 +55,10 @@ class Turns:
         self._served[tenant] = start + tokens
         self._virtual_time = max(self._virtual_time, start)
 
+    def reset(self) -> None:
+        """For when nobody is waiting: what a tenant had to itself must not count against it."""
+        self._served.clear()
+
     def _start(self, tenant: str) -> float:
         return max(self._served.get(tenant, -BURST_TOKENS), self._virtual_time - BURST_TOKENS)
 
@@ -114,6 +118,8 @@ class FairQueue(Generic[T]):
         queue = self.by_tenant[tenant]
         batch = [queue.popleft() for _ in range(min(size, len(queue)))]
         self.turns.charge(tenant, sum(item.cost for item in batch))
+        if not self:
+            self.turns.reset()
         return batch
 
     def __iter__(self) -> Iterator[T]:

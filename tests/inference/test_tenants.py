@@ -25,6 +25,18 @@ def test_tenants_take_turns_whatever_their_flows_and_priorities():
     assert "".join(queue.popleft().name for _ in range(12)) == "sssfsfsfsfff"
 
 
+def test_what_a_tenant_used_while_alone_does_not_count_against_it():
+    queue = FairQueue()
+    for _ in range(5):
+        queue.append(Item(Flow(0, "regular"), BURST_TOKENS, "r"))
+        queue.popleft()
+    for _ in range(8):
+        queue.append(Item(Flow(0, "flood"), BURST_TOKENS // 8, "f"))
+    queue.popleft()
+    queue.append(Item(Flow(0, "regular"), 10, "r"))
+    assert queue.popleft().name == "r"
+
+
 def test_a_prefix_is_cached_for_its_own_tenant_only(engine):
     first, again, other = (asyncio.run(generate(engine, name, SECRET)) for name in "aab")
     assert first.conditions.cached_tokens == other.conditions.cached_tokens == 0

@@ -133,6 +133,7 @@ def record(harness):
 def test_the_compose_services_work_under_their_roles(site, installed):
     site.shell("psql", "--file=ops/roles.sql", site.cluster.url("postgres"))
     installed.run(*SERVICES["migrate"]["command"], **site.environment("migrate"))
+    installed.run("workspaces", "create", "acme", **site.environment("migrate"))
     grant = [word.replace("=/", "=ops/") for word in SERVICES["grant"]["command"]]
     site.shell(*grant, **site.environment("grant"))
 
@@ -169,6 +170,8 @@ def test_the_compose_services_work_under_their_roles(site, installed):
     installed.run("scrub", **site.environment("migrate"))
     [verified] = installed.json("verify", ONRECORD_DATABASE_URL=site.url("reader"))
     assert verified["erased_parts"] and verified["signatures_checked"]
+    installed.run("keys", "create", "--role", "admin", ONRECORD_WORKSPACE="acme")
+    site.refuses("service", "DELETE FROM onrecord_acme.events")
     site.assert_guarded()
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import threading
 from pathlib import Path
 
@@ -10,12 +11,15 @@ import pytest
 from app.periodic import Activity, current_activity, run_periodically, stay_awake
 from app.records.documents.extract import extract
 from app.worker import recovery
+from app.workspaces import directory
 from ledger.database import sharing
 from tests.app.api.conftest import Client, scrape_metrics
+from tests.app.records.documents.test_remote_engine import harness_at
 from tests.app.webhooks.test_delivery import SECRET, Receiver
 from tests.app.workspaces.conftest import bearer, new_key
 from tests.e2e.conftest import eventually
 from tests.harness import ANSWER, BILL, TEXT, ForcedAnswerEngine
+from tests.inference.servers import Scripted, completion
 
 embedded = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -140,6 +144,20 @@ def test_a_suspect_job_runs_alone_in_the_whole_process(firm, monkeypatch):
         others.append(bolt.send(f"{TEXT}late"))
         eventually(lambda: len(company) == 5 and not running)
     assert not company[suspect] and any(company[each] for each in others)
+
+
+@embedded
+def test_a_remote_servers_cache_hits_are_not_stored_once_there_is_a_second_workspace(firm):
+    usage = {"prompt_tokens": 900, "prompt_tokens_details": {"cached_tokens": 876}}
+    reply = completion(json.dumps(ANSWER), usage=usage, timings={"cache_n": 876})
+    home = firm.settings.home / "remote"
+    with Scripted(usual=lambda _: reply) as server, harness_at(server.url, home) as remote:
+        assert 'cached_tokens":876' in last_call(remote, remote.extract(answer=None))
+        directory.add(remote.ledger, "acme")
+        document_id = remote.extract(answer=None)
+        call = last_call(remote, document_id)
+        assert '"cached_tokens":null' in call and "cache_n" not in call and "usage" not in call
+        assert remote.values(document_id)["total"] == "9.00"
 
 
 def test_a_step_rests_until_something_happens_but_what_it_repeats_does_not():
