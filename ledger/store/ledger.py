@@ -200,7 +200,8 @@ class Ledger:
     @contextmanager
     def watching_reads(self) -> Iterator[set[str]]:
         """Collects the documents whose parts are loaded in this context, on any thread."""
-        token = self._loaded.set(loaded := set())
+        loaded: set[str] = set()
+        token = self._loaded.set(loaded)
         try:
             yield loaded
         finally:

@@ -26,7 +26,9 @@ _CODES = (
     "THB TND TRY TZS UAH UGX UYU VND XAF XOF ZAR"
 )
 SIGNS |= {code: (code,) for code in _CODES.split()}
-_ALSO_WORDS = {"CAD", "COP", "MAD", "PHP", "RON", "RUB", "SAR", "TRY", "RM", "Rs", "Rp", "Euro"}
+_ALSO_WORDS = {
+    "BHD", "CAD", "COP", "MAD", "PHP", "RON", "RUB", "SAR", "TRY", "RM", "Rs", "Rp", "Euro",
+}  # fmt: skip
 
 _ANY_SIGN = "|".join(
     ("(?<![A-Za-z])" if sign[0].isascii() and sign[0].isalpha() else "")

@@ -210,6 +210,8 @@ def test_a_currency_sign_means_what_the_document_or_the_locale_says(text, locale
 
 def test_capitals_on_a_receipt_are_no_currency():
     assert TypedText("PLEASE TRY ALL OUR CUPS 5.00", None).currency(None) == ()
+    assert TypedText("MOTH CAFE SDN BHD\nTOTAL 5.00", None).currency(None) == ()
+    assert TypedText("MOTH CAFE\nTea BHD 1.250\nTOTAL 5.000", None).currency(None) == ("BHD",)
 
 
 def test_an_identifier_is_an_unbroken_run_with_a_digit():
