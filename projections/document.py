@@ -106,6 +106,8 @@ def _apply_to_extraction(document: Document, extraction_id: str, envelope: Envel
             extraction.num_interruptions += 1
         case e.ModelAnswered():
             extraction.calls.append(to_fact(event, envelope))
+        case e.AnswerReported():
+            extraction.reported = to_fact(event, envelope)
         case e.ExtractionConcluded():
             extraction.attempt = event.attempt
             extraction.parses.append(concluded := to_fact(event, envelope))

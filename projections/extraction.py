@@ -9,6 +9,8 @@ from projections.catalog import version_id
 from projections.fact import Fact
 
 ExtractionStatus = Literal["pending", "concluded", "failed"]
+REPORTED = "reported"
+"""The attempt of an extraction whose answer the caller reported."""
 
 
 @dataclass(slots=True)
@@ -20,6 +22,8 @@ class Extraction:
     attempt: str | None = None
     """The attempt that produced the outcome. Calls of other attempts are superseded."""
     num_interruptions: int = 0
+    reported: Fact[e.AnswerReported] | None = None
+    """Set in place of any calls."""
 
     @property
     def request(self) -> e.ExtractionRequested:
@@ -54,9 +58,9 @@ class Extraction:
     def is_parsable(self) -> bool:
         """Whether it ended with every call answered, even if the parse then failed.
 
-        One that an e-invoice answered has no calls.
+        One that an e-invoice or the caller answered has no calls.
         """
-        return bool(self.parses) or _is_answered(self.deciding_calls)
+        return bool(self.parses or self.reported) or _is_answered(self.deciding_calls)
 
     @property
     def engine_id(self) -> str | None:
@@ -73,12 +77,16 @@ class Extraction:
 
     @property
     def sources(self) -> set[str]:
-        """The ids of every engine and head that its outcome rests on."""
+        """The ids of every engine, head and reported model that its outcome rests on."""
+        if self.reported:
+            return {reported_source(self.reported.event.model)}
         engines = {call.event.engine_id for call in self.deciding_calls or self.calls}
         return {*engines, *self.head_ids}
 
     def answered_attempt(self) -> str | None:
         """The furthest of the attempts that have an answer to every call that they planned."""
+        if self.reported:
+            return REPORTED
         attempts = {call.event.attempt: self.calls_of(call.event.attempt) for call in self.calls}
         answered = (
             id_
@@ -86,6 +94,11 @@ class Extraction:
             if len(calls) == calls[-1].event.num_calls and _is_answered(calls)
         )
         return max(answered, key=lambda id_: len(attempts[id_]), default=None)
+
+
+def reported_source(model: str) -> str:
+    """Keeps a name that a caller gave apart from the engines that ran here."""
+    return f"{REPORTED}:{model}"
 
 
 def stage_of(call: e.ModelAnswered) -> Stage:

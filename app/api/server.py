@@ -21,6 +21,7 @@ from app.api.routes import (
     proofs,
     reads,
     reference,
+    reported,
     retention,
     review,
     search,
@@ -49,7 +50,7 @@ PROJECT_SECONDS = 2
 
 class ApiAuthenticator(Authenticator):
     open_paths = frozenset({"/", "/healthz", "/readyz", "/openapi.json", *reference.PATHS})
-    upload_path = "/v1/documents"
+    upload_paths = frozenset({"/v1/documents", reported.UPLOAD_PATH})
 
 
 def _server_state(service: Service, with_engine: bool, budget: UploadBudget) -> ServerState:
@@ -98,6 +99,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     api.include_router(upgrades.router)
     api.include_router(heads.router)
     api.include_router(intake.router)
+    api.include_router(reported.router)
     api.include_router(attesters.router)
     api.include_router(reads.router)
     api.include_router(health.router)

@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 from typer import Abort, Context, Exit, Option, Typer, TyperException
 
 from app.cli.commands.audit import explain, pack, proofs, verify, witness
-from app.cli.commands.documents import demo, extract, retention, review
+from app.cli.commands.documents import demo, extract, record, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
 from app.cli.commands.operations import catalog, maintenance, serve, work, workspaces
@@ -48,7 +48,7 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 
 _add("Extract", demo.demo, extract.extract, extract.text)
-_add("Extract", watch.watch, extract.reextract, extract.reparse)
+_add("Extract", watch.watch, extract.reextract, extract.reparse, record.record)
 _add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
 _add("Review", review.correct, review.approve, review.revoke_approval)
 _add("Review", upgrade.promote, upgrade.rollback, review.decide)

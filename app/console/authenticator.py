@@ -38,7 +38,7 @@ POLICY = (
 class SessionAuthenticator(Authenticator):
     open_paths = frozenset({"/", SIGN_ON, CALLBACK, *(asset.path for asset in ASSETS.values())})
     via = "console"
-    upload_path = "/console/documents"
+    upload_paths = frozenset({"/console/documents"})
     default_headers: Mapping[str, str] = {
         **Authenticator.default_headers,
         "Content-Security-Policy": POLICY,
@@ -92,7 +92,7 @@ async def require_csrf_token(request: Request) -> None:
     expected = session.csrf if session else request.cookies.get(SIGN_IN_COOKIE, "")
     given = request.headers.get("x-csrf-token", "")
     # Looking for the token in an upload would put all of it in memory.
-    if not given and request.scope["path"] != SessionAuthenticator.upload_path:
+    if not given and request.scope["path"] not in SessionAuthenticator.upload_paths:
         given = str((await _form(request)).get("csrf", ""))
     # A site on another port or subdomain can plant a cookie, but cannot forge this header.
     is_same_origin = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")

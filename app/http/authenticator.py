@@ -52,7 +52,7 @@ class Authenticator:
 
     # Every other path needs a key, so that a new route cannot be left open by mistake.
     open_paths: frozenset[str]
-    upload_path: str
+    upload_paths: frozenset[str]
     via: Via = "api"
     default_headers: Mapping[str, str] = {"X-Content-Type-Options": "nosniff"}
 
@@ -107,7 +107,7 @@ class Authenticator:
 
     def _limit_body(self, request: Request, receive: Receive) -> Receive:
         path, headers = request.scope["path"], request.headers
-        if path == self.upload_path:
+        if path in self.upload_paths:
             return limits.limit_body(receive, headers, MAX_FILE_BYTES, limits.MAX_BODY_BYTES)
         limit = limits.MAX_ANONYMOUS_BYTES if path in self.open_paths else limits.MAX_BODY_BYTES
         return limits.limit_body(receive, headers, limit)

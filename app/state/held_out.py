@@ -54,6 +54,8 @@ class _LikeNow:
     engines: set[str]
 
     def fields_of(self, extraction: Extraction, names: set[str]) -> set[str]:
+        if extraction.reported:
+            return set()
         events = [call.event for call in extraction.deciding_calls]
         scored = {name for x in events if isinstance(x, HeadAnswered) for name in x.fields}
         is_generated = any(not isinstance(each, HeadAnswered) for each in events)

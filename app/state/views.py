@@ -45,6 +45,8 @@ class ConclusionView(Value):
     """The position of the last change. Give it with an edit, and a stale one is refused."""
     approved: bool
     """Whether a person has approved these values."""
+    reported: bool = False
+    """Whether it rests on an answer that the caller says it got elsewhere, with no guarantee."""
 
     @computed_field  # type: ignore[prop-decorator]  # mypy takes no decorator on a property.
     @property
@@ -132,6 +134,7 @@ def _view(
         checks=findings.checks,
         revision=revision,
         approved=approved,
+        reported=extraction.reported is not None,
     )
 
 

@@ -23,6 +23,15 @@ class DocumentLabel(Value):
     sha256: str
 
 
+class Report(Value):
+    """What a caller says of a model call that it made elsewhere."""
+
+    model: str
+    prompt: str
+    parameters: dict[str, JsonValue]
+    raw_output: str
+
+
 class Note(Value):
     """A reason, a name or a message."""
 

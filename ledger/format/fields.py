@@ -8,7 +8,7 @@ from ledger.format.value import Value
 
 FieldStatus = Literal["found", "not_found", "ambiguous", "invalid", "unread"]
 Stage = Literal["head", "generation", "second_model"]
-Decider = Literal["model", "rule", "document", "person"]
+Decider = Literal["model", "rule", "document", "person", "reported"]
 
 
 class Evidence(Value):
@@ -78,7 +78,7 @@ class Field(Value):
     quote: str | None = None
     source: Literal["model", "person"] = "model"
     decided_by: Decider | None = None
-    """Who settled the value. None where that was not recorded."""
+    """Who settled the value, or `reported` if the caller says a model did. None if not recorded."""
     inferred: bool = False
     """True when the value is a judgement and not a quote."""
     confidence: float | None = None

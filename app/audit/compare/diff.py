@@ -28,7 +28,7 @@ from app.state.search import documents_among
 from app.state.sources import Source, find_source, is_source
 from app.state.verified import verified_fields
 from inference.engine import Choice, EngineInfo
-from ledger.format.contents import Contents
+from ledger.format.contents import Contents, Report
 from ledger.format.events import ENGINES
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
@@ -40,7 +40,7 @@ from projections.extraction import Extraction
 from projections.runner import catch_up
 
 Criterion = Literal["tokens", "text", "values"]
-Cause = Literal["input", "model", "head", "sampling", "numerics", "parser"]
+Cause = Literal["input", "model", "head", "sampling", "numerics", "parser", "reported"]
 
 
 class FirstDifference(Value):
@@ -59,7 +59,10 @@ class Diff(Value):
     same: bool
     first_difference: FirstDifference | None
     causes: tuple[Cause, ...]
-    """What differs between the runs. `numerics` only where input and model are the same."""
+    """What differs between the runs. `numerics` only where input and model are the same.
+
+    `reported` stands for all but `parser` if either ran elsewhere, where nothing was seen.
+    """
     changes: tuple[FieldChange, ...]
     reviewed: tuple[ReviewedField, ...]
     """How each answer compares with the values that a person approved or corrected."""
@@ -87,6 +90,18 @@ class _Run:
     calls: list[StoredCall]
     engines: list[EngineInfo]
     """Those of its calls, in order. An answer that needed no model has none."""
+    report: Report | None
+
+    @property
+    def texts(self) -> list[str]:
+        return [self.report.raw_output] if self.report else [x.answer.text for x in self.calls]
+
+    @property
+    def choices(self) -> list[list[Choice]]:
+        """Each call's chosen tokens. An answer with no recorded tokens counts as a single one."""
+        tokens = [[step.chosen for step in call.answer.steps] for call in self.calls]
+        pairs = zip_longest(tokens, self.texts)
+        return [chosen or [Choice(token_id=None, text=text)] for chosen, text in pairs]
 
 
 def diff(
@@ -187,10 +202,10 @@ def _compare(ledger: Ledger, pair: _Pair, criterion: Criterion) -> Diff:
     changed = diff_fields(before, after)
     same = {
         "tokens": first is None,
-        "text": [call.answer.text for call in a.calls] == [call.answer.text for call in b.calls],
+        "text": a.texts == b.texts,
         "values": not changed and left.status == right.status,
     }
-    causes = list(_causes(a, b))
+    causes: list[Cause] = ["reported"] if a.report or b.report else list(_causes(a, b))
     if same["text"] and not same["values"]:
         causes.append("parser")
     verified = verified_fields(conclusion, contents) if conclusion else {}
@@ -214,22 +229,17 @@ def _load_run(ledger: Ledger, extraction: Extraction, contents: Contents) -> _Ru
     events = [call.event for call in extraction.deciding_calls]
     calls = filter(None, (load_call(event, contents) for event in events))
     used = (known[id_].registered.event for id_ in dict.fromkeys(x.engine_id for x in events))
-    return _Run(extraction, list(calls), [contents.require(x.info, EngineInfo) for x in used])
+    engines = [contents.require(each.info, EngineInfo) for each in used]
+    report = contents.get(extraction.reported.event.report, Report) if extraction.reported else None
+    return _Run(extraction, list(calls), engines, report)
 
 
 def _first_difference(a: _Run, b: _Run) -> FirstDifference | None:
-    choices = ([_choices(call) for call in run.calls] for run in (a, b))
-    for call, pair in enumerate(zip_longest(*choices, fillvalue=())):
+    for call, pair in enumerate(zip_longest(a.choices, b.choices, fillvalue=())):
         for step, (left, right) in enumerate(zip_longest(*pair)):
             if not (left and right and _same_choice(left, right)):
                 return FirstDifference(call=call, step=step, left=left, right=right)
     return None
-
-
-def _choices(call: StoredCall) -> list[Choice]:
-    """Returns the chosen tokens. An answer with no recorded tokens counts as a single one."""
-    whole = Choice(token_id=None, text=call.answer.text)
-    return [step.chosen for step in call.answer.steps] or [whole]
 
 
 def _same_choice(a: Choice, b: Choice) -> bool:

@@ -9,6 +9,7 @@ from app.state.changes import DecisionView, view_decision
 from app.state.heads import find_head
 from app.state.index_query import rests_on
 from app.state.search import documents_among
+from app.state.sources import find_reported, ran_here
 from ledger.format.contents import Contents
 from ledger.format.events import ENGINES, EXTRACTORS, HEADS
 from ledger.format.value import Value
@@ -53,8 +54,10 @@ def impact(
         )
     catch_up(ledger)
     if model is not None:
-        engines = {each.id for each in find_model(fold_engines(ledger.about(ENGINES)), model)}
-        return _depending_on(ledger, engines, after)
+        sources = set(filter(None, [find_reported(ledger, model)]))
+        if ran_here(ledger, model) or not sources:
+            sources |= {each.id for each in find_model(fold_engines(ledger.about(ENGINES)), model)}
+        return _depending_on(ledger, sources, after)
     if extractor is not None:
         version = find_version(fold_extractors(ledger.about(EXTRACTORS)), extractor)
         return _depending_on(ledger, {version.id}, after)

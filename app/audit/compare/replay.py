@@ -31,6 +31,7 @@ Verdict = Literal[
     "inputs_withheld",
     "model_unavailable",
     "not_guaranteed",
+    "reported",
 ]
 # Returns an engine with the recorded model and numerics version, or raises InferenceError.
 EngineSource = Callable[[EngineInfo], Engine]
@@ -63,7 +64,7 @@ def find(ledger: Ledger, extraction_id: str) -> tuple[DocumentRecord, Asked]:
     subject = ledger.subject_of(extraction_id) if extraction_id.startswith("cls_") else None
     record = load_record(ledger, subject or document_id_of(ledger, extraction_id))
     extraction = next(each for each in _asked_about(record) if each.id == extraction_id)
-    if not _answered_calls(extraction):
+    if not (_answered_calls(extraction) or _is_reported(extraction)):
         raise RefusalError(Code.NO_ANSWER, f"{extraction_id} has no model answer to replay.")
     return record, extraction
 
@@ -77,7 +78,11 @@ def find_all(ledger: Ledger) -> Iterator[tuple[DocumentRecord, Asked]]:
 
 
 def answered(record: DocumentRecord) -> list[tuple[DocumentRecord, Asked]]:
-    return [(record, each) for each in _asked_about(record) if _answered_calls(each)]
+    return [(record, x) for x in _asked_about(record) if _answered_calls(x) or _is_reported(x)]
+
+
+def _is_reported(asked: Asked) -> bool:
+    return isinstance(asked, Extraction) and asked.reported is not None
 
 
 def _asked_about(record: DocumentRecord) -> list[Asked]:
@@ -97,6 +102,14 @@ async def replay(
     withheld: Collection[str] = (),
 ) -> Replay:
     """Replays an extraction's calls. `withheld` names the documents that a bundle left out."""
+    if _is_reported(extraction):
+        return Replay(
+            extraction_id=extraction.id,
+            document_id=record.document.id,
+            verdict="reported",
+            detail="The caller reported this answer. It ran elsewhere, and cannot be run again.",
+            calls=(),
+        )
     calls = [
         await _replay_call(record, call, engines, withheld) for call in _answered_calls(extraction)
     ]

@@ -15,6 +15,7 @@ from app.audit.explain.explanation import (
     ParseView,
     Proof,
     ReadingView,
+    ReportView,
     RevisionView,
     SegmentView,
 )
@@ -32,9 +33,9 @@ from app.state.heads import view_head
 from app.state.record import DocumentRecord, load_document, load_record, pick_conclusion
 from app.state.views import failure_reason, find_first_copy, view_conclusion, view_facts
 from inference.engine import Answer, Segment
-from ledger.format.contents import Contents
+from ledger.format.contents import Contents, Report
 from ledger.format.envelope import Envelope
-from ledger.format.events import HeadAnswered, ModelAnswered
+from ledger.format.events import AnswerReported, HeadAnswered, ModelAnswered
 from ledger.format.fields import Field, Findings
 from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
@@ -190,6 +191,23 @@ def _view_extraction(record: DocumentRecord, extraction: Extraction) -> Extracti
             for parse in extraction.parses
         ),
         failure=failure_reason(extraction, contents),
+        reported=_view_report(record, extraction.reported) if extraction.reported else None,
+    )
+
+
+def _view_report(record: DocumentRecord, fact: Fact[AnswerReported]) -> ReportView:
+    who, report = (
+        summarise_event(record, fact).actor,
+        record.contents.get(fact.event.report, Report),
+    )
+    return ReportView(
+        position=fact.position,
+        summary=f"{who.name or who.id} reported this as an answer of {fact.event.model}. "
+        "onrecord did not see the call, and guarantees nothing of it.",
+        model=fact.event.model,
+        prompt=report.prompt if report else None,
+        parameters=report.parameters if report else None,
+        raw_output=report.raw_output if report else None,
     )
 
 
@@ -249,7 +267,8 @@ def prove_conclusions(tree: Tree, record: DocumentRecord) -> Proof:
     facts = record.document.received, intake.found, *intake.splits[-1:], *intake.kinds[-1:]
     positions = {fact.position for fact in facts if fact}
     for now in (conclusion.current for conclusion in record.document.conclusions):
-        positions |= {now.position, *(call.position for call in now.extraction.deciding_calls)}
+        answers = *now.extraction.deciding_calls, now.extraction.reported
+        positions |= {now.position, *(each.position for each in answers if each)}
     return Proof(
         tree_size=size,
         root_hash=to_base64(tree.root(size)),

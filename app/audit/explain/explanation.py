@@ -1,5 +1,9 @@
 """The schema of an explanation: a summary of each field, then every fact behind it."""
 
+from typing import Literal
+
+from pydantic import JsonValue
+
 from app.audit.explain.fragility import Fragility
 from app.extraction.choose.context import Context
 from app.intake.boundaries import Boundary
@@ -109,6 +113,18 @@ class CallView(Value):
     error: str | None
 
 
+class ReportView(Value):
+    """What the caller says of a call that it made elsewhere. Erased content is None."""
+
+    position: int
+    summary: str
+    model: str
+    guarantee: Literal["none"] = "none"
+    prompt: str | None
+    parameters: dict[str, JsonValue] | None
+    raw_output: str | None
+
+
 class ParseView(Value):
     position: int
     time: str
@@ -129,6 +145,8 @@ class ExtractionView(Value):
     calls: tuple[CallView, ...]
     parses: tuple[ParseView, ...]
     failure: Reason | None
+    reported: ReportView | None = None
+    """Set, in place of an engine and calls, if the caller reported the answer."""
 
 
 class EventView(Happening):

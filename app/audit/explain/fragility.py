@@ -97,12 +97,13 @@ def fragility(
     model_fields = fields_of(extraction.findings, contents)
     calls = [call.event for call in extraction.deciding_calls]
     answers = {c.call: answer for c in calls if (answer := contents.get(c.answer, Answer))}
-    if not model_fields or not answers:
+    if not model_fields or not (answers or extraction.reported):
         return None
 
     rivals: dict[str, list[ClosestChoice]] = {name: [] for name in model_fields}
     # A head's scores have no token margins, by which noise is measured.
     unknown = {name for call in calls if isinstance(call, HeadAnswered) for name in call.fields}
+    unknown.update(model_fields if extraction.reported else ())
     for index, answer in answers.items():
         try:
             output = ParsedOutput(index, answer)
@@ -215,7 +216,7 @@ def describe_chance(chance: float | None) -> str:
 
 def describe_fragility(found: Fragility) -> str:
     if found.chance is None:
-        return "The engine did not report enough margins to say how fragile this conclusion is."
+        return "Too few margins are on record to say how fragile this conclusion is."
     return (
         f"The chance that a stack with a noise of {found.noise:g} logits would have concluded "
         f"otherwise is {describe_chance(found.chance)}."

@@ -22,6 +22,7 @@ SENTENCES = {
     "ExtractionRequested": "Asked for its fields, by version {extractor_version} of {extractor}",
     "ExtractionInterrupted": "An attempt to extract them was lost",
     "ModelAnswered": "The model answered",
+    "AnswerReported": "Reported an answer that {model} is said to have given elsewhere",
     "HeadAnswered": "A head, fitted on the model, answered for {fields}",
     "SecondModelAnswered": "The second model answered for the fields in doubt",
     "ExtractionConcluded": "The values were concluded",

@@ -23,6 +23,7 @@ DECIDERS = {
     "rule": "a rule",
     "document": "the document's own data",
     "person": "a person",
+    "reported": "an answer reported by the caller",
     None: "not recorded",
 }
 

@@ -25,7 +25,11 @@ from projections.fact import Fact
 
 # Enough on each side to show a value's label, and little enough to take in at a glance.
 CONTEXT_CHARS = 80
-WHOSE: dict[Decider | None, str] = {"rule": "The rules'", "document": "The document's own"}
+WHOSE: dict[Decider | None, str] = {
+    "rule": "The rules'",
+    "document": "The document's own",
+    "reported": "The reported",
+}
 
 
 def summarise_event(record: DocumentRecord, fact: Fact[Event] | Envelope) -> Happening:
@@ -130,6 +134,8 @@ def describe_extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iter
     quoted = f"“{excerpt.quote}” from line {excerpt.line}" if excerpt else None
     if field.decided_by == "rule":
         yield from _describe_ruling(path, field, quoted)
+    elif field.decided_by == "reported":
+        yield _describe_report(path, field, quoted)
     elif field.decided_by == "document":
         yield f"{path} is {display_field(field)}, as the document's own structured data states."
     else:
@@ -161,6 +167,18 @@ def _describe_answer(path: str, field: Field, quoted: str | None) -> str:
     if field.status == "not_found":
         return f"{path} was not found in what the model was shown."
     return f"{stated}."
+
+
+def _describe_report(path: str, field: Field, quoted: str | None) -> str:
+    stated = f"{path} is {display_field(field)}, in an answer that the caller reported."
+    if quoted:
+        return f"{stated} The document has {quoted}."
+    if field.status != "found" or isinstance(field.value, list):
+        return stated
+    doubt = (
+        "It is a judgement and not a quote" if field.inferred else "The document does not hold it"
+    )
+    return f"{stated} {doubt}."
 
 
 def _describe_ruling(path: str, field: Field, quoted: str | None) -> Iterator[str]:

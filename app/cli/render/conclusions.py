@@ -1,5 +1,6 @@
 """Conclusions and explanations, laid out for a terminal."""
 
+import json
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType, group
@@ -18,6 +19,7 @@ MAX_ROWS_SHOWN = 100
 DECIDERS: dict[Decider | None, str] = {
     "person": "by a person",
     "rule": "by a rule",
+    "reported": "reported",
     "document": "from the document's data",
 }
 
@@ -33,7 +35,8 @@ def _heading(title: str) -> Group:
 def _verdict(view: ConclusionView) -> Text:
     approved = ", approved" if view.approved else ""
     version = f"{view.extractor}@{view.extractor_version}"
-    return Text.assemble(status(view.status), approved, text(f"  {version}", "dim"))
+    reported = text(", reported by the caller" if view.reported else "", "yellow")
+    return Text.assemble(status(view.status), approved, reported, text(f"  {version}", "dim"))
 
 
 def _reasons(view: ConclusionView) -> list[Text]:
@@ -188,7 +191,7 @@ def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, s
     locale = f", locale {extraction.locale}" if extraction.locale else ""
     yield "status", f"{extraction.status}, {standing}"
     yield "extractor", f"{extractor.name}@{extractor.version}{locale}"
-    if extractor.definition.is_unmeasured:
+    if extractor.definition.is_unmeasured and not extraction.reported:
         least = extractor.definition.generation_threshold()
         yield "measured", f"never, so a generated value needs a confidence of {least:g}"
     if engine := extraction.engine:
@@ -204,6 +207,14 @@ def _provenance(extraction: ExtractionView, full: bool) -> Iterator[tuple[str, s
         yield "failure", extraction.failure.detail
     for call in extraction.calls:
         yield from _call(call, full)
+    if reported := extraction.reported:
+        yield "reported", reported.summary
+        yield "guarantee", reported.guarantee
+        if reported.prompt is not None:
+            length = f"{count(len(reported.prompt), 'character')} (--full prints it)"
+            yield "prompt", reported.prompt if full else length
+            yield "parameters", json.dumps(reported.parameters, ensure_ascii=False)
+        yield "raw output", "(erased)" if reported.raw_output is None else reported.raw_output
 
 
 def _call(call: CallView, full: bool) -> Iterator[tuple[str, str]]:

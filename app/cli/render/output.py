@@ -30,6 +30,7 @@ STYLES = {
     "needs_review": "yellow",
     "pending": "yellow",
     "withdrawn": "yellow",
+    "reported": "yellow",
     "skipped": "dim",
     "erased": "dim",
     "inputs_erased": "dim",

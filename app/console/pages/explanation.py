@@ -10,6 +10,7 @@ from starlette.concurrency import run_in_threadpool
 from app.audit.compare import replay
 from app.audit.compare.diff import Diff, diff
 from app.audit.explain.explain import explain
+from app.audit.explain.explanation import CallView, ExtractionView, ReportView
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
 from app.console.rendering import page, redirect, render
@@ -66,10 +67,14 @@ def _diffs(ledger: Ledger, view: DocumentViewModel) -> dict[str, Diff]:
     answered = [
         each.extraction_id
         for each in view.extractions
-        if each.status != "pending"
-        and {call.raw_output is not None for call in each.calls if not call.superseded} == {True}
+        if each.status != "pending" and {x.raw_output is not None for x in _outputs(each)} == {True}
     ]
     return {right: next(diff(ledger, left, right, "values")) for left, right in pairwise(answered)}
+
+
+def _outputs(extraction: ExtractionView) -> list[CallView] | list[ReportView]:
+    calls = [call for call in extraction.calls if not call.superseded]
+    return [extraction.reported] if extraction.reported else calls
 
 
 @router.get("/file")

@@ -10,6 +10,7 @@ from ledger.format import events as e
 TITLES: dict[type[e.Event], str] = {
     e.ExtractionRequested: "Requested again",
     e.ExtractionInterrupted: "Interrupted",
+    e.AnswerReported: "Answer reported",
     e.ExtractionConcluded: "Extracted",
     e.ExtractionFailed: "Failed",
     e.ExtractionReparsed: "Parsed again",

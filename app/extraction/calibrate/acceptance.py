@@ -36,6 +36,9 @@ def flag_uncalibrated(
 
     def objection(bound: Bound, name: str) -> Reason | None:
         field = findings.fields[name]
+        if field.decided_by == "reported":
+            detail = f"{name} was reported by the caller, and max_error covers no such answer"
+            return Reason(code=UNCALIBRATED, field=name, detail=detail)
         if bound.threshold is None and field.decided_by != "document":
             why = describe(bound) if calibration else _describe_untrained(extractor, bound)
             return Reason(code=UNCALIBRATED, field=name, detail=f"{name} has no threshold: {why}")

@@ -47,7 +47,10 @@ def flag_for_review(
         if spec.type == "list":
             field, more = _flag_cells(spec, field, threshold)
             problems += more
-            if is_row_list(spec) and not any(one.generates(spec.name) for one in contexts):
+            if field.decided_by == "reported":
+                if spec.is_windowed_list:
+                    problems += _incomplete(spec, field, text, others, contexts)
+            elif is_row_list(spec) and not any(one.generates(spec.name) for one in contexts):
                 problems += doubts(spec, field, threshold)
             elif field.decided_by != "document":
                 problems += _incomplete(spec, field, text, others, contexts)
@@ -92,8 +95,12 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
         yield "invalid", f"{path} is {field.quote!r}, whose check digits or length are wrong"
     elif field.status == "invalid" and field.quote:
         yield "invalid", f"{path} is {field.quote!r}, which gives no exact {spec.type}"
+    elif field.status == "invalid" and field.decided_by == "reported":
+        yield "invalid", f"the reported answer for {path} is not one value of the type {spec.type}"
     elif field.status == "invalid":
         yield "invalid", f"the model's answer for {path} is not one that the document allows"
+    elif field.decided_by == "reported":
+        yield from _unsupported(spec, field, path, threshold)
     elif field.confidence is None and threshold > 0 and not _needed_no_model(field):
         yield (
             "unknown_confidence",
@@ -105,9 +112,24 @@ def _problems(spec: FieldSpec, field: Field, path: str, threshold: float) -> Ite
     if unmet := unmet_constraint(spec, field):
         value = "" if spec.type == "list" else f" is {field.value!r}, and"
         yield "constraint_failed", f"{path}{value} must {unmet}"
-    unlimited = spec.type == "text" and spec.max_length is None and field.decided_by != "document"
+    is_generated = field.decided_by not in ("document", "reported")
+    unlimited = spec.type == "text" and spec.max_length is None and is_generated
     if unlimited and len(str(field.value)) > MAX_LENGTH - LIMIT_SLACK:
         yield "at_limit", f"{path} may run on past {MAX_LENGTH} characters; raise its max_length"
+
+
+def _unsupported(spec: FieldSpec, field: Field, path: str, threshold: float) -> Iterator[Problem]:
+    """A reported value has no confidence, so only its evidence speaks for it."""
+    if field.status != "found" or field.evidence or spec.type == "list":
+        return
+    if not field.inferred:
+        value = f"{field.value} {field.currency}" if field.currency else field.value
+        yield (
+            "not_in_document",
+            f"{path} is reported as {value!r}, which the document does not hold",
+        )
+    elif threshold > 0:
+        yield "reported_judgement", f"{path} is a reported judgement, which no quote can support"
 
 
 def _differ_in_sign(values: Sequence[str]) -> bool:

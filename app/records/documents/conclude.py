@@ -8,6 +8,7 @@ from typing import TypeVar
 from app.extraction.calibrate.acceptance import flag_spot_check, flag_uncalibrated, with_thresholds
 from app.extraction.calibrate.thresholds import Calibration
 from app.extraction.conclude.parsing import PARSER_VERSION, open_fields, parse
+from app.extraction.conclude.reported import parse_reported
 from app.extraction.spec.extractor import Extractor
 from app.queue.backends import queue_of
 from app.queue.protocol import Job
@@ -17,7 +18,7 @@ from app.records.documents.merge import add_findings, add_merged_findings
 from app.state.calls import Failure, load_call
 from app.state.record import DocumentRecord, load_document, load_record, require_active
 from app.state.views import ConclusionView, view_outcome
-from ledger.format.contents import Note, pack
+from ledger.format.contents import Note, Report, pack
 from ledger.format.events import (
     ExtractionConcluded,
     ExtractionFailed,
@@ -143,11 +144,17 @@ def _parse_answers(
     ledger: Ledger, record: DocumentRecord, extraction: Extraction, attempt: str | None
 ) -> Findings:
     extractor = record.definition_of(extraction)
-    fact = record.calibration_of(extraction, attempt)
-    calibration = record.contents.require(fact.event.calibration, Calibration) if fact else None
-    calibrated = with_thresholds(extractor, calibration)
-    read = partial(parse, arrival=record.arrival)
-    findings = _with_answers(read, calibrated, record, extraction, attempt)
+    if extraction.reported:
+        output = record.contents.require(extraction.reported.event.report, Report).raw_output
+        locale, calibration = extraction.request.locale or extractor.locale, None
+        reading, arrival = record.load_reading(), record.arrival
+        findings = parse_reported(extractor, reading, output, locale=locale, arrival=arrival)
+    else:
+        fact = record.calibration_of(extraction, attempt)
+        calibration = record.contents.require(fact.event.calibration, Calibration) if fact else None
+        calibrated = with_thresholds(extractor, calibration)
+        read = partial(parse, arrival=record.arrival)
+        findings = _with_answers(read, calibrated, record, extraction, attempt)
     findings = flag_uncalibrated(extractor, findings, calibration)
     findings = flag_document(ledger, record, extractor, findings)
     return flag_spot_check(extractor, findings, record.document.id)

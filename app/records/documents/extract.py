@@ -148,6 +148,8 @@ def _load_unfinished(ledger: Ledger, job: Job) -> DocumentRecord | None:
 
 def _has_finished_attempt(record: DocumentRecord, extraction: Extraction) -> bool:
     """An attempt that stopped between stages is not resumed: two workers could both continue it."""
+    if extraction.reported:
+        return True
     if not (attempt := extraction.answered_attempt()):
         return False
     last_stage = SecondModelAnswered if record.definition_of(extraction).cascade else ModelAnswered

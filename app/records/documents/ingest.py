@@ -84,10 +84,8 @@ def ingest(
     idempotency = Idempotency(actor, "ingest", idempotency_key)
     if earlier := idempotency.lookup(ledger):
         document = load_document(ledger, earlier.document_id)
-        label = Contents(ledger.parts).require(document.received.event.label, DocumentLabel)
-        # Clients may invent a file name for each attempt, so the name is not compared.
-        require_same(dict(label, file_name=None) == dict(submission.label, file_name=None))
-        return _original_job(document, earlier, options)
+        require_same_file(ledger, document, submission)
+        return original_job(document, earlier, options)
 
     document_id = new_id("doc")
     version = extractors.resolve(ledger, options.extractor or "")
@@ -162,13 +160,13 @@ def reextract_page(
         earlier, document = idempotency.lookup(ledger), load_document(ledger, document_id)
         if earlier:
             require_same(earlier.document_id == document_id)
-            jobs.append(_original_job(document, earlier, options))
+            jobs.append(original_job(document, earlier, options))
             continue
         require_active(document)
         require_no_parent(document)
         version = resolve(options.extractor or pick_conclusion(document, None).extractor)
         event = request_event(
-            ledger, document_id, version, options, options.locale or _last_locale(document)
+            ledger, document_id, version, options, options.locale or last_locale(document)
         )
         requests.append(_Request(event, idempotency))
         jobs.append(Job(document_id, event.extraction_id))
@@ -183,7 +181,7 @@ def reextract_page(
     return jobs
 
 
-def _last_locale(document: Document) -> str | None:
+def last_locale(document: Document) -> str | None:
     """The locale belongs to the document, so the last one given by a non-candidate still holds."""
     requests = (extraction.request for extraction in document.extractions.values())
     asked = document.intake.classification
@@ -240,7 +238,13 @@ def _enqueue_hook(
     return enqueue
 
 
-def _original_job(document: Document, earlier: EarlierResult, options: ExtractionOptions) -> Job:
+def require_same_file(ledger: Ledger, document: Document, submission: Submission) -> None:
+    label = Contents(ledger.parts).require(document.received.event.label, DocumentLabel)
+    # Clients may invent a file name for each attempt, so the name is not compared.
+    require_same(dict(label, file_name=None) == dict(submission.label, file_name=None))
+
+
+def original_job(document: Document, earlier: EarlierResult, options: ExtractionOptions) -> Job:
     require_active(document)
     require_same(earlier.created_id in document.extractions)
     extraction = document.extractions[earlier.created_id]

@@ -87,7 +87,7 @@ def arrival_events(
     return [received, was_read], [file, label, text]
 
 
-def parse_metadata(text: str | None) -> dict[str, JsonValue]:
+def parse_metadata(text: str | None, what: str = "metadata") -> dict[str, JsonValue]:
     if not text:
         return {}
     try:
@@ -104,7 +104,7 @@ def parse_metadata(text: str | None) -> dict[str, JsonValue]:
         problem = str(error)
     else:
         return metadata
-    raise RefusalError(Code.INVALID_REQUEST, f"The metadata must be a JSON object: {problem}.")
+    raise RefusalError(Code.INVALID_REQUEST, f"The {what} must be a JSON object: {problem}.")
 
 
 def _depth(value: JsonValue) -> int:

@@ -85,7 +85,7 @@ def _generated(
         for event in (call.event for call in extraction.deciding_calls):
             if isinstance(event, HeadAnswered):
                 names -= set(event.fields)
-        if names:
+        if names and not extraction.reported:
             answers = fields_of(extraction.findings, contents)
             found |= {name: field for name, field in answers.items() if name in names}
     return found

@@ -74,6 +74,14 @@ class ModelAnswered(ExtractionEvent):
 
 
 @event_type
+class AnswerReported(ExtractionEvent):
+    """The caller says that a model gave this answer. It is no `ModelAnswered`: nobody saw it."""
+
+    model: str
+    report: PartRef
+
+
+@event_type
 class ExtractionConcluded(ExtractionEvent):
     attempt: str
     parser_version: int

@@ -25,6 +25,7 @@ ALLOWED = {
     "set_controls train_extractor retire_head erase_head promote_extractor": {"admin"},
     "list_attesters list_control_changes summarise_diff": EVERYONE,
     "attest_checkpoint": {"admin"},
+    "report_answer report_answer_on_document": {"writer"},
     "record_decision": {"writer", "reviewer"},
     "get_impact replay_extraction get_bundle make_pack verify_ledger check_projections list_keys "
     "list_people list_fragility summarise_fragility": {"auditor"},

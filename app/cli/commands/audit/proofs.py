@@ -168,8 +168,8 @@ def replay(
     print_note(
         f"{verdicts.count('identical'):,} of {count(len(verdicts), 'extraction')} identical."
     )
-    # Erasure is lawful, so it does not fail the check of a whole ledger.
-    if set(verdicts) - {"identical", "inputs_erased" if everything else "identical"}:
+    # Erasure is lawful and a report promises nothing, so neither fails the check of a whole ledger.
+    if set(verdicts) - {"identical", *(("inputs_erased", "reported") if everything else ())}:
         raise Exit(1)
 
 
