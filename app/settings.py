@@ -28,6 +28,8 @@ ROLES: tuple[Role, ...] = tuple(sorted(get_args(Role)))
 GRANT = re.compile(
     rf"\s*((?:(?i:cn|ou|dc|o|l|st|c)=[^,]+,)*?[^,]+?)\s*=\s*({'|'.join(ROLES)})\s*(?:,|$)"
 )
+# Under one of these, a path that the proxy has stripped would look like one that it has not.
+OWN_PATHS = ("console", "v1", "docs", "healthz", "readyz", "metrics", "openapi.json")
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -73,6 +75,7 @@ class Settings(BaseSettings):
     timestamp_roots: Path | None = None
     timestamp_seconds: float = Field(default=600, ge=1, le=86_400)
     min_retention_days: int = Field(default=0, ge=0, le=365_000)
+    path_prefix: str = ""
     session_hours: float = Field(default=12, gt=0, le=720)
     oidc_client_id: str | None = None
     oidc_client_secret: SecretStr | None = None
@@ -82,6 +85,16 @@ class Settings(BaseSettings):
     oidc_scopes: str = "profile email"
     oidc_groups_claim: str = "groups"
     oidc_roles: str = ""
+
+    @field_validator("path_prefix")
+    @classmethod
+    def _plain_path(cls, given: str) -> str:
+        prefix = f"/{given.strip().strip('/')}".removesuffix("/")
+        if not re.fullmatch(r"(/[\w~-][\w.~-]*)*", prefix, re.ASCII):
+            raise ValueError("write a path alone, such as /tools/onrecord, in letters and digits")
+        if prefix and prefix.split("/")[1] in OWN_PATHS:
+            raise ValueError(f"it cannot begin with one of onrecord's own: {', '.join(OWN_PATHS)}")
+        return prefix
 
     @field_validator("oidc_issuer")
     @classmethod

@@ -12,6 +12,7 @@ from app.console.server import create_console
 from app.hosting import Host
 from app.http import limits
 from app.http.access import ServerState
+from app.http.prefix import PathPrefix
 from app.wiring import Service
 
 # How long requests in progress get at shutdown. Unfinished extractions stay on record as pending.
@@ -52,8 +53,12 @@ class Site:
         self._api = create_api(service, with_engine=with_engine)
         self.host: Host[ServerState] = self._api.state.host
         self._console = create_console(self.host)
+        self._app = PathPrefix(self._dispatch, service.settings.path_prefix)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._app(scope, receive, send)
+
+    async def _dispatch(self, scope: Scope, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
         is_console = path in ("/", "/console") or path.startswith("/console/")
         await (self._console if is_console else self._api)(scope, receive, send)

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Response
 
+from app.http.prefix import public_path
+
 FOLDER = Path(__file__).with_name("static")
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 
@@ -21,7 +23,7 @@ class Asset:
     @property
     def url(self) -> str:
         """The path with a content hash, so that no stale copy is used after an upgrade."""
-        return f"{self.path}?v={hashlib.sha256(self.content).hexdigest()[:12]}"
+        return f"{public_path(self.path)}?v={hashlib.sha256(self.content).hexdigest()[:12]}"
 
 
 ASSETS = {

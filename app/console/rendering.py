@@ -13,6 +13,7 @@ from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.search.statistics import count_active
 from app.console.assets import ASSETS
 from app.http.access import server_of
+from app.http.prefix import public_path
 from app.http.workspaces import host_of
 from app.state.changes import display_field
 
@@ -28,6 +29,11 @@ def replace_controls(text: str) -> str:
 
 
 def url(path: str, **query: object) -> str:
+    """Every address on a page goes through this, which adds the server's path prefix."""
+    return public_path(_with_query(path, query))
+
+
+def _with_query(path: str, query: dict[str, object]) -> str:
     given = {name: value for name, value in query.items() if value not in (None, "")}
     return f"{path}?{urlencode(given, doseq=True)}" if given else path
 
@@ -89,4 +95,4 @@ def page(
 
 
 def redirect(path: str, **query: object) -> RedirectResponse:
-    return RedirectResponse(url(path, **query), HTTPStatus.SEE_OTHER)
+    return RedirectResponse(_with_query(path, query), HTTPStatus.SEE_OTHER)

@@ -13,7 +13,7 @@ from starlette.concurrency import run_in_threadpool
 from app.console import sessions
 from app.console.authenticator import CALLBACK, SIGN_IN_COOKIE, SIGN_ON, FormDep
 from app.console.cookies import KEPT_PREFIX, kept_sessions, set_cookie
-from app.console.rendering import redirect, render
+from app.console.rendering import redirect, render, url
 from app.console.sessions import COOKIE, new_token
 from app.http.access import ServerDep, ServiceDep, server_of
 from app.http.sign_on import Attempt
@@ -53,7 +53,7 @@ async def begin_sign_on(request: Request, server: ServerDep, next: str = HOME) -
     settings = server.service.settings
     if not settings.oidc_client_id:
         return _render_form(request, next, "This server has no identity provider. Use a key.")
-    callback = settings.oidc_redirect_url or str(request.url.replace(path=CALLBACK, query=""))
+    callback = settings.oidc_redirect_url or str(request.url.replace(path=url(CALLBACK), query=""))
     try:
         address, attempt = await server.sign_on.begin(callback, next)
     except RefusalError as refusal:

@@ -21,6 +21,7 @@ from tests.app.console.conftest import Visitor, token
 from tests.harness import open_harness, refused
 
 CALLBACK = "http://testserver/console/sign-on/callback"
+PREFIXED_CALLBACK = "http://testserver/books/console/sign-on/callback"
 AUDIENCE = "urn:onrecord"
 SETTINGS = {
     "oidc_client_id": "console",
@@ -35,7 +36,7 @@ def issuer():
     find = ["node", "-e", "require.resolve('oidc-provider')"]
     if not shutil.which("node") or subprocess.run(find, capture_output=True).returncode:
         pytest.skip("needs node, and the package oidc-provider on NODE_PATH")
-    command = ["node", Path(__file__).with_name("provider.mjs"), CALLBACK]
+    command = ["node", Path(__file__).with_name("provider.mjs"), CALLBACK, PREFIXED_CALLBACK]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as run:
         yield next(line for line in run.stdout if line.startswith("http://")).strip()
 
@@ -92,6 +93,13 @@ def test_a_person_signs_on_at_one_server_and_corrects_at_another_under_their_nam
     assert '"name":"ann (ann@example.com)"' in first.harness.explain(document_id).model_dump_json()
     assert first.get(f"/console/documents/{document_id}/bundle").status_code == 403
     first.harness.assert_consistent()
+
+
+def test_under_a_path_prefix_the_provider_sends_the_browser_back_there(server):
+    visitor = server(path_prefix="/books")
+    back = at_provider(visitor, "ann+checkers", next="/console/review")
+    assert back.startswith(PREFIXED_CALLBACK)
+    assert visitor.get(back).url.path == "/books/console/review"
 
 
 def test_groups_add_up_and_a_change_of_roles_goes_on_record_once(server, issuer):

@@ -51,7 +51,7 @@ def serve(
             service.prepare_worker()
             lower_engine_priority()
         site = Site(service, with_engine=not no_engine)
-        address = address_of(listener, host)
+        address = address_of(listener, host) + service.settings.path_prefix
         # Keeps start-up objects out of full garbage collections, which would stall requests.
         gc.freeze()
         listener.listen()
