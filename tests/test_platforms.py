@@ -35,4 +35,5 @@ def test_a_bundle_is_verified():
 
 
 def test_all_of_the_public_package_is_imported():
-    assert "trusted_keys" in run_without_posix("from onrecord import *; print(dir())")
+    names = run_without_posix("from onrecord import *; Client('http://host', 'key'); print(dir())")
+    assert "trusted_keys" in names

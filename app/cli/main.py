@@ -8,7 +8,7 @@ from typing import Annotated
 from sqlalchemy.exc import OperationalError
 from typer import Abort, Context, Exit, Option, Typer, TyperException
 
-from app.cli.commands.audit import explain, pack, proofs, verify, witness
+from app.cli.commands.audit import explain, export, pack, proofs, verify, witness
 from app.cli.commands.documents import demo, extract, record, retention, review
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
@@ -49,7 +49,8 @@ def _add(panel: str, *commands: Callable[..., None]) -> None:
 
 _add("Extract", demo.demo, extract.extract, extract.text)
 _add("Extract", watch.watch, extract.reextract, extract.reparse, record.record)
-_add("Ask", explain.explain, explain.list_documents, explain.export, upgrade.diff, explain.impact)
+_add("Ask", explain.explain, explain.list_documents, export.export, export.changes)
+_add("Ask", upgrade.diff, explain.impact)
 _add("Review", review.correct, review.approve, review.revoke_approval)
 _add("Review", upgrade.promote, upgrade.rollback, review.decide)
 _add("Review", corrections.classify, corrections.split, heads.train)

@@ -13,9 +13,9 @@ from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.types import Message, Receive, Scope, Send
 
+from app.audit.export.export import Format, export
 from app.audit.pack.terms import PackRequest
 from app.audit.pack.writer import write_pack
-from app.audit.search.export import Format, export
 from app.audit.verify.bundle_writer import make_bundle
 from app.http import limits
 from app.http.access import server_of
@@ -27,7 +27,11 @@ from ledger.format.contents import Contents, DocumentLabel
 from ledger.store.ledger import Ledger
 from projections.document import Document
 
-MEDIA_TYPES = {"jsonl": "application/jsonl", "csv": "text/csv"}
+MEDIA_TYPES = {
+    "jsonl": "application/jsonl",
+    "csv": "text/csv",
+    "parquet": "application/vnd.apache.parquet",
+}
 CHUNK_BYTES = 2**18
 
 
@@ -121,13 +125,19 @@ def pack_download(service: Service, request: PackRequest) -> Download:
 
 
 def export_download(
-    ledger: Ledger, criteria: Filter, as_of: str | None, format: Format, rows: str | None = None
+    ledger: Ledger,
+    criteria: Filter,
+    as_of: str | None,
+    format: Format,
+    rows: str | None = None,
+    after: int | None = None,
 ) -> StreamingResponse:
     position = resolve_position(ledger, as_of)
-    lines = export(ledger, criteria, position, format, rows)
+    lines = export(ledger, criteria, position, format, rows, after)
+    suffix = "csv" if format == "excel" else format
     name = "conclusions" if rows is None else "rows"
     headers = {
-        "Content-Disposition": f'attachment; filename="{name}.{format}"',
+        "Content-Disposition": f'attachment; filename="{name}.{suffix}"',
         "Ledger-Position": str(position),
     }
-    return StreamingResponse(lines, headers=headers, media_type=MEDIA_TYPES[format])
+    return StreamingResponse(lines, headers=headers, media_type=MEDIA_TYPES[suffix])

@@ -100,6 +100,7 @@ def test_the_wheel_installs_only_onrecord_and_the_alias(site_packages):
     outside = [str(path) for path in files if not path.parts[0].startswith("onrecord")]
     assert outside == ["ledger/trust.py"]
     assert sorted(path.name for path in site_packages.glob("onrecord/_service/*")) == list(SERVICE)
+    assert (site_packages / "onrecord/py.typed").exists()
     [entry_points] = site_packages.glob("*.dist-info/entry_points.txt")
     assert "onrecord = onrecord.__main__:main" in entry_points.read_text()
 
@@ -137,7 +138,7 @@ def test_the_users_packages_stay_theirs_and_the_import_is_light(python, project)
     program = f"""
 import sys, onrecord
 assert "cryptography" not in sys.modules
-from onrecord import trusted_keys
+from onrecord import Client, trusted_keys
 import {", ".join(SERVICE)}
 """
     assert python("-c", program).splitlines() == [f"my own {package}" for package in SERVICE]

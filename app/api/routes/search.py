@@ -1,15 +1,16 @@
-"""Routes that search and export documents."""
+"""Routes that search and export documents, and the change feed."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 
-from app.audit.search.export import Format
+from app.audit.export.export import Format
+from app.audit.export.feed import START, ChangePage, read_changes
 from app.http.access import ServiceDep
 from app.http.downloads import MEDIA_TYPES, export_download
 from app.http.filters import AsOf, SearchFilter
-from app.http.paging import CURSOR, DEFAULT_LIMIT, Limit, Page, take_page
+from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 from app.state.as_of import resolve_position
 from app.state.search import Filter, search, view_matches
 from app.state.views import DocumentView
@@ -22,6 +23,10 @@ Cursor = Annotated[str | None, Query(pattern=r"^[0-9]{1,18}-[0-9]{1,18}$", descr
 Rows = Annotated[
     str | None,
     Query(description="A list, such as `items`, whose rows are exported in place of conclusions."),
+]
+After = Annotated[
+    int | None,
+    Query(ge=START, le=MAX_POSITION, description="Only what has changed since this position."),
 ]
 
 
@@ -71,6 +76,15 @@ def export_conclusions(
     as_of: AsOf = None,
     format: Format = "jsonl",
     rows: Rows = None,
+    after: After = None,
 ) -> StreamingResponse:
     """Exports one conclusion a line, as of the position in the `Ledger-Position` header."""
-    return export_download(service.ledger, criteria, as_of, format, rows)
+    return export_download(service.ledger, criteria, as_of, format, rows, after)
+
+
+@router.get("/changes")
+def list_changes(
+    service: ServiceDep, criteria: SearchFilter, after: After = None, limit: Limit = DEFAULT_LIMIT
+) -> ChangePage:
+    """Lists each change to what an export with these filters holds, in order and without gaps."""
+    return read_changes(service.ledger, criteria, START if after is None else after, limit)

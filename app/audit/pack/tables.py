@@ -11,10 +11,10 @@ from pathlib import Path
 
 from pydantic import JsonValue
 
+from app.audit.export.delimited import csv_cell
 from app.audit.pack.period import Period
 from app.audit.pack.sample import draw_at_random, draw_by_amount
 from app.audit.pack.schedule import Schedule, Total
-from app.audit.search.export import csv_cell
 from ledger.format.envelope import Envelope
 from ledger.format.value import Value
 from projections.conclusion import Conclusion

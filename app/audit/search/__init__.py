@@ -1,1 +1,1 @@
-"""Counts and exports conclusions."""
+"""Counts conclusions, estimates their error, and finds reads."""

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from app.audit.search.export import Format
+from app.audit.export.export import Format
 from app.console.rendering import page
 from app.http.access import ServerDep, ServiceDep, Writer
 from app.http.downloads import export_download

@@ -23,7 +23,7 @@ ALLOWED = {
     },
     "list_reads list_heads estimate_error_rate": {"auditor"},
     "set_controls train_extractor retire_head erase_head promote_extractor": {"admin"},
-    "list_attesters list_control_changes summarise_diff": EVERYONE,
+    "list_changes list_attesters list_control_changes summarise_diff": EVERYONE,
     "attest_checkpoint": {"admin"},
     "report_answer report_answer_on_document": {"writer"},
     "record_decision": {"writer", "reviewer"},

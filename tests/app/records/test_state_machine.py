@@ -13,7 +13,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from app.audit.search.export import export
+from app.audit.export.export import export
 from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.records.catalog import engines, extractors

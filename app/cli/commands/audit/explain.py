@@ -1,8 +1,6 @@
-"""Commands that explain, list and export conclusions. None loads a model."""
+"""Commands that explain and list conclusions. None loads a model."""
 
-import sys
 from functools import partial
-from pathlib import Path
 from typing import Annotated
 
 from rich.console import Group
@@ -11,9 +9,7 @@ from typer import Option
 
 from app.audit.compare import impact as impacts
 from app.audit.explain import explain as explanations
-from app.audit.search import export as exports
 from app.cli import options as o
-from app.cli.files import write_file
 from app.cli.render.conclusions import describe_decision, indented, show_explanation
 from app.cli.render.output import (
     count,
@@ -89,43 +85,6 @@ def _list_line(view: DocumentView) -> None:
         Text(", ").join(verdicts) if view.state == "active" else status(view.state),
         "".join(f"  {' '.join(words.split())}" for words in about if words),
     )
-
-
-def export(
-    output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
-    format_: Annotated[
-        exports.Format | None,
-        Option("--format", help="By default csv for a .csv file, else jsonl."),
-    ] = None,
-    rows: Annotated[
-        str | None, Option(metavar="LIST", help="Write this list's rows, such as those of items.")
-    ] = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
-    state: o.ByState = "active",
-    as_of: o.AsOf = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Write conclusions, or the rows of a list, as JSON Lines or CSV."""
-    criteria = o.make_filter(
-        reference, status, extractor, since, until, values, state, metadata=metadata
-    )
-    to_csv = output is not None and output.suffix.lower() == ".csv" and not as_json
-    with o.open_for_reading() as service:
-        position = resolve_position(service.ledger, as_of)
-        lines = exports.export(
-            service.ledger, criteria, position, format_ or ("csv" if to_csv else "jsonl"), rows
-        )
-        if output is None:
-            sys.stdout.buffer.writelines(map(str.encode, lines))
-        else:
-            write_file(output, map(str.encode, lines))
-    print_note(f"As of position {position}.")
 
 
 def impact(

@@ -1,0 +1,1 @@
+"""Conclusions for other systems: the change feed, and exports in each format."""
