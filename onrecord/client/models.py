@@ -56,6 +56,8 @@ class Conclusion(_Model, Generic[Data]):
     status: str
     """`pending`, `accepted`, `needs_review` or `failed`."""
     approved: bool
+    reported: bool = False
+    """Whether it rests on an answer that a caller got elsewhere, with no guarantee."""
     reasons: tuple[Reason, ...]
     fields: dict[str, Field]
     """Each value with its evidence, by its dotted path."""

@@ -23,11 +23,11 @@ _DOCUMENT = ("document_id", "reference", "file_name")
 _CONCLUSION = ("extractor", "extractor_version", "extraction_id", "revision", "status")
 LEADING = (*_DOCUMENT, "received_at", "state", "duplicate_of", *_CONCLUSION, "reasons")
 ROW_LEADING = (*_DOCUMENT, *_CONCLUSION, "row", "review")
-TRAILING = ("approved", "approved_by", "approved_at", "metadata")
+TRAILING = ("approved", "approved_by", "approved_at", "reported", "metadata")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("received_at", "approved_at"), "timestamp"),
     **dict.fromkeys(("extractor_version", "revision", "row"), "integer"),
-    **dict.fromkeys(("approved", "review", "deleted"), "boolean"),
+    **dict.fromkeys(("approved", "reported", "review", "deleted"), "boolean"),
 }
 
 

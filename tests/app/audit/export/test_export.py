@@ -114,7 +114,7 @@ def test_new_columns_follow_the_released_ones_and_take_no_fields_name(harness):
     assert list(row)[:18] == [*RELEASED.split(), "approved", "record.approved"]
     assert (row["approved"], row["record.approved"]) == ("", "true")
     assert (row["approved_by"], row["metadata"]) == (harness.actor, '{"client": "Café"}')
-    assert row["approved_at"] > row["received_at"]
+    assert row["approved_at"] > row["received_at"] and row["reported"] == "false"
     assert row["total.decided_by"] == "person" != row["shop.decided_by"] != ""
 
 
