@@ -21,7 +21,7 @@ class Split(NamedTuple):
 
 
 KINDS = {
-    "cord": Split("kinds/cord.jsonl", "id_ID", 60, slice(90, 150), 30),
+    "cord": Split("kinds/cord.jsonl", "id_ID", 60, slice(90, 150), 60),
     "trials": Split("kinds/trials.jsonl", "en_US", 60, slice(110, 150), 20),
     "ad_buy": Split("kinds/ad_buy.jsonl", "en_US", 60, slice(120, 150), 10),
     "cuad": Split("kinds/cuad.jsonl", "en_US", 40, slice(40, 60), 10),

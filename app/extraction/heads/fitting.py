@@ -87,11 +87,11 @@ def fit_heads(
     fitted, settings = {}, (settings or Settings()).model_copy(update={"snippets": len(made_up)})
     for spec in extractor.fields:
         own, more = (_labelling(spec, some) for some in (documents, made_up))
-        if fields is not None and spec.name not in fields:
+        if not own or (fields is not None and spec.name not in fields):
             continue
-        if own and is_row_list(spec):
+        if is_row_list(spec):
             fitted[spec.name] = _fit_rows(spec, own, cross_validate, settings)
-        elif (own or more) and can_have_head(spec):
+        elif can_have_head(spec):
             labels = [Label(d.encoded, reviewed_values(d.fields[spec.name])) for d in own + more]
             fitter = _Fitter(spec, labels, len(own), settings)
             head, ids = fitter.fit(), tuple(one.id for one in own)
@@ -170,7 +170,7 @@ class _Fitter:
     ) -> None:
         """The labels after the first `num_reviewed` are made up."""
         self._spec, self._labels, self._settings = spec, labels, settings
-        self._reviewed = labels[:num_reviewed] or labels
+        self._reviewed = labels[:num_reviewed]
         self._outline = outline = outline_of(spec, self._reviewed)
         self._candidates = [list_candidates(outline, label.document) for label in labels]
         self._examples = [
@@ -199,7 +199,7 @@ class _Fitter:
     def cross_validate(self, ids: Sequence[str]) -> tuple[HeldOutAnswer, ...]:
         """Call it after `fit`."""
         own = _folds([one.document.text for one in self._reviewed])
-        if len(ids) < 2 or not own.any():
+        if not own.any():
             return ()
         folds, answers = np.full(len(self._labels), -1), {}
         folds[: len(ids)] = own

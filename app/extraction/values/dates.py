@@ -36,7 +36,8 @@ _RANGE_STARTS = (
 )
 _START = rf"(?<!\d)(?:(?<!\d[./-])|{'|'.join(f'(?<={one})' for one in _RANGE_STARTS)})"
 _END = r"(?!\d|[.,/:]\d)"
-_DAY = r"(?P<d>\d{1,2})(?:\s?(?:st|nd|rd|th)\b|er|[º°])?"
+# A raised ending may come out of a PDF in two parts, as in `21s t`.
+_DAY = r"(?P<d>\d{1,2})(?:\s?(?:s ?t|n ?d|r ?d|t ?h)\b|er|[º°])?"
 _MONTH = r"(?P<name>(?:[^\W\d_][\u0300-\u036f]*){3,12})"
 _YEAR = r"(?P<y>(?:1[6-9]|2[01])\d\d)(?!\d|[.,]\d\d\b)"
 _ANY_YEAR = r"(?:(?P<buddhist>B\.?E\.?) ?)?(?P<y>(?:1[6-9]|2[01456])\d\d)(?!\d|[.,]\d\d\b)"

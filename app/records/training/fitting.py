@@ -59,8 +59,7 @@ async def fit_to_reviews(
         for spec in specs:
             fitted |= await asyncio.to_thread(fit, fields=[spec.name])
             tick()
-    # With no review of its field, nothing could show that a head is better than generation.
-    return {name: each for name, each in fitted.items() if each.document_ids}
+    return fitted
 
 
 def _as_review(snippet: Snippet) -> Review:

@@ -13,13 +13,13 @@ def test_every_made_up_value_is_a_quote_of_its_type():
     assert len({one.reading.text for one in documents}) == len(documents)
 
 
-def test_snippets_give_typed_fields_heads_and_are_never_held_out(engine, documents):
+def test_snippets_make_no_head_by_themselves_and_are_never_held_out(engine, documents):
     snippets = [
         ReviewedDocument("", encoded(engine, one.reading.text), one.fields)
         for one in make_snippets(ORDER, 3)
     ]
 
-    assert list(fit_heads(ORDER, [], made_up=snippets)) == ["placed", "total", "tip"]
+    assert fit_heads(ORDER, [], made_up=snippets) == {}
     total = fit_heads(ORDER, documents[:3], made_up=snippets, fields=["total"])["total"]
     ids = ("order-0", "order-1", "order-2")
     assert total.document_ids == tuple(one.document_id for one in total.answers) == ids

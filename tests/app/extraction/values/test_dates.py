@@ -72,3 +72,7 @@ def test_the_years_of_thailand_and_taiwan_become_common_years(text, locale):
 def test_outside_thailand_such_a_year_is_a_misprint():
     assert days("14/03/2567") == []
     assert days("14/03/67") == ["2067-03-14"]
+
+
+def test_an_ordinals_ending_may_be_split():
+    assert days("made this 21s t day of February 2011") == ["2011-02-21"]
