@@ -18,7 +18,6 @@ IMPLEMENTATIONS = {
     "openai": {0: "inference.openai.loader:open_openai"},  # The arithmetic is the server's.
 }
 """The function that opens each engine, by numerics version. Entries stay for ever, for replay."""
-DEFAULT_NUMERICS = {"exact": 1}
 
 DEFAULT_MODEL = "ibm-granite/granite-4.0-350m"
 FIRST_DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
@@ -81,8 +80,10 @@ class EngineOptions:
         is_integer = self.engine == "exact" and self.numerics != 1
         return INTEGER_CACHE_MB if is_integer else DEFAULT_CACHE_MB
 
-    def beside(self, engine: str, numerics: int | None) -> "EngineOptions":
+    def beside(self, engine: str, numerics: int | None = None) -> "EngineOptions":
         """The options of another engine or version. `exact` is on the CPU unless torch runs it."""
+        if numerics is None and engine == self.engine:
+            numerics = self.numerics
         options = replace(self, engine=engine, numerics=numerics)
         if engine == "exact" and (self.backend == "numba" or numerics == 1):
             return replace(options, backend="numba", device="cpu")
@@ -95,11 +96,7 @@ def open_engine(options: EngineOptions) -> Engine:
         detail = f"there is no engine named {options.engine!r}. Use exact, vllm, torch or openai."
         raise InferenceError(Code.UNKNOWN_ENGINE, detail)
     versions = IMPLEMENTATIONS[options.engine]
-    numerics = (
-        DEFAULT_NUMERICS.get(options.engine, max(versions))
-        if options.numerics is None
-        else options.numerics
-    )
+    numerics = max(versions) if options.numerics is None else options.numerics
     require_numerics(options.engine, numerics)
     if options.engine.startswith("torch"):
         require_torch("the torch engine")

@@ -97,8 +97,7 @@ def _in_precision(
 
 
 def _open(name: str, options: EngineOptions, files: ModelFiles) -> LocalEngine:
-    device = "cpu" if name == "exact" else options.device
-    engine = open_engine(replace(options, engine=name, device=device, commit=files.commit))
+    engine = open_engine(replace(options.beside(name), commit=files.commit))
     assert isinstance(engine, LocalEngine)
     return engine
 

@@ -57,7 +57,7 @@ def options(request, tiny_folder, tmp_path_factory):
     yield EngineOptions(
         engine=name,
         device=device,
-        **({"backend": "torch", "numerics": 2} if backend else {}),
+        backend=backend[0] if backend else "numba",
         model=str(tiny_folder),
         threads=1,
         max_batch=1 if unguaranteed else 8,  # Such an engine is steady only when it is alone.

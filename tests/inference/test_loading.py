@@ -129,6 +129,30 @@ def test_senseless_options_are_refused(opened, tiny_folder, options):
         opened(tiny_folder, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "advice"),
+    [
+        ({"device": "cuda"}, "ONRECORD_BACKEND to torch"),
+        ({"backend": "torch", "numerics": 1}, "ONRECORD_NUMERICS to 2"),
+        ({"backend": "torch", "device": "cuda:99"}, "cannot use the device"),
+    ],
+)
+def test_a_back_end_is_never_replaced_by_another(opened, tiny_folder, options, advice):
+    with refused("bad_options", advice):
+        opened(tiny_folder, **options)
+
+
+def test_numerics_1_replays_on_the_cpu_beside_a_gpu():
+    on_gpu = loading.EngineOptions(backend="torch", device="cuda")
+    first, second = (on_gpu.beside("exact", numerics) for numerics in (1, 2))
+    assert (first.backend, first.device, second.backend, second.device) == (
+        "numba",
+        "cpu",
+        "torch",
+        "cuda",
+    )
+
+
 def test_an_unknown_numerics_version_asks_for_an_upgrade(opened, tiny_folder):
     with refused("unknown_engine", "numerics 99. Upgrade"):
         opened(tiny_folder, numerics=99)

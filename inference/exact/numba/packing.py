@@ -68,7 +68,8 @@ def _arrange_outputs(name: str, array: Tensor, head_size: int) -> Tensor:
 
 
 def _float_panels(weights: Tensor, weight_type: str) -> Tensor:
-    panels = _pad(weights, axis=1).reshape(len(weights) // LANES, LANES, -1).transpose(0, 2, 1)
+    weights = _pad(weights, axis=1)
+    panels: Tensor = weights.reshape(-1, LANES, weights.shape[1]).transpose(0, 2, 1)
     if weight_type == "bfloat16":
         # Lane i and lane i + LANES/2 share 32 bits; see vector.load.
         panels = panels.reshape(*panels.shape[:2], 2, LANES // 2).transpose(0, 1, 3, 2)

@@ -104,7 +104,7 @@ class TorchTransformer(Transformer):
     def _attention(self, qkv: Tensor, batch: Batch, index: int) -> Tensor:
         shape, limit = self.architecture, key_limit(self.architecture.head_size)
         counts = [shape.num_heads, shape.num_kv_heads, shape.num_kv_heads]
-        queries, keys, values = qkv.view(len(qkv), -1, shape.head_size).split(counts, 1)
+        queries, keys, values = torch.split(qkv.view(len(qkv), -1, shape.head_size), counts, 1)
         query_gain, key_gain = self._tensors[f"{index}.head_gains"].chunk(2)
         self._store(
             batch, index, KEYS, quantise(self._prepare(keys, key_gain, batch, index), limit)

@@ -85,4 +85,4 @@ def test_the_numerics_version_on_record_selects_the_code(harness, monkeypatch):
     recorded = Relabelled(engine, numerics_version=99)
     assert replay_answer_of(harness, recorded, engines.matching).verdict == "identical"
     with contextlib.closing(engines.matching(engine.info)) as older:
-        assert (opened, older.info.numerics_version) == ([99], 1)
+        assert (opened, older.info.numerics_version) == ([99], 2)

@@ -8,7 +8,7 @@ import pytest
 from inference.engine import Answer, Capacity, Parameters, Request, Segment
 from inference.exact.transformer import Transformer
 from inference.model.architecture import read_architecture
-from inference.numerics import oracle
+from inference.numerics import integer_oracle
 from tests.inference.engine_calls import (
     ENDLESS,
     SMALL_MODEL,
@@ -30,7 +30,9 @@ def test_the_digest_is_that_of_the_unmasked_rows(engine):
     [answer] = ask_together(engine, [asked])
     config = tiny_config()
     tokens = asked.token_ids + answer.token_ids[:-1]
-    rows = oracle.logits(read_architecture("tiny", config), tiny_tensors(config), tokens)[-2:]
+    rows = integer_oracle.logits(read_architecture("tiny", config), tiny_tensors(config), tokens)[
+        -2:
+    ]
     digests = [hashlib.sha256(row.astype("<f4").tobytes()) for row in rows]
 
     assert [step.logits_digest for step in answer.steps] == [d.hexdigest()[:8] for d in digests]
@@ -189,8 +191,8 @@ def test_questions_asked_together_compute_their_document_once(engine):
 
 def test_forgetting_leaves_nothing_in_the_cache(engine):
     ask(engine, "a secret " * 20)
-    assert engine._runner._transformer.cache[:16].any()
+    assert engine._runner._transformer.cache[:16].view(np.uint32).any()
     engine.forget()
     engine.resize(engine.capacity)  # Waits for the engine's thread.
-    assert not engine._runner._transformer.cache[:16].any()
+    assert not engine._runner._transformer.cache[:16].view(np.uint32).any()
     assert ask(engine, "a secret " * 20).conditions.cached_tokens == 0

@@ -29,9 +29,11 @@ def test_states_are_those_of_transformers(opened, folder):
     with torch.no_grad():
         expected = model(torch.tensor([TOKENS]), output_hidden_states=True).hidden_states
 
-    found = states(opened(folder), TOKENS, [1, 3]).values
+    expected = np.concatenate([expected[1], expected[3]])
+    exact, rounded = (states(opened(folder, numerics=n), TOKENS, [1, 3]).values for n in (1, 2))
 
-    np.testing.assert_allclose(found, np.concatenate([expected[1], expected[3]]), atol=2e-3)
+    np.testing.assert_allclose(exact, expected, atol=2e-3)
+    assert np.linalg.norm(rounded - expected) < 0.1 * np.linalg.norm(expected)
 
 
 @pytest.mark.parametrize(("threads", "max_batch"), [(1, 1), (2, 16), (3, 4)])

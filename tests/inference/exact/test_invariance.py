@@ -38,8 +38,13 @@ def unbatched_uncached(engine, requests):
     return [bits(answer) for answer in answers]
 
 
-@pytest.mark.parametrize(("threads", "max_batch"), [(1, 1), (1, 16), (2, 3), (2, 16), (5, 16)])
-def test_batch_threads_cache_and_order_change_nothing(engine, threads, max_batch):
+@pytest.mark.parametrize(
+    ("numerics", "threads", "max_batch"), [(2, 1, 1), (2, 1, 16), (2, 2, 3), (1, 2, 16), (2, 5, 16)]
+)
+def test_batch_threads_cache_and_order_change_nothing(
+    opened, tiny_folder, numerics, threads, max_batch
+):
+    engine = opened(tiny_folder, numerics=numerics)
     requests = notes(engine, 24)
     expected = unbatched_uncached(engine, requests)
     engine.resize(Capacity(threads=threads, max_batch=max_batch))
@@ -70,7 +75,7 @@ def test_48_real_receipts_give_the_same_bits_however_they_are_run(engine, test_d
 
 
 def test_a_cache_under_pressure_changes_nothing(opened, tiny_folder, engine):
-    cramped = opened(tiny_folder, cache_mb=2, max_batch=16)
+    cramped = opened(tiny_folder, cache_mb=1, max_batch=16)
     requests = notes(engine, 30)
     assert sum(len(one.token_ids) for one in requests) > 5 * cramped.info.context_length
     answers = ask_together(cramped, requests * 2)
@@ -126,8 +131,8 @@ def test_a_real_model_is_invariant_too(opened):
 
 
 def test_the_torch_back_end_gives_numbas_bits_in_any_batch(opened, tiny_folder):
-    numba = opened(tiny_folder, numerics=2)
-    in_torch = opened(tiny_folder, numerics=2, backend="torch", threads=1, max_batch=16)
+    numba = opened(tiny_folder)
+    in_torch = opened(tiny_folder, backend="torch", threads=1, max_batch=16)
     requests = notes(numba, 10, longest=40)
     answers = ask_together(in_torch, requests * 2)
 

@@ -228,11 +228,11 @@ def _options(engine: str | None, model: str | None, precision: str | None) -> En
     engine = engine or usual.engine
     if precision and not engine.startswith("torch"):
         raise RefusalError(Code.USAGE, f"--precision is for torch and torch-batched, not {engine}.")
-    return replace(usual, engine=engine, model=model or usual.model, precision=precision)
+    return replace(usual.beside(engine), model=model or usual.model, precision=precision)
 
 
 def _reference(options: EngineOptions, model: str | None) -> Engine:
-    exact = replace(options, engine="exact", device="cpu", precision=None)
+    exact = replace(options.beside("exact"), precision=None)
     try:
         return open_engine(replace(exact, model=model or options.model))
     except InferenceError as error:
