@@ -1,7 +1,7 @@
 """Search keys.
 
-Tables hold digests of what can be searched for, never the text: a key has one size and no
-character that a database refuses, whatever a document holds.
+What must match whole is stored as a digest: a key has one size and no character that a database
+refuses, whatever a document holds.
 """
 
 import hashlib
@@ -16,7 +16,7 @@ from ledger.format.fields import Field
 
 # 128 bits: no two different values will share a key.
 KEY_LENGTH = 32
-DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
+DECIMAL = re.compile(r"(?P<number>-?[0-9]+\.[0-9]+)(?P<currency> [a-z]{3}|)")
 
 
 def _key(*words: str) -> str:
@@ -53,23 +53,35 @@ def term_key(extractor: str, term: str) -> str:
     return _key("term", extractor, term)
 
 
+def range_key(name: str, kind: str) -> str:
+    return _key("range", name, kind)
+
+
 def value_key(name: str, value: str) -> str:
     """Case, runs of white space and zeros that end a decimal make no difference."""
     plain = " ".join(value.casefold().split())
-    if DECIMAL.fullmatch(plain):
-        plain = plain.rstrip("0").removesuffix(".")
+    if found := DECIMAL.fullmatch(plain):
+        plain = found["number"].rstrip("0").removesuffix(".") + found["currency"]
     return _key("value", name, plain)
 
 
-def value_keys(fields: Mapping[str, Field], prefix: str = "") -> Iterator[str]:
+def value_keys(fields: Mapping[str, Field]) -> Iterator[str]:
+    """An amount is found with or without its currency."""
+    for name, field in scalar_fields(fields):
+        yield value_key(name, str(field.value))
+        if field.currency:
+            yield value_key(name, f"{field.value} {field.currency}")
+
+
+def scalar_fields(fields: Mapping[str, Field], prefix: str = "") -> Iterator[tuple[str, Field]]:
     """A list's items go by the list's name, and the cells of its rows by `list.cell`."""
     for name, field in fields.items():
         match field.value:
             case str() | bool():
-                yield value_key(prefix + name, str(field.value))
+                yield prefix + name, field
             case list():
                 for item in field.value:
                     if isinstance(item, Field):
-                        yield from value_keys({name: item}, prefix)
+                        yield from scalar_fields({name: item}, prefix)
                     else:
-                        yield from value_keys(item, f"{prefix}{name}.")
+                        yield from scalar_fields(item, f"{prefix}{name}.")

@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 
 from sqlalchemy import Table
 
-from ledger.format.contents import Contents, DocumentLabel, Terms
-from ledger.format.fields import Findings
+from ledger.format.contents import Contents, Terms
 from ledger.format.parts import PartRef
 from ledger.store.ledger import Ledger
 from projections import keys, tables
 from projections.document import Document, fold_document
 from projections.intake import NO_EXTRACTOR
+from projections.search.ranges import rank
+from projections.search.searchable import Searchable
 
 # A value for each of the table's columns, in their order. The first is the document's id.
 Row = tuple[str | int | None, ...]
@@ -78,14 +79,20 @@ def lookup_parts(document: Document) -> Iterator[PartRef]:
 
 def _searchable_parts(document: Document) -> Iterator[PartRef]:
     yield from lookup_parts(document)
+    yield document.reading
     for conclusion in document.conclusions:
         if conclusion.last_review:
             yield conclusion.last_review.event.terms
 
 
 def _search_rows(document: Document, contents: Contents) -> Iterator[tuple[Table, Row]]:
-    for key in lookup_keys(document, contents):
-        yield tables.lookups, (document.id, key, document.received.position)
+    found, arrival = Searchable(document, contents), document.received.position
+    for key in found.keys:
+        yield tables.lookups, (document.id, key, arrival)
+    for key, ranked in {(key, rank(value)) for key, value in found.points}:
+        yield tables.ranks, (document.id, key, ranked, arrival)
+    if found.words:
+        yield tables.texts, (document.id, arrival, found.words)
     if document.state != "active":
         return
     for conclusion in document.conclusions:
@@ -94,18 +101,3 @@ def _search_rows(document: Document, contents: Contents) -> Iterator[tuple[Table
             yield tables.precedents, (document.id, conclusion.extractor, review.position)
             for key in {keys.term_key(conclusion.extractor, term) for term in terms.terms}:
                 yield tables.precedent_terms, (document.id, key, review.position)
-
-
-def lookup_keys(document: Document, contents: Contents) -> set[str]:
-    """All search keys of the document."""
-    found = set()
-    if label := contents.get(document.received.event.label, DocumentLabel):
-        found.add(keys.content_key(label.sha256))
-        found.update(keys.metadata_keys(label.metadata))
-        if label.reference is not None:
-            found.add(keys.reference_key(label.reference))
-    for conclusion in document.conclusions:
-        ref = conclusion.current.findings
-        if ref and (findings := contents.get(ref.part, Findings)):
-            found.update(keys.value_keys(findings.fields))
-    return found

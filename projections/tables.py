@@ -19,9 +19,10 @@ from sqlalchemy.schema import SchemaItem
 from ledger.database.connections import read_transaction, write_transaction
 from ledger.database.tables import Id
 from onrecord.errors import LedgerTooNewError
+from projections.search import text_index
 
 # Raise this with any change to the tables or their rows; they are then recreated on opening.
-VERSION = 7
+VERSION = 8
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
 
@@ -106,13 +107,32 @@ known_kinds = _document_table(
     Index("known_kinds_by_extractor", "extractor", "position"),
 )
 
-# The last three tables are derived from parts, so an erased document has no rows in them.
+# The remaining tables are derived from parts, so an erased document has no rows in them.
 
 lookups = _document_table(
     "lookups",
     Column("key", Id, primary_key=True),
     Column("position", BigInteger, nullable=False),
     Index("lookups_by_key", "key", "position"),
+)
+
+# Each number and date among a document's values, as `search.ranges.rank` gives it.
+ranks = _document_table(
+    "ranks",
+    Column("key", Id, primary_key=True),
+    Column("rank", BigInteger, primary_key=True),
+    Column("position", BigInteger, nullable=False),
+    Index("ranks_by_key", "key", "rank", "position"),
+)
+
+# A document's words, which `search.text_index` indexes. Rows this long are better with a rowid.
+texts = Table(
+    "texts",
+    metadata,
+    Column("document_id", Id, primary_key=True),
+    Column("position", BigInteger, nullable=False),
+    Column("words", Id, nullable=False),
+    Index("texts_by_position", "position"),
 )
 
 precedents = _document_table(
@@ -139,6 +159,8 @@ PROJECTED = (
     decisions,
     known_kinds,
     lookups,
+    ranks,
+    texts,
     precedents,
     precedent_terms,
 )
@@ -147,7 +169,7 @@ PROJECTED = (
 def install(database: Engine) -> None:
     """Creates the tables, empty, if any is missing or they are of an older version."""
     with read_transaction(database) as connection:
-        if _is_installed(connection):
+        if _is_installed(connection) and text_index.is_attached(connection):
             return
     with write_transaction(database) as connection:
         if connection.dialect.name == "postgresql":
@@ -156,6 +178,9 @@ def install(database: Engine) -> None:
             metadata.drop_all(connection)
             metadata.create_all(connection)
             connection.execute(insert(progress).values(version=VERSION, position=-1))
+            text_index.create(connection)
+        elif not text_index.is_attached(connection):
+            text_index.create(connection)
 
 
 def _is_installed(connection: Connection) -> bool:

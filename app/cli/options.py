@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -22,6 +23,7 @@ from app.wiring import Service, open_service
 from ledger.store.clock import LONG_GAP
 from onrecord.errors import Code, RefusalError
 from projections.conclusion import Status
+from projections.search.ranges import parse_range
 
 DocumentId = Annotated[str, Argument(metavar="DOCUMENT_ID", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each item.")]
@@ -58,6 +60,24 @@ ByValue = Annotated[
 ByMetadata = Annotated[
     list[str] | None, Option("--metadata", metavar="KEY=VALUE", rich_help_panel=_FILTERS)
 ]
+ByText = Annotated[
+    str | None,
+    Option(
+        "--text",
+        metavar="WORDS",
+        help="Starts of words in the text, values, file name or reference.",
+        rich_help_panel=_FILTERS,
+    ),
+]
+ByRange = Annotated[
+    list[str] | None,
+    Option(
+        "--range",
+        metavar="FIELD=LOW..HIGH",
+        help="Of numbers or dates. One end may be left out.",
+        rich_help_panel=_FILTERS,
+    ),
+]
 ByState = Annotated[StateFilter, Option("--state", rich_help_panel=_FILTERS)]
 ByExtractor = Annotated[
     str | None, Option("--extractor", help="NAME or NAME@VERSION.", rich_help_panel=_FILTERS)
@@ -88,9 +108,12 @@ def make_filter(
     state: StateFilter = "active",
     *,
     metadata: list[str] | None = None,
+    text: str | None = None,
+    ranges: list[str] | None = None,
 ) -> Filter:
     pairs, given = parse_pairs(values or []), parse_pairs(metadata or [])
-    return Filter(reference, status, extractor, since, until, pairs, state, metadata=given)
+    common = Filter(reference, status, extractor, since, until, pairs, state, metadata=given)
+    return replace(common, text=text, ranges=tuple(map(parse_range, ranges or [])))
 
 
 @contextlib.contextmanager

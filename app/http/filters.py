@@ -5,13 +5,20 @@ from typing import Annotated
 from fastapi import Depends, Query
 
 from app.http.access import SEE_WITHDRAWN, AnyRole
+from app.records.catalog.principals import Caller
 from app.state.search import Filter, StateFilter, parse_pairs
 from onrecord.errors import Code, RefusalError
 from projections.conclusion import Status
+from projections.search.ranges import parse_range
 
 AsOf = Annotated[
     str | None, Query(description="A position, a time, or a day (meaning its end), in UTC.")
 ]
+
+
+def require_visible(state: StateFilter, caller: Caller) -> None:
+    if state in ("withdrawn", "any") and caller.role not in SEE_WITHDRAWN:
+        raise RefusalError(Code.FORBIDDEN, "Only auditors and admins see withdrawn documents.")
 
 
 async def _filter(
@@ -28,9 +35,16 @@ async def _filter(
     metadata: Annotated[
         list[str] | None, Query(description="KEY=VALUE, as given on sending; may be repeated.")
     ] = None,
+    text: Annotated[
+        str | None,
+        Query(description="Words that each start one in the text, values, file name or reference."),
+    ] = None,
+    ranges: Annotated[
+        list[str] | None,
+        Query(alias="range", description="FIELD=LOW..HIGH, of numbers or dates; may be repeated."),
+    ] = None,
 ) -> Filter:
-    if state in ("withdrawn", "any") and caller.role not in SEE_WITHDRAWN:
-        raise RefusalError(Code.FORBIDDEN, "Only auditors and admins see withdrawn documents.")
+    require_visible(state, caller)
     return Filter(
         reference,
         status,
@@ -41,6 +55,8 @@ async def _filter(
         state,
         with_withdrawn=caller.role in SEE_WITHDRAWN,
         metadata=parse_pairs(metadata or []),
+        text=text,
+        ranges=tuple(map(parse_range, ranges or [])),
     )
 
 

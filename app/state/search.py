@@ -2,28 +2,37 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice
 from typing import Literal, get_args
 
 from sqlalchemy import Select
 
+from app.extraction.spec.extractor import NUMERIC_TYPES, FieldSpec
 from app.state.as_of import parse_time
+from app.state.catalog import definition_of
 from app.state.index_query import Conditions, Window, next_candidates
 from app.state.views import DocumentView, view_documents
 from ledger.database.connections import read_transaction
 from ledger.database.id_lists import is_id
 from ledger.format.contents import Contents
+from ledger.format.events import EXTRACTORS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections import keys
+from projections.catalog import fold_extractors
 from projections.conclusion import Conclusion, Status
 from projections.document import Document, State, fold_document
-from projections.rows import lookup_keys, lookup_parts
+from projections.rows import lookup_parts
 from projections.runner import catch_up
+from projections.search.ranges import FieldRange
+from projections.search.searchable import Searchable
+from projections.search.words import has_words, query_words
 
 # One page of 100, and one more document to tell whether there is a next page.
 BATCH = 101
 StateFilter = Literal["active", "withdrawn", "erased", "any"]
+RANGE_TYPES = {"number": NUMERIC_TYPES, "date": ("date", "datetime")}
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,18 @@ class Filter:
     with_withdrawn: bool = True
     """False hides documents that are withdrawn now, even when searching an earlier position."""
     metadata: Mapping[str, str] = field(default_factory=dict)
+    text: str | None = None
+    """Words that each start one in the text, the values, the file name or the reference."""
+    ranges: tuple[FieldRange, ...] = ()
+
+    @cached_property
+    def words(self) -> tuple[str, ...]:
+        return query_words(self.text or "")
+
+    @property
+    def matches_nothing(self) -> bool:
+        """A text with no letter or digit must not select every document."""
+        return self.text is not None and not self.words
 
     @property
     def value_keys(self) -> set[str]:
@@ -97,7 +118,14 @@ def newest_first(
 
 
 def arrival_range(ledger: Ledger, wanted: Filter, span: range) -> range:
-    """Narrows a range of positions to those between the filter's `since` and `until`."""
+    """Narrows a range of positions to those between the filter's `since` and `until`.
+
+    A search starts here, so this refuses a faulty filter before any result is streamed.
+    """
+    for each in wanted.ranges:
+        require_rangeable(ledger, each)
+    if wanted.matches_nothing:
+        return range(0)
     start, stop = span.start, span.stop
     if wanted.since is not None:
         since = parse_time(wanted.since, end_of_day=False)
@@ -105,6 +133,29 @@ def arrival_range(ledger: Ledger, wanted: Filter, span: range) -> range:
     if wanted.until is not None:
         stop = min(stop, ledger.position_at(parse_time(wanted.until, end_of_day=True)) + 1)
     return range(start, stop)
+
+
+def searchable_fields(specs: Iterable[FieldSpec]) -> Iterator[tuple[str, str]]:
+    """Yields the name by which a search knows each field or column, with its type."""
+    for spec in specs:
+        if spec.fields:
+            yield from ((f"{spec.name}.{column.name}", column.type) for column in spec.fields)
+        else:
+            yield spec.name, spec.columns[0].type if spec.type == "list" else spec.type
+
+
+def require_rangeable(ledger: Ledger, wanted: FieldRange) -> None:
+    """Refuses a range that could match nothing, as `date=2030..2031` or a misspelt field."""
+    contents, versions = Contents(ledger.parts), fold_extractors(ledger.about(EXTRACTORS)).values()
+    specs = (spec for each in versions for spec in definition_of(each, contents).all_fields)
+    types = RANGE_TYPES[wanted.kind]
+    names = {name for name, type_ in searchable_fields(specs) if type_ in types}
+    if wanted.field not in names:
+        raise RefusalError(
+            Code.UNKNOWN_FIELD,
+            f"This is a range of {wanted.kind}s, and no field {wanted.field!r} holds those. "
+            f"These do: {', '.join(sorted(names)) or 'none'}.",
+        )
 
 
 def _scan(
@@ -157,6 +208,8 @@ def _conditions(wanted: Filter) -> tuple[Conditions, Conditions]:
         wanted.status,
         # An invalid id matches nothing, and the database may reject it (a NUL, a lone surrogate).
         wanted.extractor and (wanted.extractor if is_id(wanted.extractor) else ""),
+        wanted.words,
+        wanted.ranges,
     )
     return now, Conditions(visible, [*wanted.label_keys])
 
@@ -168,8 +221,19 @@ def select_matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter
         for document in documents
         if wanted.state in ("any", document.state) and wanted.admits(document)
     ]
-    if not (needed := wanted.label_keys | wanted.value_keys):
+    needed = wanted.label_keys | wanted.value_keys
+    if not (needed or wanted.ranges or wanted.text is not None):
         return found
     contents = Contents(ledger.parts)
     contents.preload(ref for document in found for ref in lookup_parts(document))
-    return [document for document in found if needed <= lookup_keys(document, contents)]
+    contents.preload(document.reading for document in found if wanted.words)
+
+    def is_match(document: Document) -> bool:
+        own = Searchable(document, contents)
+        return (
+            (not needed or needed <= own.keys)
+            and all(each.holds_any(own.points) for each in wanted.ranges)
+            and (not wanted.words or has_words(own.words, wanted.words))
+        )
+
+    return [] if wanted.matches_nothing else list(filter(is_match, found))

@@ -25,13 +25,18 @@ class LedgerStatistics(Value):
     lag: int
     """The number of events not yet projected, which `conclusions` leaves out."""
     conclusions: dict[str, int]
-    """Counts by status, including withdrawn and erased documents."""
+    """Counts by status, of active documents."""
 
 
 def ledger_statistics(ledger: Ledger, signer: CheckpointSigner) -> LedgerStatistics:
     # The size is read last, so that neither of the others can be ahead of it.
     checkpoint, projected, size = signer.last(), projected_position(ledger), ledger.size()
-    by_status = select(conclusions.c.status, func.count()).group_by(conclusions.c.status)
+    by_status = (
+        select(conclusions.c.status, func.count())
+        .join(documents, documents.c.document_id == conclusions.c.document_id)
+        .where(documents.c.state == "active")
+        .group_by(conclusions.c.status)
+    )
     with read_transaction(ledger.database) as connection:
         counts = {status: number for status, number in connection.execute(by_status)}  # noqa: C416
     return LedgerStatistics(
