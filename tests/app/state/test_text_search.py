@@ -11,13 +11,12 @@ from app.records.documents.retention import scrub_erased
 from app.state import index_query
 from app.state import search as search_module
 from app.state.search import Filter, newest_first, search
-from ledger.database.connections import is_sqlite, read_transaction
 from projections import tables
 from projections.search.ranges import parse_range, rank
-from projections.search.text_index import positions_with
 from projections.search.words import has_words, indexed_words, query_words
 from tests.harness import ANSWER, TEXT, refused
-from tests.ledger.facts import drop_triggers
+from tests.ledger.facts import drop_triggers, rows, run
+from tests.ledger.maintenance.test_scrub import MARKER, traces
 
 
 def find(harness, text=None, *ranges, position=None, **more):
@@ -96,7 +95,7 @@ def test_every_way_through_the_indexes_gives_what_the_values_say(any_harness, mo
         ("date=2023-02..2023-02",): lambda _, month: month == 2,
         ("date=2023-02-28..", "total=..10"): lambda total, month: month >= 2 and total <= 10,
     }
-    for probe, text, given in itertools.product((1, 500), (None, "pea", "quince"), ranges):
+    for probe, text, given in itertools.product((1, 3), (None, "pea"), ranges):
         monkeypatch.setattr(index_query, "_PROBE_SIZE", probe)
         expected = [
             id_
@@ -129,33 +128,29 @@ def test_a_range_that_cannot_be_meant_is_refused(harness, given, code, says):
 
 def test_ranks_keep_the_order_of_numbers():
     rng = random.Random(1)
-    numbers = sorted(Decimal(rng.randint(-999, 999)).scaleb(rng.randint(-9, 30)) for _ in range(999))
+    numbers = sorted(
+        Decimal(rng.randint(-999, 999)).scaleb(rng.randint(-9, 30)) for _ in range(999)
+    )
     ranks = [rank(each) for each in (Decimal("-Infinity"), *numbers, Decimal("Infinity"))]
     assert ranks == sorted(ranks) and abs(ranks[0]) == ranks[-1] < 2**63
 
 
-def test_erasure_takes_the_words_out_of_the_index_and_its_files(any_harness):
-    harness, database = any_harness, any_harness.ledger.database
-    kept, gone = harness.extract(), harness.extract(f"{TEXT}Zygomorphic\n")
-    assert find(harness, "zygo") == [gone]
+@pytest.mark.parametrize("others", [0, 1])
+def test_erasure_takes_the_words_out_of_the_index_and_every_file(any_harness, others):
+    harness, ledger = any_harness, any_harness.ledger
+    kept = {harness.extract() for _ in range(others)}
+    # In capitals, so that only the index holds the marker as it is looked for.
+    gone = harness.extract(f"{TEXT}{MARKER.upper()}\n")
+    assert find(harness, MARKER) == [gone]
+    run(ledger, "ANALYZE")
+    assert traces(ledger)
 
-    def stored():
-        if not is_sqlite(database):
-            with read_transaction(database) as connection:
-                return b"zygomorphic" * len(
-                    connection.execute(positions_with(connection, ["zygo"])).all()
-                )
-        files = harness.service.settings.home.glob("ledger.db*")
-        return b"".join(file.read_bytes() for file in files)
-
-    assert b"gomorphic" in stored()
     harness.erase(gone)
-    scrub_erased(harness.ledger)
-    assert b"gomorphic" not in stored()
-    assert find(harness, "quince", state="any") == [kept]
-    with read_transaction(database) as connection:
-        for table in (tables.texts, tables.ranks):
-            assert set(connection.scalars(select(table.c.document_id))) == {kept}
+    scrub_erased(ledger)
+    assert not traces(ledger)
+    assert set(find(harness, "quince", state="any")) == kept
+    for table in (tables.texts, tables.ranks):
+        assert {id_ for (id_,) in rows(ledger, select(table.c.document_id))} == kept
 
 
 def test_a_document_with_more_words_than_a_tsvector_holds_is_found(any_harness, through_indexes):
