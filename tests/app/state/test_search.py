@@ -76,7 +76,7 @@ def test_the_tables_hide_nothing_that_the_events_show(any_harness, monkeypatch):
         known = filter(
             None, (fold_document(harness.ledger.about(i, through=position)) for i in ids)
         )
-        expected = search_module._matches(harness.ledger, known, wanted)
+        expected = search_module.select_matches(harness.ledger, known, wanted)
         assert list(search(harness.ledger, wanted, position)) == expected, (position, wanted)
         if position == harness.head:
             assert newest_first(harness.ledger, wanted, 10) == expected[::-1]
