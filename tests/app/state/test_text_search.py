@@ -14,6 +14,8 @@ from app.state.search import Filter, newest_first, search
 from projections import tables
 from projections.search.ranges import parse_range, rank
 from projections.search.words import has_words, indexed_words, query_words
+from tests.app.api.conftest import client, problem  # noqa: F401
+from tests.app.cli.conftest import onrecord  # noqa: F401
 from tests.harness import ANSWER, TEXT, refused
 from tests.ledger.facts import drop_triggers, rows, run
 from tests.ledger.maintenance.test_scrub import MARKER, traces
@@ -77,6 +79,18 @@ def test_text_values_file_names_and_references_are_searched(any_harness, through
     assert find(harness, "medlar", position=then) == []
     assert find(harness, None, "total=..9", position=then) == [other]
     harness.assert_consistent()
+
+
+def test_the_command_and_the_routes_take_words_and_ranges(client, onrecord):  # noqa: F811
+    harness = client.harness
+    harness.extract()
+    dear = harness.extract(f"{TEXT}Crème brûlée\n", ANSWER | {"total": "50.00"})
+    for option, given in (("text", "CREME bru"), ("range", "total=10..")):
+        assert onrecord("list", f"--{option}", given, "--json").json["document_id"] == dear
+        assert onrecord("export", f"--{option}", given).json["document_id"] == dear
+        [found] = client.get("/v1/documents", params={option: given}).json()["items"]
+        assert found["document_id"] == dear
+    assert problem(client.get("/v1/export?range=shop=1.."))[1] == "unknown_field"
 
 
 def test_every_way_through_the_indexes_gives_what_the_values_say(any_harness, monkeypatch):

@@ -43,12 +43,14 @@ def explain(
 
 
 def list_documents(
+    words: o.ByText = None,
     reference: o.ByReference = None,
     status: o.ByStatus = None,
     extractor: o.ByExtractor = None,
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    ranges: o.ByRange = None,
     metadata: o.ByMetadata = None,
     state: o.ByState = "active",
     as_of: o.AsOf = None,
@@ -56,7 +58,16 @@ def list_documents(
 ) -> None:
     """List documents, in order of arrival."""
     criteria = o.make_filter(
-        reference, status, extractor, since, until, values, state, metadata=metadata
+        reference,
+        status,
+        extractor,
+        since,
+        until,
+        values,
+        state,
+        metadata=metadata,
+        text=words,
+        ranges=ranges,
     )
     total = 0
     with o.open_for_reading() as service:

@@ -35,12 +35,14 @@ def export(
     cursor_file: Annotated[
         Path | None, Option(help="Keeps the position for --after from one run to the next.")
     ] = None,
+    words: o.ByText = None,
     reference: o.ByReference = None,
     status: o.ByStatus = None,
     extractor: o.ByExtractor = None,
     since: o.BySince = None,
     until: o.ByUntil = None,
     values: o.ByValue = None,
+    ranges: o.ByRange = None,
     metadata: o.ByMetadata = None,
     state: o.ByState = "active",
     as_of: o.AsOf = None,
@@ -48,7 +50,16 @@ def export(
 ) -> None:
     """Write conclusions, or the rows of a list, as JSON Lines, CSV or Parquet."""
     criteria = o.make_filter(
-        reference, status, extractor, since, until, values, state, metadata=metadata
+        reference,
+        status,
+        extractor,
+        since,
+        until,
+        values,
+        state,
+        metadata=metadata,
+        text=words,
+        ranges=ranges,
     )
     suffix = output.suffix.lower() if output and not as_json else ""
     format_ = format_ or SUFFIXES.get(suffix, "jsonl")
