@@ -13,6 +13,7 @@ from app.records.catalog.engines import prepare_engine
 from app.records.catalog.other_engines import OtherEngines
 from app.records.intake.classify import Classifier
 from app.records.reads import ReadLog
+from app.records.retention import runs
 from app.records.training.cache import StatesCache
 from app.records.training.train import Trainer
 from app.settings import Settings
@@ -204,6 +205,9 @@ class Service:
                 if not await asyncio.to_thread(self.signer.is_attested):
                     stay_awake()
 
+        async def erase_what_is_due() -> None:
+            await runs.erase_daily(self.ledger, self.settings.min_retention_days)
+
         async def follow_ledger() -> None:
             try:
                 await subscription.poll()
@@ -221,6 +225,7 @@ class Service:
             await stack.enter_async_context(run_periodically(follow_ledger, POLL_SECONDS))
             await stack.enter_async_context(self.reads.running())
             stack.enter_context(subscription.listening(self._forget_erased))
+            await stack.enter_async_context(run_periodically(erase_what_is_due, runs.CHECK_SECONDS))
             if with_engine:
                 await stack.enter_async_context(self.worker.serve_queue(subscription))
                 classifying = ClassifyingLoop(self.classifier, lambda: self.engine, self.worker.id)

@@ -43,6 +43,7 @@ class Code(StrEnum):
     CONFLICT = "conflict", 409
     EXTRACTOR_RETIRED = "extractor_retired", 409
     IN_RETENTION = "in_retention", 409
+    CLOCK_IN_DOUBT = "clock_in_doubt", 409
     KEY_ELSEWHERE = "key_elsewhere", 409
     MODEL_RETIRED = "model_retired", 409
     NEEDS_OTHER_APPROVER = "needs_other_approver", 409

@@ -46,6 +46,8 @@ def _state_rows(document: Document) -> Iterator[tuple[Table, Row]]:
             what = (then.extraction.id, then.cause, then.status, findings)
             yield tables.revisions, (id_, then.position, name, *what)
     yield from _kind_rows(document)
+    if (days := document.received.event.erase_after_days) and document.state != "erased":
+        yield tables.expiries, (id_, days, first)
     for extraction in document.extractions.values():
         version, model = extraction.extractor_version, extraction.request.model
         how = (version, model, extraction.engine_id, extraction.status)

@@ -22,7 +22,7 @@ from onrecord.errors import LedgerTooNewError
 from projections.search import text_index
 
 # Raise this with any change to the tables or their rows; they are then recreated on opening.
-VERSION = 8
+VERSION = 9
 # An arbitrary key for the PostgreSQL lock that lets one process at a time create the tables.
 INSTALL_LOCK = 0x6F6E_7265_6370
 
@@ -99,6 +99,14 @@ decisions = _document_table(
     Column("revision", BigInteger, nullable=False),
 )
 
+# The documents that were sent with a period after which to erase them, and are not erased yet.
+expiries = _document_table(
+    "expiries",
+    Column("days", Integer, nullable=False),
+    Column("position", BigInteger, nullable=False),
+    Index("expiries_by_days", "days", "position"),
+)
+
 # The active documents whose kind a person has stated, or confirmed by a review.
 known_kinds = _document_table(
     "known_kinds",
@@ -157,6 +165,7 @@ PROJECTED = (
     extractions,
     other_sources,
     decisions,
+    expiries,
     known_kinds,
     lookups,
     ranks,

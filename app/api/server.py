@@ -24,6 +24,7 @@ from app.api.routes import (
     reported,
     retention,
     review,
+    schedules,
     search,
     upgrades,
 )
@@ -100,6 +101,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
     api.include_router(heads.router)
     api.include_router(intake.router)
     api.include_router(reported.router)
+    api.include_router(schedules.router)
     api.include_router(attesters.router)
     api.include_router(reads.router)
     api.include_router(health.router)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 from pydantic import JsonValue
+from typer import Option
 
 from app.cli import options as o
 from app.cli.batch import Item
@@ -20,12 +21,16 @@ from app.records.documents.refusals import record_refusal, recording_refusal
 from app.records.documents.submission import make_label, read_submission
 from app.records.intake.options import auto_names, kind_options
 from app.records.intake.receive import receive
+from app.records.retention.schedules import make_periods
 from app.state.intake import Origin, found_in, left_out_of
 from app.state.record import load_document
 from app.wiring import Service
 from ledger.format.contents import Contents
-from ledger.format.events import KindOptions
+from ledger.format.events import KindOptions, Periods
 from onrecord.errors import Code, RefusalError
+
+KeepDays = Annotated[int | None, Option(help="Nothing erases it sooner after its arrival.")]
+EraseAfterDays = Annotated[int | None, Option(help="It then falls due for erasure.")]
 
 
 def resolve_options(
@@ -49,6 +54,13 @@ class Arrivals:
     metadata: str | None = None
     password: str | None = None
     encoding: str | None = None
+    keep_days: int | None = None
+    erase_after_days: int | None = None
+
+    @property
+    def periods(self) -> Periods:
+        least = self.service.settings.min_retention_days
+        return make_periods(self.keep_days, self.erase_after_days, least)
 
     def items(self, path: Path, file: bytes | None = None, key: str | None = None) -> list[Item]:
         """An item for each document in a file. Under the same `key`, it is stored only once."""
@@ -68,7 +80,7 @@ class Arrivals:
                 password=self.password,
                 charset=self.encoding,
                 idempotency_key=key,
-                retention_days=self.service.settings.min_retention_days,
+                periods=self.periods,
             )
         except RefusalError as refusal:
             record_refusal(self.service.ledger, refusal, self.actor)
@@ -94,7 +106,7 @@ class Arrivals:
             actor=self.actor,
             worker=self.service.prepare_worker(),
             idempotency_key=key,
-            retention_days=self.service.settings.min_retention_days,
+            periods=self.periods,
         )
 
 

@@ -9,7 +9,7 @@ from sqlalchemy.exc import OperationalError
 from typer import Abort, Context, Exit, Option, Typer, TyperException
 
 from app.cli.commands.audit import explain, export, pack, proofs, verify, witness
-from app.cli.commands.documents import demo, extract, record, retention, review
+from app.cli.commands.documents import demo, extract, record, retention, review, schedules
 from app.cli.commands.engines import lab, probe
 from app.cli.commands.intake import corrections, watch
 from app.cli.commands.operations import catalog, maintenance, serve, work, workspaces
@@ -65,6 +65,7 @@ _add("Measure", evaluate.evaluate, upgrade.error_rate, probe.probe)
 cli.add_typer(lab.lab, name="lab", rich_help_panel="Measure")
 _add("Retain", retention.withdraw, retention.reinstate, retention.hold, retention.release)
 _add("Retain", retention.erase, retention.scrub)
+cli.add_typer(schedules.retention, name="retention", rich_help_panel="Retain")
 _add("Operate", serve.serve, serve.worker, work.queue, maintenance.rebuild, maintenance.migrate)
 _add("Operate", maintenance.backup, maintenance.restore, maintenance.reset_clock)
 cli.add_typer(catalog.extractors, name="extractors", rich_help_panel="Operate")

@@ -20,6 +20,7 @@ from app.records.documents.refusals import record_refusal
 from app.records.documents.submission import make_label, read_submission
 from app.records.intake.options import auto_names, kind_options
 from app.records.intake.receive import receive
+from app.records.retention.schedules import make_periods
 from app.state.catalog import find_model
 from app.state.intake import found_in, view_with_found
 from app.state.record import load_document
@@ -42,6 +43,8 @@ Wait = Annotated[
         ge=0, le=MAX_WAIT_SECONDS, description="Seconds to wait for the outcome before answering."
     ),
 ]
+KeepDays = Annotated[int | None, Query(description="Nothing erases it sooner than this.")]
+EraseAfterDays = Annotated[int | None, Query(description="In place of its schedule's period.")]
 
 
 @dataclass(frozen=True)
@@ -53,6 +56,8 @@ class UploadParameters:
     metadata: Annotated[str | None, Query(description=FORM_FIELDS["metadata"])] = None
     idempotency_key: IdempotencyKey = None
     priority: Annotated[RequestPriority, Query(description="Higher goes first.")] = "normal"
+    keep_days: KeepDays = None
+    erase_after_days: EraseAfterDays = None
 
 
 UploadQuery = Annotated[UploadParameters, Depends()]
@@ -67,6 +72,7 @@ async def receive_document(
 ) -> DocumentView:
     """Reads the file from the request and ingests it. Form fields override the query."""
     ledger, settings = server.service.ledger, server.service.settings
+    periods = make_periods(given.keep_days, given.erase_after_days, settings.min_retention_days)
     await run_in_threadpool(
         require_queue_room,
         ledger,
@@ -92,7 +98,7 @@ async def receive_document(
                 password=password,
                 charset=upload.charset,
                 idempotency_key=given.idempotency_key,
-                retention_days=settings.min_retention_days,
+                periods=periods,
             )
         submission = read_submission(
             file,
@@ -108,7 +114,7 @@ async def receive_document(
             ExtractionOptions(given.extractor, given.locale, priority=given.priority),
             actor=caller.id,
             idempotency_key=given.idempotency_key,
-            retention_days=settings.min_retention_days,
+            periods=periods,
         )
 
     try:

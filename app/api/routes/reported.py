@@ -9,13 +9,14 @@ from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import RequestBody
 from app.http.access import IdempotencyKey, ServerDep, ServiceDep, Writer
-from app.http.ingestion import FORM_FIELDS
+from app.http.ingestion import FORM_FIELDS, EraseAfterDays, KeepDays
 from app.http.uploads import Upload, receive_upload, upload_schema
 from app.queue.protocol import Job
 from app.records.documents.ingest import ExtractionOptions
 from app.records.documents.refusals import record_refusal
 from app.records.documents.reported import make_report, report_on_document, report_with_file
 from app.records.documents.submission import read_submission
+from app.records.retention.schedules import make_periods
 from app.state.record import load_document
 from app.state.views import ConclusionView, view_outcome
 from ledger.format.contents import Contents
@@ -56,10 +57,13 @@ async def report_answer(
     caller: Writer,
     extractor: Annotated[str, Query(description="NAME or NAME@VERSION. It names the fields.")],
     locale: Annotated[str | None, Query(description="Settles 03/04/2021 and 1.234.")] = None,
+    keep_days: KeepDays = None,
+    erase_after_days: EraseAfterDays = None,
     idempotency_key: IdempotencyKey = None,
 ) -> ConclusionView:
     """Stores a document with an answer that you got elsewhere, and looks for its values in it."""
     ledger = server.service.ledger
+    periods = make_periods(keep_days, erase_after_days, server.service.settings.min_retention_days)
 
     def accept(upload: Upload) -> Job:
         given = upload.fields.get
@@ -79,7 +83,7 @@ async def report_answer(
             ExtractionOptions(extractor, locale),
             actor=caller.id,
             idempotency_key=idempotency_key,
-            retention_days=server.service.settings.min_retention_days,
+            periods=periods,
         )
 
     try:

@@ -20,7 +20,7 @@ from app.state.record import load_document, pick_conclusion, require_active, req
 from app.state.search import Filter
 from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents, DocumentLabel
-from ledger.format.events import ExtractionRequested
+from ledger.format.events import ExtractionRequested, Periods
 from ledger.format.events.extractions import RequestPriority
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -78,7 +78,7 @@ def ingest(
     actor: str,
     worker: str | None = None,
     idempotency_key: str | None = None,
-    retention_days: int = 0,
+    periods: Periods | None = None,
 ) -> Job:
     """Stores the file, its text and the request together. When this returns, they are durable."""
     idempotency = Idempotency(actor, "ingest", idempotency_key)
@@ -90,7 +90,7 @@ def ingest(
     document_id = new_id("doc")
     version = extractors.resolve(ledger, options.extractor or "")
     request = request_event(ledger, document_id, version, options, options.locale)
-    events, parts = arrival_events(document_id, submission, retention_days)
+    events, parts = arrival_events(document_id, submission, periods)
     is_short = len(submission.reading.text) <= SHORT_CHARACTERS
     ledger.append(
         [*events, request],

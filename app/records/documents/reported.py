@@ -17,7 +17,7 @@ from app.records.documents.submission import Submission, arrival_events, parse_m
 from app.records.idempotency import EarlierResult, Idempotency, require_same
 from app.state.record import load_document, pick_conclusion, require_active, require_no_parent
 from ledger.format.contents import Contents, Report, pack
-from ledger.format.events import AnswerReported, ExtractionRequested
+from ledger.format.events import AnswerReported, ExtractionRequested, Periods
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -53,7 +53,7 @@ def report_with_file(
     *,
     actor: str,
     idempotency_key: str | None = None,
-    retention_days: int = 0,
+    periods: Periods | None = None,
 ) -> Job:
     """Stores a new document together with the answer, and then concludes it."""
     idempotency = Idempotency(actor, "report_with_file", idempotency_key)
@@ -61,7 +61,7 @@ def report_with_file(
         require_same_file(ledger, load_document(ledger, earlier.document_id), submission)
         return _repeat(ledger, earlier, report, options)
     document_id, version = new_id("doc"), extractors.resolve(ledger, options.extractor or "")
-    arrival, parts = arrival_events(document_id, submission, retention_days)
+    arrival, parts = arrival_events(document_id, submission, periods)
     events, part = _events(ledger, document_id, version, report, options, options.locale)
     job = Job(document_id, events[0].extraction_id)
     also = partial(idempotency.store, document_id=document_id, created_id=job.extraction_id)

@@ -1,6 +1,6 @@
 """Withdrawal, legal holds and erasure of a document."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -19,6 +19,7 @@ from ledger.maintenance.scrub import scrub
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.document import Document, State
+from projections.retention import Schedules, fold_schedules
 from projections.runner import catch_up
 
 
@@ -106,29 +107,29 @@ def erase(
     contents = Contents(ledger.intact_parts)
     copies = dict.fromkeys(id_ for each in gone for id_ in find_copies(ledger, each, contents))
     ids = dict.fromkeys(each.id for each in (document, *relatives))
+    schedules = load_schedules(ledger)
     for each in gone:
-        _require_erasable(ledger, each, min_retention_days, document_id)
+        _require_erasable(ledger, schedules, each, min_retention_days, document_id)
     if gone:
-        _append_erasures(ledger, gone, reason, actor)
-    # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.
-    if can_scrub := is_sqlite(ledger.database):
-        scrub_erased(ledger)
-    else:
-        catch_up(ledger)
+        append_erasures(ledger, gone, schedules, reason, actor)
+    finish_erasures(ledger)
     erased = next(x for x in ledger.about(document_id) if isinstance(x.event, e.DocumentErased))
     return Erasure(
         document_id=document_id,
         position=erased.position,
-        scrubbed=can_scrub,
+        scrubbed=is_sqlite(ledger.database),
         other_copies=tuple(id_ for id_ in copies if id_ not in ids),
         heads=tuple(dict.fromkeys(head for id_ in ids for head in learned_from(ledger, id_))),
         relatives=tuple(each.id for each in relatives),
     )
 
 
-def _append_erasures(ledger: Ledger, documents: list[Document], reason: str, actor: str) -> None:
+def append_erasures(
+    ledger: Ledger, documents: list[Document], schedules: Schedules, reason: str, actor: str
+) -> None:
+    """Conflicts if a document or a schedule has changed since the caller found them erasable."""
     reason_part, queue = note(actor, reason), queue_of(ledger)
-    events, unchanged = list[e.Event](), dict[str, int]()
+    events, unchanged = list[e.Event](), dict(schedules.expected_version)
     for document in documents:
         events += _fail_pending(document)
         events.append(e.DocumentErased(document_id=document.id, reason=reason_part.ref))
@@ -143,14 +144,46 @@ def _append_erasures(ledger: Ledger, documents: list[Document], reason: str, act
     ledger.append(events, actor=actor, parts=[reason_part], unchanged=unchanged, also=delete_rows)
 
 
+def finish_erasures(ledger: Ledger) -> None:
+    # PostgreSQL's scrub locks every table while it rewrites it, so the operator picks the moment.
+    if is_sqlite(ledger.database):
+        scrub_erased(ledger)
+    else:
+        catch_up(ledger)
+
+
 def scrub_erased(ledger: Ledger) -> None:
     """Removes erased documents from the projections, and then from the database's files."""
     catch_up(ledger)
     scrub(ledger.database)
 
 
+def load_schedules(ledger: Ledger) -> Schedules:
+    return fold_schedules(ledger.about(e.SCHEDULES))
+
+
+def arrival_time(ledger: Ledger, document: Document) -> datetime:
+    """A clock that was behind may have stamped it far too early, so the next sound time counts."""
+    first = document.envelopes[0]
+    time, position = ledger.true_time(first.position), first.position
+    if not first.clock or time < datetime.fromisoformat(first.time):
+        return time
+    while batch := ledger.read(position):
+        if sound := next((each for each in batch if not each.clock), None):
+            return ledger.true_time(sound.position)
+        position = batch[-1].position
+    return max(time, ledger.clocks().now)
+
+
+def kept_until(
+    ledger: Ledger, schedules: Schedules, document: Document, min_retention_days: int
+) -> datetime | None:
+    days = max(min_retention_days, schedules.keep_days(document))
+    return arrival_time(ledger, document) + timedelta(days) if days else None
+
+
 def _require_erasable(
-    ledger: Ledger, document: Document, min_retention_days: int, asked: str
+    ledger: Ledger, schedules: Schedules, document: Document, min_retention_days: int, asked: str
 ) -> None:
     who = asked if document.id == asked else f"Erasing {asked} would erase {document.id}, which"
     if document.holds:
@@ -158,12 +191,11 @@ def _require_erasable(
             Code.ON_HOLD,
             f"{who} is under a legal hold ({', '.join(document.holds)}). Release it first.",
         )
-    days = max(min_retention_days, document.received.event.retention_days)
-    kept_until = ledger.true_time(document.received.position) + timedelta(days=days)
-    if days and ledger.clocks().now < kept_until:
+    until = kept_until(ledger, schedules, document, min_retention_days)
+    if until and ledger.clocks().now < until:
         raise RefusalError(
             Code.IN_RETENTION,
-            f"{who} must be kept until {kept_until:%Y-%m-%d %H:%M} UTC "
+            f"{who} must be kept until {until:%Y-%m-%d %H:%M} UTC "
             "by the minimum retention. It can be withdrawn meanwhile.",
         )
 

@@ -12,7 +12,7 @@ from app.reading.read import read
 from app.reading.result import Reading
 from app.records.append import check_text, replace_surrogates
 from ledger.format.contents import DocumentLabel, pack
-from ledger.format.events import DocumentRead, DocumentReceived, Event
+from ledger.format.events import DocumentRead, DocumentReceived, Event, Periods
 from ledger.format.parts import Part
 from onrecord.errors import Code, RefusalError
 
@@ -73,13 +73,18 @@ def named_refusals(label: DocumentLabel) -> Iterator[None]:
 
 
 def arrival_events(
-    document_id: str, submission: Submission, retention_days: int
+    document_id: str, submission: Submission, periods: Periods | None
 ) -> tuple[list[Event], list[Part]]:
     """The two events with which every document starts, and their parts."""
     file = Part.new(document_id, submission.file)
     label, text = pack(document_id, submission.label), pack(document_id, submission.reading)
+    periods = periods or Periods()
     received = DocumentReceived(
-        document_id=document_id, file=file.ref, label=label.ref, retention_days=retention_days
+        document_id=document_id,
+        file=file.ref,
+        label=label.ref,
+        retention_days=periods.keep_days,
+        erase_after_days=periods.erase_after_days,
     )
     was_read = DocumentRead(
         document_id=document_id, reader=submission.reading.reader, reading=text.ref

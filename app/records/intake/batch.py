@@ -20,14 +20,14 @@ from onrecord.errors import RefusalError
 @dataclass
 class Batch:
     options: e.KindOptions
-    retention_days: int
+    periods: e.Periods | None
     password: str | None
     events: list[e.Event] = field(default_factory=list)
     parts: list[Part] = field(default_factory=list)
 
     def add_file(self, submission: Submission) -> str:
         """Adds a file and its text under a new id."""
-        events, parts = arrival_events(id_ := new_id("doc"), submission, self.retention_days)
+        events, parts = arrival_events(id_ := new_id("doc"), submission, self.periods)
         self.events += events
         self.parts += parts
         return id_

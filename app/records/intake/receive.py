@@ -13,7 +13,7 @@ from app.records.intake.batch import Batch
 from app.state.intake import LeftOutMembers
 from app.state.record import load_document, require_active
 from ledger.format.contents import Contents, DocumentLabel, pack
-from ledger.format.events import KindOptions, MembersFound
+from ledger.format.events import KindOptions, MembersFound, Periods
 from ledger.store.ledger import Ledger
 from onrecord.errors import RefusalError
 
@@ -33,13 +33,13 @@ def receive(
     password: str | None = None,
     charset: str | None = None,
     idempotency_key: str | None = None,
-    retention_days: int = 0,
+    periods: Periods | None = None,
 ) -> str:
     """Returns the id of the file itself. Every document in it then has its kind requested.
 
     A repeat with the same key stores nothing twice, and finishes an interrupted unpacking.
     """
-    new_batch = partial(Batch, options, retention_days, password)
+    new_batch = partial(Batch, options, periods, password)
     idempotency = Idempotency(actor, "ingest", idempotency_key)
     if earlier := idempotency.lookup(ledger):
         document = load_document(ledger, id_ := earlier.document_id)

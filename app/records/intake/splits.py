@@ -11,7 +11,7 @@ from app.records.intake.kinds import options_of
 from app.state.intake import Origin, descendants
 from app.state.record import load_document, require_active
 from ledger.format.contents import Contents, DocumentLabel
-from ledger.format.events import DocumentWithdrawn, PageRun, PagesSplit
+from ledger.format.events import DocumentWithdrawn, PageRun, PagesSplit, Periods
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections.document import Document
@@ -44,7 +44,8 @@ def set_split(
 
     # A file that rules split was never offered to the model, but its parts were.
     offered = load_document(ledger, intake.runs[0].document_id) if intake.runs else document
-    batch = Batch(options_of(offered), received.retention_days, password)
+    periods = Periods(keep_days=received.retention_days, erase_after_days=received.erase_after_days)
+    batch = Batch(options_of(offered), periods, password)
     kept = [run for run in intake.runs if (run.first, run.last) in wanted]
     new = [pages for pages in wanted if all(pages != (run.first, run.last) for run in kept)]
     added = batch.add_runs(document_id, origin.path if origin else (), whole, new)

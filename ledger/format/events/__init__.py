@@ -19,4 +19,5 @@ from ledger.format.events.extractions import *
 from ledger.format.events.heads import *
 from ledger.format.events.intake import *
 from ledger.format.events.refusals import *
+from ledger.format.events.retention import *
 from ledger.format.events.reviews import *

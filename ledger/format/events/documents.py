@@ -18,6 +18,8 @@ class DocumentReceived(DocumentEvent):
     label: PartRef
     retention_days: int = 0
     """The minimum retention in force on arrival. A later setting can only lengthen it."""
+    erase_after_days: int | None = None
+    """As its sender asked, in place of any schedule's."""
 
 
 @event_type

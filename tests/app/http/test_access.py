@@ -26,6 +26,9 @@ ALLOWED = {
     "list_changes list_attesters list_control_changes summarise_diff": EVERYONE,
     "attest_checkpoint": {"admin"},
     "report_answer report_answer_on_document": {"writer"},
+    "set_schedule run_retention hold_documents release_documents": {"admin"},
+    "list_schedules get_retention": EVERYONE,
+    "list_due": {"auditor"},
     "record_decision": {"writer", "reviewer"},
     "get_impact replay_extraction get_bundle make_pack verify_ledger check_projections list_keys "
     "list_people list_fragility summarise_fragility": {"auditor"},

@@ -11,7 +11,7 @@ from typer import Argument, BadParameter, Exit, Option
 from app.audit.explain.explanation import ReadingView
 from app.audit.explain.report import escape_controls
 from app.cli import options as o
-from app.cli.arrivals import Arrivals, resolve_options
+from app.cli.arrivals import Arrivals, EraseAfterDays, KeepDays, resolve_options
 from app.cli.batch import Item
 from app.cli.files import expand_folders, read_file
 from app.cli.outcomes import print_outcomes
@@ -22,6 +22,7 @@ from app.queue.protocol import Job
 from app.records.documents import conclude, ingest
 from app.records.documents.ingest import ExtractionOptions, Target
 from app.records.documents.submission import parse_metadata, read_submission
+from app.records.retention.schedules import make_periods
 from app.settings import load_settings
 from app.state.record import document_id_of, load_document, pick_conclusion
 from app.state.search import Filter, search
@@ -46,14 +47,27 @@ def extract(
     metadata: Annotated[str | None, Option(help="A JSON object to keep with it.")] = None,
     password: o.Password = None,
     encoding: Encoding = None,
+    keep_days: KeepDays = None,
+    erase_after_days: EraseAfterDays = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Store documents, extract their fields, and print the conclusions."""
     parse_metadata(metadata)
+    make_periods(keep_days, erase_after_days)
     locale = locale and check_locale(locale)
     with o.open_for_writing() as (service, actor):
         options = resolve_options(service, extractor, locale, actor)
-        arrivals = Arrivals(service, actor, options, reference, metadata, password, encoding)
+        arrivals = Arrivals(
+            service,
+            actor,
+            options,
+            reference,
+            metadata,
+            password,
+            encoding,
+            keep_days,
+            erase_after_days,
+        )
         items = [item for path in expand_folders(paths) for item in arrivals.items(path)]
         print_outcomes(service, items, as_json)
 

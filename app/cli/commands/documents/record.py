@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Exit, Option
 
 from app.cli import options as o
+from app.cli.arrivals import EraseAfterDays, KeepDays
 from app.cli.commands.documents.extract import Encoding
 from app.cli.files import read_file
 from app.cli.render.conclusions import show_conclusion
@@ -16,6 +17,7 @@ from app.records.documents import reported
 from app.records.documents.ingest import ExtractionOptions
 from app.records.documents.refusals import recording_refusal
 from app.records.documents.submission import read_submission
+from app.records.retention.schedules import make_periods
 from app.state.record import load_document
 from app.state.views import view_outcome
 from ledger.format.contents import Contents
@@ -38,12 +40,14 @@ def record(
     metadata: Annotated[str | None, Option(help="A JSON object to keep with it.")] = None,
     password: o.Password = None,
     encoding: Encoding = None,
+    keep_days: KeepDays = None,
+    erase_after_days: EraseAfterDays = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Record an answer that you got elsewhere, and look for its values in the document."""
     path = Path(document)
     is_stored = document.startswith("doc_") and not (o.is_file_name(document) or path.exists())
-    if is_stored and (reference or metadata):
+    if is_stored and (reference or metadata or keep_days or erase_after_days is not None):
         raise BadParameter("a stored document keeps what it was sent with.")
     if not is_stored and (candidate or not extractor):
         raise BadParameter("a file needs --extractor, and its first answer is no --candidate.")
@@ -64,9 +68,9 @@ def record(
                     password=password,
                     charset=encoding,
                 )
-            days = service.settings.min_retention_days
+            periods = make_periods(keep_days, erase_after_days, service.settings.min_retention_days)
             job = reported.report_with_file(
-                ledger, submission, report, options, actor=actor, retention_days=days
+                ledger, submission, report, options, actor=actor, periods=periods
             )
         stored = load_document(ledger, job.document_id)
         view = view_outcome(stored, job.extraction_id, Contents(ledger.parts))

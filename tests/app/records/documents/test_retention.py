@@ -5,6 +5,7 @@ from app.records.documents.decisions import decide
 from app.records.documents.ingest import ExtractionOptions, ingest
 from app.records.documents.submission import read_submission
 from app.state.search import Filter, search
+from ledger.format.events import Periods
 from projections.keys import reference_key, value_key
 from tests.harness import ANSWER, TEXT, refused
 from tests.ledger.facts import owned_by
@@ -115,7 +116,7 @@ def test_the_retention_on_arrival_binds_whoever_erases(harness):
         read_submission(b"Total 9.00"),
         ExtractionOptions("bill"),
         actor=harness.actor,
-        retention_days=1,
+        periods=Periods(keep_days=1),
     )
     with refused("in_retention"):
         harness.erase(job.document_id, days=0)

@@ -1,0 +1,1 @@
+"""Retention schedules: what is kept how long, what falls due, and holds on many documents."""
