@@ -16,10 +16,13 @@ from app.cli.arrivals import Arrivals, resolve_options
 from app.cli.commands.intake.folder import WatchedFolder
 from app.cli.files import read_file
 from app.cli.outcomes import run_and_print
+from app.cli.reads import recording_reads
 from app.cli.render.output import print_error, print_note
 from app.extraction.values.locales import check_locale
 from app.records.append import replace_surrogates
 from app.records.intake.options import AUTO
+from app.records.reads import seal_if_due
+from app.wiring import Service
 from onrecord.errors import Code, RefusalError
 
 POLL_SECONDS = 1.0
@@ -48,12 +51,22 @@ def watch(
             for path, version in watched.finished_files().items():
                 if time.monotonic() >= retry_at.get(version, 0):
                     retry_at[version] = time.monotonic() + RETRY_SECONDS
-                    all_went_well &= _take(arrivals, watched, path, version, as_json)
+                    with recording_reads(service):
+                        all_went_well &= _take(arrivals, watched, path, version, as_json)
                     service.sign()
+                    _seal_and_attest(service)
+            _seal_and_attest(service)
             retry_at = {each: at for each, at in retry_at.items() if at > time.monotonic()}
             if once and not watched.is_settling:
                 raise Exit(0 if all_went_well else 1)
             time.sleep(min(POLL_SECONDS, settle or POLL_SECONDS))
+
+
+def _seal_and_attest(service: Service) -> None:
+    """Other commands do this as they end, which for this one may be in months, or never."""
+    seal_if_due(service.ledger)
+    if service.signer.attesters and service.sign():
+        service.signer.attest_on_schedule()
 
 
 def _take(
