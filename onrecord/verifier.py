@@ -1,7 +1,4 @@
-"""Verifies an onrecord bundle or pack by docs/format.md, with `cryptography` and no other import.
-
-python verifier.py FILE --key VKEY [--checkpoint FILE [--proof FILE]]... [--witness VKEY]...
-"""
+"""Verifies an onrecord bundle or pack by docs/format.md. To read it, start at `verify`."""
 
 import argparse
 import hashlib
@@ -21,12 +18,11 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 NOT_CHECKED = """Not checked: the HTML pages, beyond the signature on them; RFC 3161 timestamps;
 whether events' times agree with their cosignatures'; whether the model answers the same again."""
-ROUTINE = re.compile(
-    "Document(Received|Read|Found)|MembersFound|PagesSplit|Kind(Requested|Answered|Decided)|"
-    "Extraction(Requested|Interrupted|Concluded|Failed)|(Model|Head|SecondModel)Answered|"
-    "ConclusionApproved|DecisionRecorded|Engine(Registered|Probed)|Head(Fitted|Retired)|"
-    "ThresholdsCalibrated|ReadsSealed"
-)
+ROUTINE = """DocumentReceived DocumentRead DocumentFound MembersFound PagesSplit KindRequested
+KindAnswered KindDecided ExtractionRequested ExtractionInterrupted ModelAnswered HeadAnswered
+SecondModelAnswered AnswerReported ExtractionConcluded ExtractionFailed ConclusionApproved
+DecisionRecorded EngineRegistered EngineProbed HeadFitted HeadRetired ThresholdsCalibrated
+ReadsSealed""".split()  # noqa: SIM905
 COLUMNS = {  # The last two need a schedule.
     "population": "document_id position received actor parent_id extractor version outcome",
     "counts": "extractor outcome count",
@@ -35,8 +31,9 @@ COLUMNS = {  # The last two need a schedule.
     "schedule": "document_id extractor outcome field status value currency decided_by",
     "totals": "extractor field currency documents total needs_review",
 }
-NOT_A_TABLE = re.compile(r"parts/.*|(report|sample/\d+)\.html|checkpoint\.txt|\w+\.jsonl?")
-LINKS = "consistency.json"
+EVIDENCE = re.compile(r"parts/.*|checkpoint.txt|proofs.json|(events|period|attestations).jsonl")
+TIME = re.compile(r"[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z")
+REFERENCE = re.compile(r'{"commitment": "([^"]*)", "owner": "([^"]*)"')
 DETAILS = ("extractor", "name", "version", "fields", "code", "num_left_out", "principal_id", "role")
 NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 FORMULA = re.compile(r"[\t\r\n]|[\s\x00-\x1f\ufeff]*[=+\-@＝＋－＠]")
@@ -121,19 +118,11 @@ def join(frontier: list[bytes]) -> bytes:
     return sha256(b"\1", first, join(rest)) if rest else first
 
 
-def references(value: Any) -> Iterator[Json]:
-    if isinstance(value, dict) and value.keys() == {"commitment", "owner"}:
-        yield value
-    elif isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from references(each)
-
-
-def require_parts(events: list[Json], names: set[str]) -> None:
+def require_parts(events: list[Json], files: Json) -> None:
+    """Every part that a document owns must be there, unless it was erased."""
     if all(each["type"] != "DocumentErased" for each in events):
-        for ref in references([each["data"] for each in events]):
-            is_own = ref["owner"] == events[0]["subject"]
-            require(not is_own or f"parts/{ref['commitment']}" in names, "a part is missing")
+        for name, owner in REFERENCE.findall(json.dumps(events, sort_keys=True)):
+            require(owner != events[0]["subject"] or f"parts/{name}" in files, "a part is missing")
 
 
 def conclude(events: list[Json]) -> tuple[Json, dict[str, Json]]:
@@ -154,6 +143,7 @@ def conclude(events: list[Json]) -> tuple[Json, dict[str, Json]]:
         elif kind == "KindDecided":
             own["aside"] = conclusions.keys() - {data["extractor"]}
         elif kind == "ExtractionRequested":
+            require(data["rule"] == 1, "it needs a later verifier")
             extraction = asked[event["stream"]] = data | {"at": event["position"], "findings": None}
             now = conclusions[data["extractor"]]
             if not data["candidate"]:
@@ -186,6 +176,7 @@ def conclude(events: list[Json]) -> tuple[Json, dict[str, Json]]:
 
 
 def leaves(fields: Json, prefix: str = "") -> Iterator[list[Any]]:
+    """The schedule's rows: each value, and each cell of a list, with who decided it."""
     for name, field in fields.items():
         if isinstance(value := field["value"], list) and value:
             for n, item in enumerate(value):
@@ -218,6 +209,7 @@ class Pack:
     def __init__(self, archive: ZipFile, statement: Json, sizes: set[int]) -> None:
         self.archive, self.terms, first = archive, statement["terms"], statement["first_position"]
         self.since, self.until = self.terms["since"], self.terms["until"] or "9999"
+        require(all(TIME.fullmatch(x) for x in {self.since, self.until} - {"9999"}), "a bad period")
         frontier = list(map(b64decode, statement["frontier"]))
         require(list(map(len, frontier)) == [32] * first.bit_count(), "the frontier is malformed")
         self.size, self.start, self.stop, self.roots = first, first, first, {first: join(frontier)}
@@ -226,7 +218,7 @@ class Pack:
         for at, line in enumerate(archive.open("period.jsonl"), first):
             event, node = json.loads(line), sha256(b"\0", line.removesuffix(b"\n"))
             kind, data, subject = event["type"], event["data"], event["subject"]
-            require(event["position"] == at, f"event {at} is missing")
+            require(event["position"] == at and TIME.fullmatch(event["time"]), f"no event {at}")
             require(previous in (None, event["previous"]), f"event {at} breaks the chain")
             require(event["time"] >= time or kind == "ClockReset", f"event {at} goes back in time")
             require(data.get("document_id", subject) == subject, f"event {at} is misfiled")
@@ -241,7 +233,7 @@ class Pack:
             if kind == "DocumentReceived" or subject in self.documents:
                 self.documents[subject].append(zlib.compress(line, 1))  # To save memory.
             is_special = data.get("decided_by") == "person" or data.get("num_left_out")
-            self.exceptions += [event] if is_special or not ROUTINE.fullmatch(kind) else []
+            self.exceptions += [event] if is_special or kind not in ROUTINE else []
         require(self.size > first or not first, "it has no events")
         self.tables = {name: hashlib.sha256("\ufeff".encode()) for name in COLUMNS}
         for name, columns in COLUMNS.items():
@@ -260,7 +252,8 @@ class Pack:
     def events_of(self, document_id: str) -> list[Json]:
         return [json.loads(zlib.decompress(each)) for each in self.documents[document_id]]
 
-    def derive(self, catalog: list[Json]) -> None:
+    def derive(self, catalog: list[Json], files: Json) -> list[str]:
+        """Writes the six tables, and returns the sample."""
         findings = iter(self.archive.open("findings.jsonl") if self.terms["schedule"] else ())
         money, counts, members = dict(self.money_fields(catalog)), Counter[Any](), {}
         amounts, units = defaultdict(list), defaultdict(list)
@@ -289,22 +282,24 @@ class Pack:
         for key, found in sorted(amounts.items()):
             doubtful = sum((x for x, outcome in found if outcome == "needs_review"), Decimal())
             self.write("totals", *key, len(found), f"{sum(x for x, _ in found):f}", f"{doubtful:f}")
-        for number, id_ in enumerate(draw(self.terms, [*filter(members.get, members)], units), 1):
-            require_parts(self.events_of(id_), set(self.archive.namelist()))
+        sample = draw(self.terms, [*filter(members.get, members)], units)
+        for number, id_ in enumerate(sample, 1):
+            require_parts(self.events_of(id_), files)
             self.write("sample", number, id_)
         for x in (x for x in self.exceptions if self.includes(x) or x["subject"] in members):
             given = ((k, v) for k in DETAILS if isinstance(v := x["data"].get(k), str | int | list))
             detail = "; ".join(f"{k}={','.join(v) if isinstance(v, list) else v}" for k, v in given)
             what = x["type"], x["data"].get("document_id"), x["actor"], detail
             self.write("exceptions", x["position"], x["time"], *what, self.includes(x))
+        return sample
 
     def money_fields(self, catalog: list[Json]) -> Iterator[tuple[tuple[str, int], set[str]]]:
         for data in (x["data"] for x in catalog if x["type"] == "ExtractorRegistered"):
             if (name := f"parts/{data['definition']['commitment']}") in self.archive.namelist():
                 definition = json.loads(zlib.decompress(self.archive.read(name)[32:]))
                 specs = definition["fields"] + definition.get("computed", [])
-                names = {spec["name"] for spec in specs if spec["type"] == "money"}
-                yield (data["name"], data["version"]), names
+                money = {spec["name"] for spec in specs if spec["type"] == "money"}
+                yield (data["name"], data["version"]), money
 
 
 def verify(archive: ZipFile, key: str, kept: list[str], proofs: list[Json], given: Any) -> Json:
@@ -334,17 +329,20 @@ def verify(archive: ZipFile, key: str, kept: list[str], proofs: list[Json], give
         pack = Pack(archive, statement, {size, *(read_checkpoint(x)[0] for x in kept)})
         require(pack.size == size and pack.roots[size] == root, "its events are not those signed")
         events, roots = events + pack.exceptions, roots | pack.roots
-        pack.derive(events)
+        pages = [f"sample/{n}.html" for n, _ in enumerate(pack.derive(events, files), 1)]
         tables = list(pack.tables.items())[: None if pack.terms["schedule"] else -2]
         derived = {f"{name}.csv": table.hexdigest() for name, table in tables}
-        for name in derived.keys() | {x for x in files if not NOT_A_TABLE.fullmatch(x)}:
+        others = ["report.html", *pages] + ["findings.jsonl"] * pack.terms["schedule"]
+        derived |= {name: files[name] for name in others}  # These need only be there.
+        for name in derived.keys() | {x for x in files if not EVIDENCE.fullmatch(x)}:
             require(files.get(name) == derived.get(name), f"{name} is not what the events give")
     else:
         own = [each for each in events if each["subject"] == statement["document_id"]]
         stated = {(x, n) for x, head in statement["stream_heads"].items() for n in range(head + 1)}
         require({(x["stream"], x["stream_version"]) for x in own} == stated, "events are left out")
-        require_parts(own, set(names))
-        proofs += json.loads(archive.read(LINKS)) if LINKS in files else []
+        require_parts(own, files)
+        proofs += json.loads(archive.read(name)) if (name := "consistency.json") in files else []
+    require(given.seed is None or given.seed == statement["terms"]["seed"], "it has another seed")
 
     # 4. Your key leads to the signer's, and your checkpoints are of the same history.
     keys = follow_handovers(key, (x["data"] for x in events if x["type"] == "SigningKeyRotated"))
@@ -367,8 +365,9 @@ def verify(archive: ZipFile, key: str, kept: list[str], proofs: list[Json], give
         require(is_consistent(read_checkpoint(each), tree, proof), "another history is attested")
         signers = {x.split("+", 2)[2] for x in given.witness if is_signed(each, x, 4)}
         cosigners |= signers if each.startswith(origin) and read_checkpoint(each) == tree else set()
-    require(len(cosigners) >= (given.quorum or len(given.witness)), "too few witnesses cosigned it")
-    return {name: statement[name] for name in ("document_id", "terms") if name in statement}
+    quorum = len(given.witness) if given.quorum is None else max(given.quorum, 1)
+    require(len(cosigners) >= quorum, "too few witnesses cosigned it")
+    return {x: statement[x] for x in ("document_id", "terms", "tree_size") if x in statement}
 
 
 def main(arguments: list[str] | None = None) -> int:
@@ -383,13 +382,14 @@ def main(arguments: list[str] | None = None) -> int:
     for name in ("--checkpoint", "--proof", "--witness"):
         parser.add_argument(name, action="append", default=[], help="may be repeated")
     parser.add_argument("--quorum", type=int, help="how many of the witnesses; by default all")
+    parser.add_argument("--seed", help="the one that you sent for a pack")
     given = parser.parse_args(arguments)
     try:
         keys = [given.key, *given.witness]
         key, *given.witness = [(x if "+" in x else text(x)).strip() for x in keys]
         kept, proofs = [*map(text, given.checkpoint)], [json.loads(text(x)) for x in given.proof]
         with ZipFile(given.file) as archive, localcontext(prec=MAX_PREC):
-            print(f"Verified {verify(archive, key, kept, proofs, given)}.\n{NOT_CHECKED}")
+            print(f"Verified {verify(archive, key, kept, proofs, given)!a}.\n{NOT_CHECKED}")
     except Exception as error:
         print(f"NOT VERIFIED: {error!r}")
         return 1

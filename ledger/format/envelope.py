@@ -32,7 +32,7 @@ _TYPE_BY_SUFFIX = {
     f',"type":"{name}","type_version":{cls.type_version}}}'.encode(): cls
     for name, cls in EVENT_TYPES.items()
 }
-_TIME = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$"
+TIME_PATTERN = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{6}Z$"
 
 D = TypeVar("D")
 
@@ -46,8 +46,8 @@ class _Fields(TypedDict, Generic[D]):
     stream_version: NonNegativeInt
     type: str
     type_version: PositiveInt
-    time: Annotated[str, Field(pattern=_TIME)]
-    clock: NotRequired[Annotated[str, Field(pattern=_TIME)]]
+    time: Annotated[str, Field(pattern=TIME_PATTERN)]
+    clock: NotRequired[Annotated[str, Field(pattern=TIME_PATTERN)]]
     actor: str
     previous: str
     data: D

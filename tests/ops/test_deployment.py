@@ -170,6 +170,10 @@ def test_the_compose_services_work_under_their_roles(site, installed):
     installed.run("scrub", **site.environment("migrate"))
     [verified] = installed.json("verify", ONRECORD_DATABASE_URL=site.url("reader"))
     assert verified["erased_parts"] and verified["signatures_checked"]
+    as_reader = {"ONRECORD_DATABASE_URL": site.url("reader")}
+    assert "not on record" in installed.run("explain", second, **as_reader).stderr
+    assert second in installed.run("reads", "list", "--json", **as_reader).stdout
+    installed.run("pack", "--since=2000-01-01", "--sample=1", "--seed=s", "-oq.zip", **as_reader)
     installed.run("keys", "create", "--role", "admin", ONRECORD_WORKSPACE="acme")
     site.refuses("service", "DELETE FROM onrecord_acme.events")
     site.assert_guarded()

@@ -101,7 +101,7 @@ async def replay(
     engines: EngineSource,
     withheld: Collection[str] = (),
 ) -> Replay:
-    """Replays an extraction's calls. `withheld` names the documents that a bundle left out."""
+    """Replays an extraction's calls. `withheld` names what a bundle or pack may have left out."""
     if _is_reported(extraction):
         return Replay(
             extraction_id=extraction.id,
@@ -131,20 +131,24 @@ async def _replay_call(
 
     stored = await asyncio.to_thread(load_call, call, record.contents)
     if stored is None:
+        if record.document.id in withheld:
+            return not_run("inputs_withheld", "The file lacks a part of this call.")
         return not_run("inputs_erased", "The document has been erased.")
     if stored.request is None:
         missing = {ref.owner for ref in call.prompt if record.contents.part(ref) is None}
         if erased := sorted(missing - set(withheld)):
             return not_run("inputs_erased", f"The precedent {erased[0]} has been erased.")
-        return not_run("inputs_withheld", "The bundle was made without its precedents.")
+        return not_run("inputs_withheld", "The file was made without its precedents.")
     if isinstance(call, HeadAnswered):
         weights = record.heads[call.head_id].fitted.event.weights
         if await asyncio.to_thread(record.contents.part, weights) is None:
+            if call.head_id in withheld:
+                return not_run("inputs_withheld", f"The file lacks the weights of {call.head_id}.")
             return not_run("inputs_erased", f"The weights of {call.head_id} have been erased.")
     for example in await asyncio.to_thread(_kind_examples, record, call):
         if record.contents.part(example.reading) is None:
             if example.document_id in withheld:
-                return not_run("inputs_withheld", "A bundle lacks the examples of a kind's head.")
+                return not_run("inputs_withheld", "The file lacks the examples of a kind's head.")
             return not_run("inputs_erased", f"The example {example.document_id} has been erased.")
     info = record.contents.require(record.engines[call.engine_id].registered.event.info, EngineInfo)
     try:

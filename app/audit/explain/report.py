@@ -6,7 +6,7 @@ from functools import cache
 from itertools import takewhile
 from typing import TYPE_CHECKING
 
-from app.audit.explain.explanation import Explanation, Happening
+from app.audit.explain.explanation import Explanation, Happening, Proof
 from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.explain.narration import describe_change, field_label, narrate, split_words
 from app.audit.explain.summaries import summarise_event
@@ -26,6 +26,9 @@ DECIDERS = {
     "reported": "an answer reported by the caller",
     None: "not recorded",
 }
+
+# For a page of a file that is checked as a whole.
+NO_PROOF = Proof(tree_size=0, root_hash="", inclusions=())
 
 # Browsers drop these or let them reorder the text around them, so they are shown as escapes.
 INVISIBLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")

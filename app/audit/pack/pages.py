@@ -8,9 +8,8 @@ from itertools import islice
 from pathlib import Path
 
 from app.audit.explain.explain import explain_record
-from app.audit.explain.explanation import Proof
 from app.audit.explain.narration import narrate
-from app.audit.explain.report import render_page, render_report
+from app.audit.explain.report import NO_PROOF, render_page, render_report
 from app.audit.pack.period import Period
 from app.audit.pack.tables import Summary, outcomes_of
 from app.audit.verify.archive import REPORT
@@ -23,8 +22,6 @@ from projections.catalog import fold_principals
 
 # A browser chokes on more, and exceptions.csv has them all.
 MAX_EXCEPTIONS_SHOWN = 500
-# A page shows no proofs: the pack's events are checked as a whole.
-NO_PROOF = Proof(tree_size=0, root_hash="", inclusions=())
 
 
 @dataclass(frozen=True)

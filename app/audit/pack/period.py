@@ -11,7 +11,7 @@ from app.audit.pack.terms import Terms
 from app.audit.verify.archive import ArchiveError
 from app.state.record import CATALOGS
 from ledger.format.envelope import NO_PREVIOUS, Envelope
-from ledger.format.events import SIGNERS, ClockReset, DocumentReceived
+from ledger.format.events import SIGNERS, ClockReset, DocumentErased, DocumentReceived, HeadErased
 from onrecord.proofs.merkle import Frontier, leaf_hash
 from projections.document import Document, fold_document
 
@@ -21,8 +21,9 @@ ROUTINE = frozenset(
     """
     DocumentReceived DocumentRead DocumentFound MembersFound PagesSplit KindRequested KindAnswered
     KindDecided ExtractionRequested ExtractionInterrupted ModelAnswered HeadAnswered
-    SecondModelAnswered ExtractionConcluded ExtractionFailed ConclusionApproved DecisionRecorded
-    EngineRegistered EngineProbed HeadFitted HeadRetired ThresholdsCalibrated ReadsSealed
+    SecondModelAnswered AnswerReported ExtractionConcluded ExtractionFailed ConclusionApproved
+    DecisionRecorded EngineRegistered EngineProbed HeadFitted HeadRetired ThresholdsCalibrated
+    ReadsSealed
     """.split()  # noqa: SIM905
 )
 CATALOG_SUBJECTS = (*CATALOGS, SIGNERS)
@@ -52,6 +53,7 @@ class Period:
         self.frontier = frontier
         self.roots = {self.first: frontier.root()}
         self.catalog: list[Envelope] = []
+        self.erased: set[str] = set()
         # Time never goes back but at a `ClockReset`, which disowns the later times before it.
         # So the period starts after the last earlier time, and stops after the last one within it.
         self.start = self.stop = self.first
@@ -90,6 +92,8 @@ class Period:
             self._documents[envelope.subject].append(position)
         if envelope.subject in CATALOG_SUBJECTS:
             self.catalog.append(envelope)
+        if isinstance(envelope.event, DocumentErased | HeadErased):
+            self.erased.add(envelope.subject)
         if is_exception := not is_routine(envelope):
             self._exceptions.append(position)
         # These count whatever a reset says later, or resetting the clock would empty a period.

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import re
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,18 +17,19 @@ from app.audit.pack.terms import FINDINGS, HEADER, PERIOD, Statement, Terms
 from app.audit.verify import archive as names
 from app.audit.verify.archive import Archive, ArchiveError, refusing, split_part
 from app.audit.verify.links import NOTHING_KEPT, Kept, check_kept, describe_kept
+from app.audit.verify.unpack import unpacking, write_original
+from app.state.intake import examples_used
 from app.state.record import DocumentRecord
-from ledger.format.contents import Contents, DocumentLabel
+from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.format.events import EXTRACTORS
 from ledger.format.parts import Part, PartRef
-from onrecord.errors import Code, RefusalError
+from onrecord.errors import Code
 from onrecord.proofs import attestations, merkle
 from onrecord.proofs.notes import Checkpoint
 from onrecord.proofs.policy import NO_POLICY, Assessment, Policy, assess
 from projections.catalog import fold_extractors
 
-SUFFIX = re.compile(r"\.[A-Za-z0-9]{1,5}\Z")
 EVIDENCE_FILES = {names.CHECKPOINT, names.EVENTS, names.PROOFS, PERIOD, attestations.FILE}
 
 
@@ -49,7 +49,7 @@ class PackVerified(Summary):
 
 @dataclass(frozen=True)
 class Pack:
-    """A pack that has passed every check."""
+    """A pack that has passed every check, but for `other_pages`."""
 
     statement: Statement
     checkpoint: Checkpoint
@@ -58,10 +58,24 @@ class Pack:
     archive: Archive
     derived: Path
     """A temporary folder with the tables and pages, as this onrecord derives them."""
-    unchecked_pages: tuple[str, ...]
+    other_pages: tuple[str, ...]
+    """Those of its pages that differ from the derived ones, and that it says another version wrote.
+    That is the operator's word, so whoever shows this pack must show the derived ones."""
 
     def sample(self) -> Iterator[DocumentRecord]:
         return map(self.evidence.record, self.summary.sample)
+
+    def unerased_inputs(self) -> set[str]:
+        """The owners of what the sample's calls need, less those whose erasure is on record.
+
+        If such a part is absent, it was withheld, whatever the statement says.
+        """
+        owners: set[str] = set()
+        for record in self.sample():
+            owners |= {ref.owner for each in record.document.envelopes for ref in each.parts}
+            owners |= {each.document_id for each in examples_used(record.document, record.contents)}
+            owners |= record.heads.keys()
+        return owners - self.evidence.period.erased
 
 
 def is_pack(file: IO[bytes]) -> bool:
@@ -82,8 +96,8 @@ def open_pack(file: IO[bytes], key: str | None = None, kept: Kept = NOTHING_KEPT
             period = Period(statement.terms, _frontier(statement), spool, set(sizes))
             evidence, checkpoint = _check_events(archive, statement, period, key, kept)
             summary = _derive(archive, evidence, Path(folder))
-            unchecked = _compare(statement, Path(folder))
-        yield Pack(statement, checkpoint, summary, evidence, archive, Path(folder), unchecked)
+            other_pages = _compare(statement, Path(folder))
+        yield Pack(statement, checkpoint, summary, evidence, archive, Path(folder), other_pages)
 
 
 def verify_pack(
@@ -92,11 +106,23 @@ def verify_pack(
     kept: Kept = NOTHING_KEPT,
     policy: Policy = NO_POLICY,
     unpack_to: Path | None = None,
+    seed: str | None = None,
 ) -> PackVerified:
-    """`unpack_to` is a new folder for the derived tables and pages, and the sampled files."""
+    """`unpack_to` is a new folder for the derived tables and pages, and the sampled files.
+
+    `seed` is the one that the auditor sent.
+    """
     with open_pack(file, key, kept) as pack:
         statement, period = pack.statement, pack.evidence.period
         with refusing(Code.INVALID_PACK, "pack"):
+            if seed not in (None, drawn_by := statement.terms.seed):
+                raise ArchiveError(f"Its sample is from the seed {drawn_by!a}, not {seed!a}.")
+            if pack.other_pages and not unpack_to:
+                raise ArchiveError(
+                    f"{pack.other_pages[0]} is not the page that its events give. The pack says "
+                    "that another version of onrecord wrote it, which cannot be checked. "
+                    "Verify it with --unpack FOLDER, and read only the pages in that folder."
+                )
             data = pack.archive.read(attestations.FILE, b"")
             found = attestations.read_attestations(data, pack.checkpoint)
             attested = assess(
@@ -127,19 +153,10 @@ def verify_pack(
 
 
 def _unpack(pack: Pack, folder: Path) -> None:
-    """Adds the sampled files. Their names come from no label, which an operator could choose."""
-    try:
-        shutil.copytree(pack.derived, folder)
+    with unpacking(folder):
+        shutil.copytree(pack.derived, folder, dirs_exist_ok=True)
         for number, record in enumerate(pack.sample(), 1):
-            received = record.document.received.event
-            label = record.contents.get(received.label, DocumentLabel)
-            if label and (file := record.contents.part(received.file)):
-                suffix = SUFFIX.search(label.file_name or "")
-                name = f"{number}-original{suffix[0] if suffix else ''}"
-                (folder / "sample" / name).write_bytes(file.content)
-    except OSError as error:
-        detail = f"The pack verifies, but {folder} cannot be made: {error.strerror or error}."
-        raise RefusalError(Code.UNWRITABLE, detail) from None
+            write_original(record, folder / "sample", f"{number}-original")
 
 
 def _frontier(statement: Statement) -> merkle.Frontier:
@@ -196,8 +213,8 @@ def _derive(archive: Archive, evidence: Evidence, folder: Path) -> Summary:
 
 
 def _compare(statement: Statement, derived: Path) -> tuple[str, ...]:
-    """Raises unless the pack's files are those derived. Returns the pages that cannot be judged."""
-    expected, unchecked = digest_folder(derived), []
+    """Raises unless the pack's files are those derived. Returns `Pack.other_pages`."""
+    expected, other_pages = digest_folder(derived), []
     evidence = EVIDENCE_FILES | ({FINDINGS} if statement.terms.schedule else set())
     given = {name for name in statement.files if not name.startswith(names.PARTS)} - evidence
     for name in sorted(given | expected.keys()):
@@ -207,8 +224,8 @@ def _compare(statement: Statement, derived: Path) -> tuple[str, ...]:
             continue
         if not (name.endswith(".html") and name in given and statement.renderer != renderer()):
             raise ArchiveError(f"{name} is missing, or is not what its events give.")
-        unchecked.append(name)
-    return tuple(unchecked)
+        other_pages.append(name)
+    return tuple(other_pages)
 
 
 def _describe_bounds(period: Period, kept: Kept) -> Iterator[str]:
@@ -233,9 +250,8 @@ def _describe_contents(pack: Pack) -> Iterator[str]:
     sample = map(pack.evidence.period.document, pack.summary.sample)
     if erased := [each.id for each in sample if each.state == "erased"]:
         yield f"These sampled documents were erased, and have only an outline: {', '.join(erased)}."
-    if pages := pack.unchecked_pages:
+    if pages := pack.other_pages:
         yield (
-            f"Do not rely on its pages: {len(pages)} of them, such as {pages[0]}, differ from what "
-            "this onrecord writes. The pack says that another version wrote them. "
-            "Write your own from the verified events, with --unpack FOLDER."
+            f"Do not open the pages in the ZIP file: {len(pages)} of them, such as {pages[0]}, "
+            "differ from what this onrecord writes. Read those that were unpacked."
         )

@@ -4,7 +4,7 @@ from pydantic import ConfigDict, Field
 
 from app.audit.verify.archive import SignedStatement
 from app.state.as_of import parse_time
-from ledger.format.envelope import timestamp
+from ledger.format.envelope import TIME_PATTERN, timestamp
 from ledger.format.value import Value
 from onrecord.errors import Code, RefusalError
 
@@ -19,8 +19,9 @@ MAX_SEED_LENGTH = 1000
 class Terms(Value):
     """With the ledger's events, these decide every table of a pack."""
 
-    since: str
-    until: str | None
+    # Times are compared as text. Another spelling could print the same, and leave out a day.
+    since: str = Field(pattern=TIME_PATTERN)
+    until: str | None = Field(pattern=TIME_PATTERN)
     """Both inclusive, and written as an envelope's time. None runs to the pack's checkpoint."""
     sample: int = Field(ge=0, le=MAX_SAMPLE)
     seed: str
@@ -56,10 +57,15 @@ class PackRequest(Value):
     """A money field, to draw by monetary unit and not at random."""
     schedule: bool = True
     """Whether to give control totals. This discloses the findings of every document."""
-    with_precedents: bool = False
-    """Whether to include what the sample's prompts quote from other documents."""
+    with_precedents: bool | None = None
+    """Whether to include what the sample's prompts quote from other documents, which replay needs.
+    By default they are included unless the schedule is left out."""
     checkpoints: tuple[str, ...] = ()
     """Those that the auditor kept. The pack holds every event since the earliest."""
+
+    @property
+    def includes_precedents(self) -> bool:
+        return self.schedule if self.with_precedents is None else self.with_precedents
 
     def terms(self) -> Terms:
         since = timestamp(parse_time(self.since, end_of_day=False))

@@ -60,7 +60,7 @@ def write_pack(
         if attested := export.for_range(ledger, first, checkpoint.size):
             (draft.folder / attestations.FILE).write_bytes(attested)
         summary = draft.add_tables(evidence)
-        withheld = draft.add_sample(evidence, summary.sample, request.with_precedents)
+        withheld = draft.add_sample(evidence, summary.sample, request.includes_precedents)
         write_pages(draft.folder, evidence, summary)
         statement = Statement(
             tree_size=checkpoint.size,

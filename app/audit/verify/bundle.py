@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import IO
 
 from app.audit.verify.archive import (
+    CHECKPOINT,
     MAX_UNPACKED_BYTES,
     Archive,
     ArchiveError,
@@ -39,6 +40,7 @@ class Bundle:
     """A bundle that has passed every check."""
 
     statement: Statement
+    checkpoint: str
     record: DocumentRecord
     num_events: int
     num_parts: int
@@ -92,7 +94,8 @@ def _verify(archive: Archive, key: str | None, policy: Policy, kept: Kept) -> Bu
     attested = attestations.read_attestations(archive.read(attestations.FILE, b""), checkpoint)
     times = ((each.position, each.time) for each in own)
     assessed = assess(attested, checkpoint.origin, times, policy, size=checkpoint.size)
-    return Bundle(statement, record, len(envelopes), len(parts), assessed)
+    signed = archive.read(CHECKPOINT).decode()
+    return Bundle(statement, signed, record, len(envelopes), len(parts), assessed)
 
 
 def _check_streams(envelopes: list[Envelope], statement: Statement) -> None:

@@ -1,12 +1,15 @@
 """Verifies a ledger or a bundle, and lists the caveats of the result."""
 
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import IO
 
-from app.audit.explain.explain import to_base64
-from app.audit.verify.archive import describe_trust
-from app.audit.verify.bundle import open_bundle
+from app.audit.explain.explain import explain_record, to_base64
+from app.audit.explain.report import NO_PROOF, render_report
+from app.audit.verify.archive import REPORT, describe_trust, refusing
+from app.audit.verify.bundle import Bundle, open_bundle
 from app.audit.verify.links import NOTHING_KEPT, Kept, describe_kept
+from app.audit.verify.unpack import unpacking, write_original
 from ledger.attest.check import assess_ledger
 from ledger.format.events import CLOCK, SIGNERS, SignerStarted, SigningKeyRotated
 from ledger.format.value import Value
@@ -14,6 +17,7 @@ from ledger.signing.registered import RegisteredSigner
 from ledger.store.ledger import Ledger
 from ledger.verify.reads import verify_reads
 from ledger.verify.verifier import verify
+from onrecord.errors import Code
 from onrecord.proofs.notes import VerifierKey, read_checkpoint
 from onrecord.proofs.policy import NO_POLICY, Assessment, Policy
 
@@ -131,9 +135,16 @@ def _clock_caveats(ledger: Ledger) -> Iterator[str]:
 
 
 def verify_bundle(
-    data: bytes | IO[bytes], key: str | None, policy: Policy = NO_POLICY, kept: Kept = NOTHING_KEPT
+    data: bytes | IO[bytes],
+    key: str | None,
+    policy: Policy = NO_POLICY,
+    kept: Kept = NOTHING_KEPT,
+    unpack_to: Path | None = None,
 ) -> BundleVerified:
+    """`unpack_to` is a new folder for the file, and a report written from the verified events."""
     bundle = open_bundle(data, key, policy, kept)
+    if unpack_to:
+        _unpack(bundle, unpack_to)
     caveats = list(describe_trust(key, bundle.statement))
     if bundle.record.document.state == "erased":
         caveats.append("The document has been erased, so the bundle holds only its outline.")
@@ -151,6 +162,15 @@ def verify_bundle(
         attested=bundle.attested,
         caveats=(*caveats, *bundle.attested.caveats),
     )
+
+
+def _unpack(bundle: Bundle, folder: Path) -> None:
+    with refusing(Code.INVALID_BUNDLE, "bundle"):
+        explanation = explain_record(bundle.record, NO_PROOF)
+        report = render_report(bundle.record, explanation, bundle.checkpoint, bundle.statement.key)
+    with unpacking(folder):
+        (folder / REPORT).write_bytes(report)
+        write_original(bundle.record, folder, "original")
 
 
 def retired_keys(ledger: Ledger) -> list[RetiredKey]:

@@ -22,7 +22,7 @@ def show_verified_pack(found: PackVerified) -> Group:
             [
                 ("period", f"{format_time(terms.since)} UTC to {until}"),
                 ("sample", drawn),
-                ("seed", terms.seed),
+                ("seed", ascii(terms.seed)),  # So that a space or a look-alike letter shows.
                 ("exceptions", ", ".join(exceptions) or "none"),
             ]
         ),

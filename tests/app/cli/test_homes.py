@@ -91,16 +91,19 @@ def run_read_only(home, *commands):
 
 def test_a_read_only_home_of_the_first_release_is_read_and_never_written(tmp_path):
     id_ = next(iter(json.loads((FIRST_RELEASE / "facts.json").read_text())))
-    verified, explained, saved, checked, *refusals = run_read_only(
+    verified, explained, saved, checked, packed, audited, *refusals = run_read_only(
         unpack_first_release(tmp_path / "handed over?"),
         ["verify"],
         ["explain", id_],
         ["backup", "-o", tmp_path / "copy.tar"],
         ["rebuild", "--check"],
+        ["pack", "--since=2000-01-01", "--sample=2", "--seed=s", "-o", tmp_path / "q.zip"],
+        ["verify", tmp_path / "q.zip", "--key", FIRST_RELEASE / "key.txt"],
         *(CREATE_KEY, ["scrub"], ["rebuild"], ["migrate"]),
     )
     assert verified["signatures_checked"] and saved["events"] == verified["events"]
     assert explained["conclusions"] and checked["num_drifted"] == 0
+    assert audited["sample"] == packed["sample"] != []
     assert ["is read-only" in each["error"]["detail"] for each in refusals] == [True] * 4
 
 

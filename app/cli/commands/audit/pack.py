@@ -31,7 +31,14 @@ def pack(
         bool, Option("--no-schedule", help="Leave out every document's values, and the totals.")
     ] = False,
     checkpoints: o.AuditorsCheckpoints = None,
-    with_precedents: o.WithPrecedents = False,
+    with_precedents: Annotated[
+        bool | None,
+        Option(
+            "--with-precedents/--no-precedents",
+            help="Include what the sample's prompts quote from other documents, for `replay`. "
+            "It is the default, except with --no-schedule.",
+        ),
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write a period's documents, totals and a sample to one file for an auditor."""
@@ -68,6 +75,11 @@ def pack(
         print_note(
             "Its schedule discloses the values and quotes of every document in the period. "
             "--no-schedule leaves that out."
+        )
+    if request.includes_precedents:
+        print_note(
+            "It holds whatever the sample's prompts quote from other documents, of any period. "
+            "--no-precedents leaves that out."
         )
     if statement.withheld:
         print_note(

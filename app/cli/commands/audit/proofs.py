@@ -156,10 +156,11 @@ def replay(
         raise BadParameter("give extraction ids, a bundle, a pack or --all.")
     settings = load_settings()
     withheld: Collection[str] = ()
+    is_many = everything
     items: Iterable[Replayable]
     with contextlib.ExitStack() as stack:
         if targets and len(targets) == 1 and (Path(targets[0]).exists() or "." in targets[0]):
-            items, withheld = stack.enter_context(_answers_in(Path(targets[0])))
+            items, withheld, is_many = stack.enter_context(_answers_in(Path(targets[0])))
         else:
             ledger = stack.enter_context(o.open_for_reading()).ledger
             items = _named(ledger, targets) if targets else replays.find_all(ledger)
@@ -168,26 +169,26 @@ def replay(
     print_note(
         f"{verdicts.count('identical'):,} of {count(len(verdicts), 'extraction')} identical."
     )
-    # Erasure is lawful and a report promises nothing, so neither fails the check of a whole ledger.
-    if set(verdicts) - {"identical", *(("inputs_erased", "reported") if everything else ())}:
+    # Erasure is lawful and a report promises nothing, so neither fails a whole ledger or a sample.
+    if set(verdicts) - {"identical", *(("inputs_erased", "reported") if is_many else ())}:
         raise Exit(1)
 
 
 @contextlib.contextmanager
-def _answers_in(path: Path) -> Iterator[tuple[Iterator[Replayable], Collection[str]]]:
-    """Verifies a bundle or pack. Yields its answers, and the documents that it withholds."""
+def _answers_in(path: Path) -> Iterator[tuple[Iterator[Replayable], Collection[str], bool]]:
+    """Verifies a file. Yields its answers, what it may withhold, and whether it is a pack."""
     with open_file(path) as file, contextlib.ExitStack() as stack:
-        if is_pack(file):
+        if is_sample := is_pack(file):
             pack = stack.enter_context(open_pack(file))
             records: Iterable[DocumentRecord] = _without_erased(pack.sample())
-            withheld = pack.statement.withheld
+            withheld: Collection[str] = pack.unerased_inputs()
         else:
             opened = open_bundle(file)
             records, withheld = [opened.record], opened.statement.withheld
         answers = (each for record in records for each in replays.answered(record))
         if (first := next(answers, None)) is None:
             raise RefusalError(Code.NO_ANSWER, f"{path} has no model answer to replay.")
-        yield chain([first], answers), withheld
+        yield chain([first], answers), withheld, is_sample
 
 
 def _without_erased(sample: Iterable[DocumentRecord]) -> Iterator[DocumentRecord]:

@@ -36,7 +36,10 @@ def verify(
     ] = None,
     unpack: Annotated[
         Path | None,
-        Option(metavar="FOLDER", help="A new folder for a pack's tables, pages and files."),
+        Option(metavar="FOLDER", help="A new folder for pages and files from the verified events."),
+    ] = None,
+    seed: Annotated[
+        str | None, Option(help="The seed that you sent. A pack for any other fails.")
     ] = None,
     witnesses: p.Witnesses = None,
     quorum: p.Quorum = None,
@@ -51,8 +54,10 @@ def verify(
     saved = [read_note(path) for path in checkpoints or ()]
     found: LedgerVerified | BundleVerified | PackVerified
     if bundle is None:
-        if proofs or unpack:
-            raise BadParameter("--proof and --unpack go with a file, and not with a ledger.")
+        if proofs or unpack or seed is not None:
+            raise BadParameter(
+                "--proof, --unpack and --seed go with a file, and not with a ledger."
+            )
         with open_service(load_settings(), create=False, may_copy=True) as service:
             found = verify_ledger(service.ledger, service.signer, saved, key, policy)
         what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
@@ -61,12 +66,12 @@ def verify(
         kept = Kept(saved, [parse_proof(read_note(path), str(path)) for path in proofs or ()])
         with open_file(bundle) as file:
             if is_pack(file):
-                found = verify_pack(file, key, kept, policy, unpack)
+                found = verify_pack(file, key, kept, policy, unpack, seed)
                 emit(found, as_json, show_verified_pack)
-            elif unpack:
-                raise BadParameter(f"--unpack takes a pack, which {bundle} is not.")
+            elif seed is not None:
+                raise BadParameter(f"--seed takes a pack, which {bundle} is not.")
             else:
-                found = verify_bundle(file, key, policy, kept)
+                found = verify_bundle(file, key, policy, kept, unpack)
                 what = f"{count(found.events, 'event')} and {count(found.parts, 'part')}"
                 against = f", against {count(len(saved), 'checkpoint')}" if saved else ""
                 emit(found, as_json, f"Verified {found.document_id}: {what}{against}.")

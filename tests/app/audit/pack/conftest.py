@@ -56,14 +56,14 @@ def signed_again(harness, files, **claims):
 def verdicts(tmp_path, capsys):
     """Gives a file to `onrecord verify` and to the one-file verifier, which must agree."""
 
-    def both(data, key, checkpoints=(), proofs=(), more=()):
+    def both(data, key, checkpoints=(), proofs=(), more=(), unpack=()):
         (path := tmp_path / "given.zip").write_bytes(data)
         arguments = [str(path), "--key", key, *more]
         for flag, texts in (("--checkpoint", checkpoints), ("--proof", proofs)):
             for number, text in enumerate(texts):
                 (saved := tmp_path / f"{flag[2:]}{number}").write_text(text)
                 arguments += [flag, str(saved)]
-        status = run(["verify", *arguments, "--json"])
+        status = run(["verify", *arguments, *unpack, "--json"])
         found = json.loads(capsys.readouterr().out)
         assert verifier.main(arguments) == status, (found, capsys.readouterr().out)
         capsys.readouterr()
@@ -101,6 +101,6 @@ def quarter(tmp_path_factory, tiny):
         h.erase(q.erased)
         h.correct(q.after, total="£1.00")
         q.closing = signer.checkpoint()
-        q.terms = {"until": days_ago(30), "checkpoints": (q.opening,), "with_precedents": True}
+        q.terms = {"until": days_ago(30), "checkpoints": (q.opening,)}
         q.pack = pack_of(h, **q.terms)
         yield q

@@ -14,9 +14,10 @@ from app.audit.pack.sample import draw_at_random, draw_by_amount
 from app.records.clock import reset_clock
 from app.records.documents.conclude import record_failure
 from tests.app.api.conftest import Client, problem
-from tests.app.audit.pack.conftest import bill, days_ago, pack_of, rows
+from tests.app.audit.pack.conftest import bill, days_ago, pack_of, rows, signed_again
 from tests.app.audit.verify.test_bundle import unzip
-from tests.harness import refused
+from tests.app.records.documents.test_reported import report
+from tests.harness import TEXT, refused
 from tests.ledger.clocks import clocks_off_by
 
 
@@ -142,7 +143,7 @@ def test_the_commands_make_check_unpack_and_replay_a_pack(onrecord, harness):
     made = onrecord("pack", *terms, "-o", "q.zip")
     assert "2 documents, 2 of them sampled" in made.out and "discloses the values" in made.err
     shown = onrecord("verify", "q.zip", "--unpack", "q").out
-    assert "Grüße" in shown and "signer is unchecked" in shown and "No checkpoint" in shown
+    assert ascii("Grüße") in shown and "signer is unchecked" in shown and "No checkpoint" in shown
     [original] = Path("q/sample").glob("*-original.TXT")
     assert original.read_text().startswith("Quince Cafe") and Path("q/report.html").exists()
     assert "cannot be made" in onrecord("verify", "q.zip", "--unpack", "q", status=1).err
@@ -158,6 +159,29 @@ def test_the_commands_make_check_unpack_and_replay_a_pack(onrecord, harness):
         onrecord("pack", *terms, *wrong, "-o", "wrong.zip", status=2)
     assert "cannot be written" in onrecord("pack", *terms, "-o", "no/q.zip", status=1).err
     assert not list(Path().glob("*wrong*"))
+
+
+def test_a_sample_replays_by_default_and_only_an_erasure_on_record_excuses_it(onrecord, harness):
+    def verdicts_of(*options, status=0):
+        onrecord("pack", "--since", days_ago(1), "--sample=9", "--seed=s", "-o", "q.zip", *options)
+        return replayed(status)
+
+    def replayed(status):
+        return {x["verdict"] for x in onrecord("replay", "q.zip", "--json", status=status).lines}
+
+    harness.approve(precedent := harness.extract())
+    with clocks_off_by(timedelta(days=10)):
+        harness.extract(TEXT + "Thank you\n", answer=None)
+        report(harness)
+    later = "--since", days_ago(-5)
+    assert verdicts_of(*later) == {"identical", "reported"}
+    assert onrecord("verify", "q.zip", "--json").json["exceptions"] == {}
+    assert verdicts_of(*later, "--no-precedents", status=1) == {"inputs_withheld", "reported"}
+    files = unzip(Path("q.zip").read_bytes())
+    Path("q.zip").write_bytes(signed_again(harness, files, withheld=[]))
+    assert replayed(status=1) == {"inputs_withheld", "reported"}
+    harness.erase(precedent)
+    assert verdicts_of(*later) == {"inputs_erased", "reported"}
 
 
 def test_the_route_makes_a_pack_on_either_database(any_harness):

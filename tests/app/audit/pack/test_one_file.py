@@ -48,7 +48,9 @@ def test_it_runs_from_anywhere_and_imports_only_cryptography(quarter, tmp_path):
 def test_both_accept_a_releases_files_and_a_pack_of_its_ledger(release, tmp_path, verdicts):
     key = (release / "key.txt").read_text().strip()
     for path in release.glob("*.zip"):
-        assert verdicts(path.read_bytes(), key)["verified"]
+        unpack = "--unpack", str(folder := tmp_path / path.stem)
+        assert verdicts(path.read_bytes(), key, unpack=unpack)["verified"]
+        assert (folder / "report.html").exists()
     request = PackRequest(since="2000-01-01", sample=100, seed="s", with_precedents=True)
     with open_service(Settings(home=unpacked(release, tmp_path / "home").parent)) as service:
         write_pack(service.ledger, service.signer, request, file := io.BytesIO())
@@ -69,8 +71,23 @@ def test_both_refuse_a_bundle_that_its_signer_thinned(quarter, verdicts):
         assert "does not verify" in verdicts(signed_again(harness, files | change), quarter.key)
 
 
+def test_a_bundles_report_is_written_again_from_its_events(quarter, verdicts, tmp_path):
+    harness = quarter.harness
+    files = unzip(make_bundle(harness.ledger, harness.service.signer, quarter.corrected))
+    forged = signed_again(harness, files | {"report.html": b"The total is 1.00."})
+    verdicts(forged, quarter.key, unpack=("--unpack", str(tmp_path / "b")))
+    assert "25.50" in (tmp_path / "b" / "report.html").read_text()
+    assert "£20.00" in (tmp_path / "b" / "original").read_text()
+
+
+@pytest.mark.parametrize("quorum", ["1", "0", "-1"])
+def test_no_quorum_is_met_without_a_witness(quarter, tmp_path, quorum):
+    (path := tmp_path / "q.zip").write_bytes(quarter.pack)
+    assert verifier.main([str(path), "--key", quarter.key, "--quorum", quorum]) == 1
+
+
 def test_the_routine_types_are_the_same_in_both_and_in_the_manual():
-    assert {x for x in e.EVENT_TYPES if verifier.ROUTINE.fullmatch(x)} == period.ROUTINE
+    assert set(verifier.ROUTINE) == period.ROUTINE
     paragraph = next(each for each in FORMAT.split("\n\n") if "**routine**" in each)
     assert {name for name in e.EVENT_TYPES if f"`{name}`" in paragraph} == period.ROUTINE
 

@@ -1,5 +1,6 @@
 """An operator who holds the database and the signing key. Both verifiers must catch them."""
 
+import io
 import json
 from datetime import timedelta
 from pathlib import Path
@@ -9,9 +10,12 @@ import pytest
 from app.audit.pack import writer
 from app.audit.pack.period import Period
 from app.audit.pack.reader import verify_pack
+from app.audit.pack.terms import PackRequest
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.links import prove_consistency
 from app.records.clock import reset_clock
+from ledger.format.envelope import Draft, Envelope
+from ledger.format.events import UploadRefused
 from onrecord.proofs.notes import SigningKey, read_checkpoint
 from tests.app.audit.pack.conftest import bill, days_ago, pack_of, signed_again
 from tests.app.audit.verify.test_bundle import unzip, zip_files
@@ -77,18 +81,65 @@ def test_it_fails_even_if_the_operator_signs_for_it(quarter, verdicts):
             ), name
 
 
-def test_a_page_that_the_operator_changed_fails_or_is_disowned(quarter, tmp_path):
+def test_a_changed_page_fails_unless_the_auditor_unpacks_their_own(quarter, tmp_path):
     """Only onrecord can render pages, as the one-file verifier says."""
-    files, path = unzip(quarter.pack), tmp_path / "q.zip"
-    forged = {"report.html": files["report.html"].replace(b"734.50", b"34.50")}
-    for change in (forged, {"sample/1.html": b""}, {"sample/2.html": None}, {"read me.html": b""}):
-        path.write_bytes(signed_again(quarter.harness, files | change))
-        with refused("invalid_pack"), path.open("rb") as file:
-            verify_pack(file)
-    path.write_bytes(signed_again(quarter.harness, files | forged, renderer="another version"))
-    with path.open("rb") as file:
-        assert "Do not rely on its pages" in verify_pack(file, unpack_to=tmp_path / "q").caveats[-1]
+    files = unzip(quarter.pack)
+    forged = files | {"report.html": files["report.html"].replace(b"734.50", b"34.50")}
+    for changed in (forged, files | {"sample/1.html": b""}):
+        with refused("invalid_pack"):
+            data = signed_again(quarter.harness, changed)
+            verify_pack(io.BytesIO(data), unpack_to=tmp_path / "q")
+    file = io.BytesIO(signed_again(quarter.harness, forged, renderer="another version"))
+    with refused("invalid_pack") as caught:
+        verify_pack(file)
+    assert "--unpack" in caught.value.detail
+    assert "Do not open the pages" in verify_pack(file, unpack_to=tmp_path / "q").caveats[-1]
     assert (tmp_path / "q" / "report.html").read_bytes() == files["report.html"]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"report.html": None}, {"sample/2.html": None}, {"sample/9.html": b""}, {"a.json": b""}],
+)
+def test_no_version_excuses_a_page_that_is_dropped_or_a_file_that_is_added(
+    quarter, verdicts, change
+):
+    data = signed_again(quarter.harness, unzip(quarter.pack) | change, renderer="another version")
+    assert "does not verify" in verdicts(data, quarter.key)
+
+
+def test_a_period_that_only_prints_the_same_hides_no_day(quarter, verdicts, monkeypatch):
+    """As text, a time with a space for its T is before every event of that day."""
+    honest = PackRequest(since=days_ago(60), until=days_ago(50), sample=0, seed="s").terms()
+    forged = honest.model_copy(update={"until": honest.until.replace("T", " ")})
+    with monkeypatch.context() as patch:
+        patch.setattr(PackRequest, "terms", lambda _: forged)
+        data = pack_of(quarter.harness)
+    assert quarter.large.encode() not in unzip(data)["population.csv"]
+    assert "does not verify" in verdicts(data, quarter.key)
+
+
+def test_an_events_time_has_one_spelling(harness, verdicts, monkeypatch):
+    seal, parse = Draft.seal, Envelope.from_bytes
+
+    def misspell(draft, position, version, time, *more, **named):
+        return seal(draft, position, version, f"{time}?", *more, **named)
+
+    def overlook(raw):
+        return parse(raw.replace(b'Z?"', b'Z"'))._replace(raw=raw)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Draft, "seal", misspell)
+        patch.setattr(Envelope, "from_bytes", overlook)
+        harness.ledger.append([UploadRefused(code="empty")], actor=harness.actor)
+        data, key = pack_of(harness), harness.service.signer.verifier_key()
+    assert "time (String should match" in verdicts(data, key)
+
+
+def test_a_seed_that_only_prints_the_same_fails(quarter, verdicts):
+    assert verdicts(quarter.pack, quarter.key, more=("--seed", "seed"))["verified"]
+    steered = pack_of(quarter.harness, seed="seed ")
+    assert "from the seed 'seed '" in verdicts(steered, quarter.key, more=("--seed", "seed"))
 
 
 def test_a_document_cannot_be_left_out_of_the_tables_or_the_events(quarter, verdicts, monkeypatch):

@@ -85,6 +85,20 @@ def test_no_new_extraction_or_version_lifts_a_control(harness):
     assert open_bundle(bundle, None).record.extractors["bill@1"].controls.separate_approver
 
 
+def test_a_promotion_of_many_is_held_to_the_controls(harness, onrecord):  # noqa: F811
+    small, large = harness.extract(), harness.extract()
+    harness.register(BILL.replace("30", "31"))
+    harness.reextract(small, extractor="bill@2", candidate=True)
+    harness.reextract(large, LARGE, extractor="bill@2", candidate=True)
+    control(harness, second_approver=TWO_ABOVE_20)
+    onrecord("promote", "bill@2", "--reason", "Better.")
+    assert [reasons(harness.conclusion(each)) for each in (small, large)] == [[], WAITING]
+    with refused("not_approved"):
+        decide(harness, large)
+    onrecord("rollback", "bill@2", "--reason", "Worse.")
+    assert harness.conclusion(large).status == "accepted"
+
+
 def test_above_the_amount_two_people_approve_the_same_values(harness):
     control(harness, second_approver=TWO_ABOVE_20)
     assert harness.conclusion(harness.extract()).status == "accepted"
