@@ -26,7 +26,7 @@ def main() -> None:
     columns = [NO_MODEL, *(f"{count} labelled" for count in given.labelled)]
     learnable = [name for name, split in KINDS.items() if split.num_training]
     for table in (figures.accuracy_table, figures.acceptance_table, figures.seconds_table):
-        print(table(results, columns, learnable), end="\n\n")
+        print(table(results, columns, [learnable, list(KINDS)]), end="\n\n")
     print(figures.fields_table(results))
     if given.outcomes:
         given.outcomes.write_text("".join(outcome_lines(results)))

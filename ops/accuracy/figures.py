@@ -13,35 +13,35 @@ RESAMPLINGS = 2000
 
 Results = Mapping[str, Mapping[str, Run]]
 """By corpus, and then by column."""
+Means = Sequence[Sequence[str]]
+"""The groups of corpora that each get a row for their mean."""
 
 
-def accuracy_table(results: Results, columns: Sequence[str], own: Sequence[str]) -> str:
-    """`own` names the corpora that the mean is taken over."""
-
+def accuracy_table(results: Results, columns: Sequence[str], means: Means) -> str:
     def cell(runs: Sequence[Run]) -> str:
         chance = np.random.default_rng(0)
         low, high = np.percentile(np.mean([_resample(run, chance) for run in runs], 0), [2.5, 97.5])
         right = fmean(score(outcomes_of(run)).accuracy for run in runs)
         return f"**{100 * right:.0f}** ({100 * low:.0f}–{100 * high:.0f})"
 
-    return _table("fields right, %", columns, _rows(results, columns, own, cell))
+    return _table("fields right, %", columns, _rows(results, columns, means, cell))
 
 
-def acceptance_table(results: Results, columns: Sequence[str], own: Sequence[str]) -> str:
+def acceptance_table(results: Results, columns: Sequence[str], means: Means) -> str:
     def cell(runs: Sequence[Run]) -> str:
         outcomes = [outcomes_of(run) for run in runs]
         accepted = fmean(fmean(not one.review for one in each) for each in outcomes)
         wrong = fmean(fmean(not (one.review or one.right) for one in each) for each in outcomes)
         return f"{100 * accepted:.0f} / {100 * wrong / accepted:.1f}" if accepted else "0"
 
-    return _table("accepted / of those wrong, %", columns, _rows(results, columns, own, cell))
+    return _table("accepted / of those wrong, %", columns, _rows(results, columns, means, cell))
 
 
-def seconds_table(results: Results, columns: Sequence[str], own: Sequence[str]) -> str:
+def seconds_table(results: Results, columns: Sequence[str], means: Means) -> str:
     def cell(runs: Sequence[Run]) -> str:
         return f"{fmean(fmean(run.seconds) for run in runs):.2f}"
 
-    return _table("CPU seconds a document", columns, _rows(results, columns, own, cell))
+    return _table("CPU seconds a document", columns, _rows(results, columns, means, cell))
 
 
 def fields_table(results: Results) -> str:
@@ -60,11 +60,12 @@ def fields_table(results: Results) -> str:
 
 
 def _rows(
-    results: Results, columns: Sequence[str], own: Sequence[str], cell: Callable[[list[Run]], str]
+    results: Results, columns: Sequence[str], means: Means, cell: Callable[[list[Run]], str]
 ) -> Iterator[list[str]]:
     groups = {f"`{name}`": [name] for name in results}
-    if len(averaged := [name for name in results if name in own]) > 1:
-        groups[f"mean of {', '.join(averaged)}"] = averaged
+    for group in means:
+        if len(averaged := [name for name in results if name in group]) > 1:
+            groups[f"mean of {', '.join(averaged)}"] = averaged
     for title, names in groups.items():
         runs = [[results[n][column] for n in names if column in results[n]] for column in columns]
         yield [title, *(cell(each) if len(each) == len(names) else "" for each in runs)]
