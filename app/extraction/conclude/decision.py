@@ -24,6 +24,9 @@ BEHIND_RUNNER_UP = 1.0
 UNREACHABLE = -100.0
 # Points for a place that another field has quoted.
 TAKEN = -4.0
+# The most confidence in a text that a guess from the field's name put ahead of the model's.
+# A label does not say where its text ends, and the model's odds for that text are only a bound.
+OVERRULED = 0.8
 PRESUMPTIONS = ("required", "unlabelled")
 
 Answered = tuple[AnsweredCall, JsonNode]
@@ -87,6 +90,9 @@ def _decide(
     order = sorted(scores, key=lambda key: (-scores[key], key != odds.written))
     shares = _shares(order[0], scores, odds, values) if answer.confidence is not None else {}
     is_models = order[0] == odds.written
+    confidence = shares.get(order[0])
+    if confidence and not (is_models or odds.written is None or spec.typed or spec.has_hints):
+        confidence = min(confidence, OVERRULED)
     # A bare amount or date says nothing of which occurrence is meant, and the rules do.
     is_bare = spec.typed and node.value == answer.quote
     field = answer if is_models and not is_bare else _field_of(call, spec, values[order[0]])
@@ -97,7 +103,7 @@ def _decide(
     return field.model_copy(
         update={
             "decided_by": "model" if is_models else "rule",
-            "confidence": shares.get(order[0]),
+            "confidence": confidence,
             "closest": answer.closest,
             "ranking": tuple(ranking),
         }

@@ -12,6 +12,8 @@ LABEL_WORDS = 6
 _WORD = r"[^\W\d_]{3}|[^\x00-\u2fff\uff00-\uffef]"
 # A colon ends a label, unless it is that of a time or of an address on the web.
 _COLON = r"(?<!\d)[:：](?!//)|[:：](?=\s)"
+# Words that end in a kind of value name a field, as "Order Date" and "Invoice No. / Page" do.
+_HEADING = r"(?i)\D{0,40}(?:\b(?:dates?|time|number|no|nr|id|code|ref)\.?|#)(?: ?/\D{0,20})?"
 
 
 def label_of(text: str, value: TextSpan) -> TextSpan:
@@ -68,6 +70,8 @@ def labelled_texts(text: str, within: Sequence[TextSpan]) -> Iterator[tuple[str,
                 beside = [one for one in row[column + 1 : column + 2] if not _is_label(text, one)]
                 # In a row of two cells, the second is the first one's value and no heading.
                 is_heading = len(below) == len(row) and not (beside and (rest or len(row) == 2))
+                if beside and not rest and re.fullmatch(_HEADING, beside[0].of(text)):
+                    beside, is_heading = [], len(below) >= len(row)
                 under = [one for one in below[column : column + 1] if not _is_label(text, one)]
                 for value in [*beside, *(under if is_heading else [])]:
                     yield _trimmed(label), value

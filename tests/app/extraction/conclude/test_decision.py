@@ -148,3 +148,11 @@ def test_an_extractor_that_was_never_measured_accepts_cautiously(setting, codes)
     )
     assert reason_codes(findings) == codes
     assert all("has never been measured" in reason.detail for reason in findings.reasons)
+
+
+def test_a_text_that_a_guessed_label_puts_ahead_of_the_models_needs_review():
+    order, text = extractor("review_below: 0.9", customer="text"), "Birch plc\nCustomer: Ash Ltd"
+    field = conclude(order, text, chooses("Birch plc", "A", 1.0, "customer")).fields["customer"]
+    assert (field.value, field.decided_by) == ("Ash Ltd", "rule")
+    assert field.ranking[0].score > 0.99
+    assert (field.confidence, field.review) == (0.8, True)

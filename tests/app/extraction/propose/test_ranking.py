@@ -146,3 +146,10 @@ def test_check_digits_speak_for_an_optional_account_under_any_label():
         "Kennung",
         ["form"],
     )
+
+
+def test_a_heading_beside_a_label_is_not_its_value():
+    order = extractor(customer="text")
+    text = "Mill Lane\tCustomer\tOrder Date / Revision\nLeeds\tAsh Joinery\t04/10/20\t/\t2"
+    assert [quote for quote, _, _ in ranked(order, "customer", text)] == ["Ash Joinery", None]
+    assert ranked(order, "customer", "Customer\tTime Travel Ltd")[0][0] == "Time Travel Ltd"
