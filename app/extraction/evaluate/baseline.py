@@ -81,7 +81,9 @@ def _scalar(
         for one, weight in zip(ranked[:LEADING_CANDIDATES], weights, strict=False)
     )
     field = _field(reading, document, spec, [first] if (first := ranked[0].candidate) else [])
-    confidence = ranking[0].score if len(ranking) > 1 else None
+    # A first line that no rule speaks for has beaten nothing but "absent".
+    is_guess = first in quoted and not ranked[0].rules
+    confidence = ranking[0].score if len(ranking) > 1 and not is_guess else None
     return field.model_copy(update={"ranking": ranking, "confidence": confidence})
 
 
