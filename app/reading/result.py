@@ -6,7 +6,7 @@ from functools import cached_property
 from pydantic import BaseModel, ConfigDict
 
 from app.reading.business_terms import EInvoice
-from app.reading.layout.boxes import Box, WordBox, line_boxes, unpack, words_within
+from app.reading.layout.boxes import Box, WordBox, line_boxes, spans_within, unpack, words_at
 from app.reading.layout.table import Table
 
 PAGE_BREAK = "\n\n"
@@ -66,6 +66,9 @@ class Reading(BaseModel):
 
     def text_in_box(self, page: int, box: Box) -> str:
         """The words that a box on a page touches, in reading order and on one line."""
+        return words_at(self.text, self.spans_in_box(page, box))
+
+    def spans_in_box(self, page: int, box: Box) -> list[tuple[int, int]]:
         if not 1 <= page <= len(self.layout):
-            return ""
-        return words_within(self.layout[page - 1], self.text, self.page_starts[page - 1], box)
+            return []
+        return list(spans_within(self.layout[page - 1], self.page_starts[page - 1], box))

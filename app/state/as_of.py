@@ -1,7 +1,8 @@
 """Parses times, and resolves an `as_of` argument to a ledger position."""
 
 import re
-from datetime import UTC, date, datetime, time
+from contextlib import suppress
+from datetime import UTC, date, datetime, time, timedelta
 
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
@@ -12,11 +13,21 @@ DAY = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 UNESCAPED_PLUS = re.compile(r"(?<=:[0-9]{2})(\.[0-9]+)? (?=[0-9]{2}:?[0-9]{2}$)")
 # Some clients write year 1 for "no bound", where date arithmetic would overflow.
 EARLIEST_TIME = datetime(10, 1, 1, tzinfo=UTC)
+# Times as pages and reports print them, each with the period that it stands for.
+PRINTED = {
+    "%d %b %Y %H:%M:%S": timedelta(seconds=1),
+    "%d %b %Y %H:%M": timedelta(minutes=1),
+    "%d %b %Y": timedelta(days=1),
+    "%Y-%m-%d %H:%M:%S UTC": timedelta(seconds=1),
+    "%Y-%m-%d %H:%M UTC": timedelta(minutes=1),
+}
 
 
 def parse_time(text: str, *, end_of_day: bool) -> datetime:
     """Parses ISO 8601, as UTC unless it has an offset. A bare date means its start or its end."""
     text = text.strip()
+    if printed := _parse_printed(text, end_of_day=end_of_day):
+        return printed
     try:
         if text.startswith("0001-01-01"):
             return EARLIEST_TIME
@@ -31,6 +42,17 @@ def parse_time(text: str, *, end_of_day: bool) -> datetime:
         raise RefusalError(
             Code.INVALID_TIME, f"{text!r} is not a time. Write 2031-03-04 or 2031-03-04T15:30:00Z."
         ) from None
+
+
+def _parse_printed(text: str, *, end_of_day: bool) -> datetime | None:
+    """A printed time is cut short, so as an upper bound it takes in its whole second or minute."""
+    text = " ".join(text.replace(",", " ").split())
+    for pattern, period in PRINTED.items():
+        for form in (pattern, f"{pattern} UTC"):
+            with suppress(ValueError):
+                start = max(datetime.strptime(text, form).replace(tzinfo=UTC), EARLIEST_TIME)
+                return start + (period - timedelta.resolution) if end_of_day else start
+    return None
 
 
 def resolve_position(ledger: Ledger, as_of: str | None) -> int:

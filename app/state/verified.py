@@ -7,6 +7,7 @@ from typing import Literal
 from sqlalchemy import select
 
 from app.extraction.calibrate.acceptance import SPOT_CHECK, UNCALIBRATED
+from app.extraction.conclude.doubts import is_in_doubt
 from app.state.changes import fields_of
 from app.state.controls import APPROVAL_NEEDED
 from app.state.search import documents_among
@@ -29,7 +30,8 @@ def verified_fields(conclusion: Conclusion, contents: Contents) -> dict[str, Fie
     approval = conclusion.approval
     approved = fields_of(approval.event.findings, contents) if approval else {}
     latest = fields_of(conclusion.last_review.event.findings, contents)
-    return approved | {name: latest[name] for name in conclusion.corrections if name in latest}
+    corrected = {name: latest[name] for name in conclusion.corrections if name in latest}
+    return approved | {name: field for name, field in corrected.items() if not is_in_doubt(field)}
 
 
 def reviewed_documents(ledger: Ledger, extractor: str) -> Iterator[Document]:

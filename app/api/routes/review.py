@@ -4,6 +4,7 @@ from fastapi import APIRouter
 from pydantic import JsonValue
 
 from app.api.bodies import ReasonRequest, RequestBody
+from app.extraction.text.spans import TextSpan
 from app.http.access import Decider, IdempotencyKey, Reviewer, ServiceDep
 from app.records.documents import review
 from app.records.documents.decisions import decide
@@ -20,9 +21,18 @@ class ApprovalRequest(ReasonRequest):
     """Needed only where the document has several."""
 
 
+class Place(RequestBody):
+    """Code point offsets into the stored text."""
+
+    start: int
+    end: int
+
+
 class CorrectionRequest(ApprovalRequest):
     fields: dict[str, JsonValue]
     """New values by path: `total`, `items.2`, `items.2.amount`. null means absent."""
+    evidence: dict[str, Place] | None = None
+    """Where a value stands, by path. Without it, the likeliest occurrence is the evidence."""
 
 
 class DecisionRequest(RequestBody):
@@ -46,6 +56,7 @@ def correct_conclusion(
         actor=caller.id,
         extractor=body.extractor,
         revision=body.revision,
+        places={path: TextSpan(at.start, at.end) for path, at in (body.evidence or {}).items()},
     )
 
 

@@ -1,7 +1,6 @@
 """Writes the sentences that say why each field has its value, from stored facts only."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 from app.audit.explain.candidates import (
     ABSENT,
@@ -10,8 +9,10 @@ from app.audit.explain.candidates import (
     describe_ranking,
     name_candidate,
 )
+from app.audit.explain.corrections import Correction, find_correction
 from app.audit.explain.explanation import Actor, Excerpt, FieldAccount, Happening
 from app.audit.explain.stages import describe_stages
+from app.extraction.conclude.corrections import same_value
 from app.extraction.spec.paths import split_path
 from app.reading.result import Reading
 from app.state.changes import display_field, fields_of, leaf_fields
@@ -20,11 +21,12 @@ from ledger.format.envelope import Envelope
 from ledger.format.events import Event
 from ledger.format.fields import Decider, Field, Findings
 from ledger.format.parts import PartRef
-from projections.conclusion import Conclusion, Revision
+from projections.conclusion import Conclusion
 from projections.fact import Fact
 
 # Enough on each side to show a value's label, and little enough to take in at a glance.
 CONTEXT_CHARS = 80
+THE_MODELS = "The model's"
 WHOSE: dict[Decider | None, str] = {
     "rule": "The rules'",
     "document": "The document's own",
@@ -52,17 +54,20 @@ def summarise_fields(
     if findings is None:
         return
     model_fields = fields_of(now.extraction.findings, record.contents)
+    model_cells = dict(leaf_fields(model_fields))
     for path, field in leaf_fields(findings.fields):
         name = split_path(path).name
         excerpt = _excerpt(field, reading)
         correction = None
         if field.source == "person":
-            fact, replaced = _find_correction(record, conclusion, path, field)
-            correction = summarise_event(record, fact)
-            original = model_fields.get(path)
-            sentences = describe_corrected(path, field, correction, original, replaced)
+            found = find_correction(record, conclusion, path)
+            correction = summarise_event(record, found.revision.fact)
+            sentences = [
+                *describe_corrected(path, field, correction, found, model_fields.get(path))
+            ]
         else:
-            sentences = describe_extracted(path, field, excerpt)
+            sentences = [*describe_extracted(path, field, excerpt)]
+            sentences += _describe_currency(field, model_cells.get(path))
         yield FieldAccount(
             extractor=conclusion.extractor,
             field=path,
@@ -92,42 +97,26 @@ def _excerpt(field: Field, reading: Reading) -> Excerpt | None:
     )
 
 
-def _find_correction(
-    record: DocumentRecord, conclusion: Conclusion, path: str, field: Field
-) -> tuple[Fact[Event], Field | None]:
-    """Returns the correction that set a field and, for a list's cell, the value that it replaced.
-
-    Rows move when one is removed, so a cell is traced by its content and not by its index.
-    """
-    name, item, column = split_path(path)
-    if item is None:
-        return conclusion.corrections[name], None
-
-    def cells(revision: Revision) -> dict[str, Field]:
-        fields = fields_of(revision.findings, record.contents)
-        return dict(leaf_fields({name: fields[name]})) if name in fields else {}
-
-    def matching_paths(found: dict[str, Field]) -> list[str]:
-        return [at for at, cell in found.items() if cell == field and at.endswith(column or "")]
-
-    for earlier, later in reversed(list(pairwise(conclusion.history))):
-        before, after = cells(earlier), cells(later)
-        if later.cause == "corrected" and len(matching_paths(after)) > len(matching_paths(before)):
-            new = [at for at in matching_paths(after) if before.get(at) != field]
-            return later.fact, before.get(new[0]) if before.keys() == after.keys() else None
-    return conclusion.corrections[name], None
-
-
 def describe_corrected(
-    path: str, field: Field, by: Happening, model_value: Field | None, replaced: Field | None
+    path: str, field: Field, by: Happening, correction: Correction, latest: Field | None
 ) -> Iterator[str]:
-    who, day = by.actor.name or by.actor.id, by.time[:10]
-    yield f"{path} is {display_field(field)}, because {who} corrected it on {day}: “{by.reason}”."
-    if model_value:
-        whose = WHOSE.get(model_value.decided_by, "The model's")
-        yield f"{whose} answer was: {display_field(model_value)}."
-    elif replaced:
-        yield f"Before that it was: {display_field(replaced)}."
+    """`latest` is the current extraction's answer, which may have come after the correction."""
+    who, day, answer = by.actor.name or by.actor.id, by.time[:10], correction.answer
+    before = answer or correction.replaced
+    did = "confirmed" if before and same_value(before, field) else "corrected"
+    yield f"{path} is {display_field(field)}, because {who} {did} it on {day}: “{by.reason}”."
+    if answer:
+        yield f"{WHOSE.get(answer.decided_by, THE_MODELS)} answer was: {display_field(answer)}."
+    elif correction.replaced and did == "corrected":
+        yield f"Before that it was: {display_field(correction.replaced)}."
+    if latest and not (answer and same_value(answer, latest)):
+        yield f"A later reading gave: {display_field(latest)}."
+
+
+def _describe_currency(field: Field, answer: Field | None) -> Iterator[str]:
+    is_same_quote = answer and field.evidence and answer.evidence == field.evidence
+    if answer and is_same_quote and answer.currency != field.currency:
+        yield f"It is in {field.currency} because a person corrected the document's currency."
 
 
 def describe_extracted(path: str, field: Field, excerpt: Excerpt | None) -> Iterator[str]:

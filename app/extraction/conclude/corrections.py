@@ -6,18 +6,23 @@ from decimal import Decimal
 
 from pydantic import JsonValue
 
+from app.extraction.conclude.currency import currency_field
+from app.extraction.conclude.doubts import without_row_doubt
 from app.extraction.evidence import fields
 from app.extraction.evidence.fields import FieldMaker, Row, invalid_value, unknown_field
+from app.extraction.evidence.typed_values import reviewer_maker
 from app.extraction.spec.constraints import unmet_constraint
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.extraction.spec.paths import is_within, split_path
 from app.extraction.text.spans import TextSpan, collapse_whitespace, line_around
+from app.extraction.values.currencies import CURRENCY
 from app.extraction.values.typed_text import TypedText
 from app.reading.result import Reading
 from ledger.format.fields import Field
 
 # A number with leading zeros is an identifier, and is compared as text.
 _QUANTITY = r"-?(0|[1-9][0-9]*)(\.[0-9]+)?"
+_ITEM = r"[0-9]{1,6}"
 
 
 def correct(
@@ -27,13 +32,18 @@ def correct(
     locale: str | None,
     current: Mapping[str, Field],
     changes: Mapping[str, JsonValue],
+    places: Mapping[str, TextSpan] | None = None,
 ) -> dict[str, Field]:
     """Returns the top-level fields that the changes touch, with the changes applied.
 
     A key is `total`, `seller.city`, `items`, `items.2` or `items.2.amount`. Items count from 0 and
     keep their numbers until every change is made, so that removing one does not renumber the next.
     """
-    make = _constrained(fields.strict_maker(reading, TypedText(reading.text, locale)))
+    places = places or {}
+    for path in places:
+        if not any(is_within(path, changed) for changed in changes):
+            raise invalid_value(path, "is given evidence, but no value")
+    make = _maker(extractor, reading, locale, current, places)
     corrected: dict[str, Field] = {}
     lists: dict[str, list[Row | None]] = {}
     for path, raw in _leaf_changes(extractor, changes):
@@ -46,16 +56,36 @@ def correct(
             lists[name] = list(fields.rows_of(spec, corrected.get(name, current.get(name))))
         _change_item(reading.text, spec, lists[name], path, raw, make)
     for name, rows in lists.items():
-        reviewed = [
-            {column: cell.model_copy(update={"review": False}) for column, cell in row.items()}
-            for row in rows
-            if row is not None
-        ]
+        kept = [row for row in rows if row is not None]
         base = Field(status="found", source="person")
-        corrected[name] = fields.list_field(extractor.field(name), reviewed, base)
+        corrected[name] = fields.list_field(extractor.field(name), kept, base)
     for name, field in corrected.items():
         _require_constraints(extractor.field(name), field, name)
     return corrected
+
+
+def read_value(
+    extractor: Extractor,
+    reading: Reading,
+    *,
+    locale: str | None,
+    current: Mapping[str, Field],
+    path: str,
+    raw: str,
+    place: TextSpan | None,
+) -> Field:
+    """One field or cell, as `correct` would read it."""
+    spec, near = _field_to_correct(extractor, path), None
+    if spec.type == "list":
+        _, item, column = split_path(path)
+        columns = {one.name: one for one in spec.columns}
+        if not re.fullmatch(_ITEM, item or "") or (column or spec.name) not in columns:
+            raise unknown_field(path, [f"{spec.name}.0.{name}" for name in columns])
+        spec, near = columns[column or spec.name], TextSpan(0, 0)
+    elif spec.name != path:
+        raise unknown_field(path, [spec.name])
+    make = _maker(extractor, reading, locale, current, {path: place} if place else {})
+    return make(spec, raw, path, near)
 
 
 def same_value(a: Field, b: Field) -> bool:
@@ -115,12 +145,39 @@ def _field_to_correct(extractor: Extractor, path: str) -> FieldSpec:
     return spec
 
 
-def _constrained(make: FieldMaker) -> FieldMaker:
-    def checked(spec: FieldSpec, raw: JsonValue, path: str, near: TextSpan | None) -> Field:
-        _require_constraints(spec, field := make(spec, raw, path, near), path)
-        return field
+def _maker(
+    extractor: Extractor,
+    reading: Reading,
+    locale: str | None,
+    current: Mapping[str, Field],
+    places: Mapping[str, TextSpan],
+) -> FieldMaker:
+    document = TypedText(reading.text, locale)
+    read = reviewer_maker(reading, document, places)
+    stated = current.get(currency_field(extractor) or "")
+    of_document = stated.value if stated and stated.source == "person" else None
 
-    return checked
+    def make(spec: FieldSpec, raw: JsonValue, path: str, near: TextSpan | None) -> Field:
+        _require_constraints(spec, field := read(spec, raw, path, near), path)
+        if spec.type != "money" or raw is None or re.search(CURRENCY, str(raw)):
+            return field
+        # In a document with several currencies, the sign beside the amount says which.
+        if field.currency not in (None, *document.currency(None)):
+            return field
+        # Otherwise a bare amount keeps the currency that a person gave it, or the document.
+        before = _field_at(extractor, current, path)
+        own = before.currency if before and before.source == "person" else None
+        return field.model_copy(update={"currency": own or of_document or field.currency})
+
+    return make
+
+
+def _field_at(extractor: Extractor, current: Mapping[str, Field], path: str) -> Field | None:
+    name, item, column = split_path(path)
+    if item is None:
+        return current.get(name)
+    rows = fields.rows_of(extractor.field(name), current.get(name))
+    return rows[int(item)].get(column or name) if int(item) < len(rows) else None
 
 
 def _require_constraints(spec: FieldSpec, field: Field, path: str) -> None:
@@ -135,11 +192,7 @@ def _change_item(
     if spec.type != "list":
         raise unknown_field(path, [spec.name])
     name, item, column = split_path(path)
-    if (
-        name != spec.name
-        or not re.fullmatch(r"[0-9]{1,6}", item or "")
-        or column not in (None, *names)
-    ):
+    if name != spec.name or not re.fullmatch(_ITEM, item or "") or column not in (None, *names):
         raise unknown_field(path, [f"{spec.name}.0", *(f"{spec.name}.0.{n}" for n in names)])
     index, removing = int(item or 0), raw is None and column is None
     if index > len(rows) or (index == len(rows) and raw is None):
@@ -153,7 +206,8 @@ def _change_item(
         rows[index] = fields.make_row(spec, raw, path, make, near)
     else:
         row = rows[index] or fields.make_row(spec, {}, path, make, near)
-        rows[index] = row | {column: make(spec.fields[names.index(column)], raw, path, near)}
+        cell = make(spec.fields[names.index(column)], raw, path, near)
+        rows[index] = without_row_doubt(spec, row | {column: cell})
 
 
 def _search_start(text: str, rows: list[Row | None], index: int) -> TextSpan:

@@ -3,7 +3,7 @@
 import json
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from decimal import Decimal
 
 from pydantic import JsonValue
@@ -47,6 +47,14 @@ _EXPECTED = {
 Row = dict[str, Field]
 # Makes a field from (spec, value, path, where to start looking for evidence).
 FieldMaker = Callable[[FieldSpec, JsonValue, str, TextSpan | None], Field]
+
+
+class AmbiguousValueError(RefusalError):
+    def __init__(self, path: str, text: str, values: Sequence[str]) -> None:
+        choices = " or ".join(values)
+        detail = f"{path} is ambiguous: {text!r} could be {choices}; give one of them"
+        super().__init__(Code.INVALID_VALUE, detail)
+        self.values = tuple(values)
 
 
 def make_field(spec: FieldSpec, raw: JsonValue, path: str, make: FieldMaker) -> Field:
@@ -221,9 +229,7 @@ def _parse_value(
     if not found or not found[0].values or not re.fullmatch(_allowed_affixes(spec), rest.strip()):
         raise invalid_value(path, f"cannot be {text[:60]!r}; give {_EXPECTED[spec.type]}")
     if len(values := found[0].values) > 1:
-        raise invalid_value(
-            path, f"is ambiguous: {text!r} could be {' or '.join(values)}; give one of them"
-        )
+        raise AmbiguousValueError(path, text, values)
     return values[0], found[0].sign
 
 

@@ -155,7 +155,7 @@ class TypedText:
         for number in sorted(found, key=lambda one: one.span):
             if money and self._has_no_fractions(number.sign):
                 number = numbers.in_whole_units(number)
-            values = numbers.read_number(number, self._decimal_mark, self._spaces)
+            values = numbers.read_number(number, self.decimal_mark, self._spaces)
             if kind == "integer" and len(values) == 1:
                 values = (re.sub(r"\.0+$", "", values[0]),)
             if (kind == "integer" and all("." in one for one in values)) or (
@@ -184,7 +184,7 @@ class TypedText:
         return locales.clock(self.locale) if self.locale and not shown else shown
 
     @cached_property
-    def _decimal_mark(self) -> str | None:
+    def decimal_mark(self) -> str | None:
         """None when nothing settles it, and when the document contradicts the locale."""
         marks = numbers.decimal_marks(self._sample)
         if self.locale and len(marks) != 1:

@@ -64,13 +64,18 @@ def _wraps(before: Box, box: Box) -> bool:
     return (box[1] + box[3]) / 2 > before[3] and (box[0] + box[2]) / 2 < before[0]
 
 
-def words_within(packed: tuple[int, ...], text: str, page_start: int, box: Box) -> str:
-    words, last_end = [], None
+def spans_within(packed: tuple[int, ...], page_start: int, box: Box) -> Iterator[tuple[int, int]]:
     for start, end, (left, top, right, bottom) in unpack(packed, page_start):
         # Lines are close together, so a box that only grazes one does not take it.
         margin = (bottom - top) / 4
         is_level = top + margin <= box[3] and bottom - margin >= box[1]
         if is_level and left <= box[2] and right >= box[0]:
-            words.append(text[start:end] if last_end in (None, start) else f" {text[start:end]}")
-            last_end = end
+            yield start, end
+
+
+def words_at(text: str, spans: Iterable[tuple[int, int]]) -> str:
+    words, last_end = [], None
+    for start, end in spans:
+        words.append(text[start:end] if last_end in (None, start) else f" {text[start:end]}")
+        last_end = end
     return "".join(words)

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from app.extraction.conclude.checking.checks import CHECK_REASONS, run_checks
 from app.extraction.conclude.checking.computed import compute_fields
 from app.extraction.conclude.corrections import same_value
+from app.extraction.conclude.currency import with_corrected_currency
+from app.extraction.conclude.doubts import carry_reasons, open_doubts
 from app.extraction.conclude.retyping import changed_types, is_unusable, retype_fields
 from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.extractor import Extractor
@@ -38,17 +40,34 @@ def add_findings(parts: list[Part], document_id: str, findings: Findings) -> Fin
 
 
 def with_corrections(
-    extractor: Extractor, findings: Findings, corrected: Mapping[str, Field], arrival: Arrival
+    extractor: Extractor,
+    findings: Findings,
+    corrected: Mapping[str, Field],
+    arrival: Arrival,
+    in_part: Collection[str] = (),
 ) -> Findings:
-    """Applies corrected fields, drops their reasons for review, and computes and checks again."""
-    fields, uncomputed = compute_fields(extractor, {**findings.fields, **corrected}, arrival)
+    """Applies corrected fields, drops the reasons that they answer, and computes and checks again.
+
+    `in_part` names the lists of which only some rows were changed.
+    """
+    doubts: list[Reason] = []
+    for spec in (each for each in extractor.fields if each.name in corrected):
+        field, kept = corrected[spec.name], []
+        if spec.name in in_part:
+            kept = list(carry_reasons(spec, findings.fields[spec.name], field, findings.reasons))
+        doubts += [*kept, *open_doubts(spec, field, kept)]
+    fields = {**findings.fields, **corrected}
+    for name in {str(reason.field) for reason in doubts}:
+        fields[name] = fields[name].model_copy(update={"review": True})
+    fields, uncomputed = compute_fields(extractor, fields, arrival)
     checks, failures = run_checks(extractor, fields, arrival)
     remaining = [
         reason
         for reason in findings.reasons
         if reason.field not in corrected and reason.code not in CHECK_REASONS
     ]
-    return Findings(fields=fields, checks=checks, reasons=(*remaining, *uncomputed, *failures))
+    reasons = (*remaining, *doubts, *uncomputed, *failures)
+    return Findings(fields=fields, checks=checks, reasons=reasons)
 
 
 def with_approval(findings: Findings) -> Findings:
@@ -127,6 +146,9 @@ def _merge(
     arrival: Arrival,
 ) -> Findings:
     verified = approved | corrected
+    # An amount is not in dispute merely because the currency was corrected.
+    converted = with_corrected_currency(extractor, answer.fields, corrected)
+    answer = answer.model_copy(update={"fields": converted})
     compared = [name for name in extractor.field_names if name in verified]
     disputed = [name for name in compared if not same_value(answer.fields[name], verified[name])]
     confirmed = {

@@ -1,15 +1,18 @@
 """Human review of a conclusion: correct, approve, revoke an approval, or promote."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from pydantic import JsonValue
 
 from app.extraction.choose.precedents import index_terms
 from app.extraction.conclude import corrections
+from app.extraction.conclude.currency import currency_field, with_corrected_currency
 from app.extraction.evaluate.scoring import Gold, labelled_fields
 from app.extraction.spec.extractor import Extractor
+from app.extraction.spec.paths import split_path
+from app.extraction.text.spans import TextSpan
 from app.queue.protocol import Job
 from app.reading.result import Reading
 from app.records.append import note, replace_surrogates, retrying
@@ -67,19 +70,60 @@ def correct(
     actor: str,
     extractor: str | None = None,
     revision: int | None = None,
+    places: Mapping[str, TextSpan] | None = None,
 ) -> ConclusionView:
-    """Corrects fields. Each key is a field's path, and None means that there is no such value."""
+    """Corrects fields. Each key is a field's path, and None means that there is no such value.
+
+    `places` say, by path, where in the text a value stands. Without one, it is searched for.
+    """
     if not changes:
         raise RefusalError(Code.INVALID_REQUEST, "No field is given to correct.")
     context = _load_for_review(ledger, document_id, extractor, revision)
-    corrected = corrections.correct(
+    context = _with_currency(context, changes)
+    corrected = _apply(context, changes, places)
+    in_part = corrected.keys() & {split_path(path).name for path in changes.keys() - corrected}
+    return _append_correction(ledger, context, corrected, reason, actor, in_part)
+
+
+def read_value(
+    ledger: Ledger, document_id: str, extractor: str, path: str, raw: str, place: TextSpan | None
+) -> Field:
+    """What a correction would store for one value. It stores nothing."""
+    context = _load_for_review(ledger, document_id, extractor, None)
+    return corrections.read_value(
+        context.extractor,
+        context.reading,
+        locale=context.locale,
+        current=context.findings.fields,
+        path=path,
+        raw=replace_surrogates(raw),
+        place=place,
+    )
+
+
+def _with_currency(context: _ReviewContext, changes: Mapping[str, JsonValue]) -> _ReviewContext:
+    """A new currency goes to the amounts first, so that one given with its own sign keeps it."""
+    name = currency_field(context.extractor)
+    if name is None or name not in changes:
+        return context
+    stated = _apply(context, {name: changes[name]}, None)
+    fields = with_corrected_currency(context.extractor, context.findings.fields, stated)
+    return replace(
+        context, findings=context.findings.model_copy(update={"fields": fields | stated})
+    )
+
+
+def _apply(
+    context: _ReviewContext, changes: Mapping[str, JsonValue], places: Mapping[str, TextSpan] | None
+) -> dict[str, Field]:
+    return corrections.correct(
         context.extractor,
         context.reading,
         locale=context.locale,
         current=context.findings.fields,
         changes=json.loads(replace_surrogates(json.dumps(dict(changes), ensure_ascii=False))),
+        places=places,
     )
-    return _append_correction(ledger, context, corrected, reason, actor)
 
 
 def label(ledger: Ledger, job: Job, gold: Gold, *, actor: str) -> None:
@@ -91,11 +135,16 @@ def label(ledger: Ledger, job: Job, gold: Gold, *, actor: str) -> None:
 
 
 def _append_correction(
-    ledger: Ledger, context: _ReviewContext, corrected: Mapping[str, Field], reason: str, actor: str
+    ledger: Ledger,
+    context: _ReviewContext,
+    corrected: Mapping[str, Field],
+    reason: str,
+    actor: str,
+    in_part: Collection[str] = (),
 ) -> ConclusionView:
     id_ = context.record.document.id
     findings = merge.with_corrections(
-        context.extractor, context.findings, corrected, context.record.arrival
+        context.extractor, context.findings, corrected, context.record.arrival, in_part
     )
     if is_key_corrected := not corrected.keys().isdisjoint(context.extractor.key):
         findings = recheck_duplicate(ledger, context.record.document, context.extractor, findings)

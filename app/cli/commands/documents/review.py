@@ -8,6 +8,7 @@ from typer import Argument, Option
 from app.cli import options as o
 from app.cli.render.conclusions import show_conclusion
 from app.cli.render.output import emit
+from app.extraction.evidence.typed_values import parse_place
 from app.records.documents import decisions, review
 from app.state.search import parse_pairs
 
@@ -28,11 +29,16 @@ def correct(
     reason: o.Reason,
     revision: SeenRevision = None,
     extractor: o.WhichExtractor = None,
+    evidence: Annotated[
+        list[str] | None,
+        Option(metavar="FIELD=START:END", help="Where in the stored text a value stands."),
+    ] = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Put your value in place of the model's. It survives re-extraction."""
     pairs = parse_pairs(values)
     changes: dict[str, JsonValue] = {path: value or None for path, value in pairs.items()}
+    places = {path: parse_place(path, at) for path, at in parse_pairs(evidence or []).items()}
     with o.open_for_writing() as (service, actor):
         view = review.correct(
             service.ledger,
@@ -42,6 +48,7 @@ def correct(
             actor=actor,
             extractor=extractor,
             revision=revision,
+            places=places,
         )
     emit(view, as_json, show_conclusion)
 
