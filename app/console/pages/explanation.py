@@ -1,24 +1,27 @@
 """The document page: its explanation, downloads, replay, proof check and re-extraction."""
 
+import re
+from http import HTTPStatus
 from itertools import pairwise
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.responses import PlainTextResponse
+from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 from app.audit.compare import replay
 from app.audit.compare.diff import Diff, diff
-from app.audit.explain.explain import explain
 from app.audit.explain.explanation import CallView, ExtractionView, ReportView
 from app.audit.verify.bundle_writer import make_bundle
 from app.audit.verify.integrity import verify_bundle
+from app.console.pages.intake import render_intake
 from app.console.rendering import page, redirect, render
 from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.console.view_models.tokens import NEAR_TIE, tokens
 from app.http.access import Auditor, ServerDep, ServiceDep, VisibleDocument, Writer
 from app.http.downloads import bundle_download, file_download, file_size
 from app.http.ingestion import resolve_model
+from app.reading.layout.boxes import words_at
 from app.reading.read import draw_page
 from app.reading.result import Reading
 from app.records.documents.ingest import ExtractionOptions, reextract
@@ -26,6 +29,9 @@ from app.state.record import require_content
 from ledger.format.contents import Contents
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
+from projections.document import Document
+
+NO_SUCH_MOMENT = (Code.INVALID_TIME, Code.INVALID_POSITION, Code.UNKNOWN_DOCUMENT)
 
 Fraction = Annotated[float, Query(ge=0, le=1)]
 
@@ -42,8 +48,16 @@ def explanation_page(
     extraction: str | None = None,
 ) -> Response:
     if not document.conclusions:
-        return page(request, "intake.html", explanation=explain(service.ledger, document.id))
-    view = build_view_model(service.ledger, request.scope["caller"], document.id, extractor, as_of)
+        return render_intake(request, service.ledger, document)
+    caller, typed, problem = request.scope["caller"], as_of, None
+    try:
+        as_of = as_of and _with_day(as_of, document)
+        view = build_view_model(service.ledger, caller, document.id, extractor, as_of)
+    except RefusalError as refusal:
+        if as_of is None or refusal.code not in NO_SUCH_MOMENT:
+            raise
+        as_of, problem = None, refusal.detail
+        view = build_view_model(service.ledger, caller, document.id, extractor)
     extraction_id = extraction or view.conclusion.extraction_id
     shown = next((each for each in view.extractions if each.extraction_id == extraction_id), None)
     if shown is None:
@@ -53,13 +67,25 @@ def explanation_page(
     return page(
         request,
         "explanation.html",
+        HTTPStatus.UNPROCESSABLE_ENTITY if problem else HTTPStatus.OK,
         view=view,
         as_of=as_of,
+        typed=typed,
+        problem=problem,
         extraction=shown,
         calls=[(call, list(tokens(call))) for call in shown.calls],
         near_tie=NEAR_TIE,
         diffs=_diffs(service.ledger, view),
     )
+
+
+def _with_day(as_of: str, document: Document) -> str:
+    """The timeline prints a day only once, so a bare time takes that of its event."""
+    if not (clock := re.fullmatch(r"([0-9]{2}:[0-9]{2}(?::[0-9]{2})?)(?: UTC)?", as_of.strip())):
+        return as_of
+    times = [envelope.time for envelope in document.envelopes]
+    day = ([time for time in times if time[11:].startswith(clock[1])] or times)[-1][:10]
+    return f"{day} {clock[1]} UTC"
 
 
 def _diffs(ledger: Ledger, view: DocumentViewModel) -> dict[str, Diff]:
@@ -113,9 +139,11 @@ def get_words(
     right: Fraction,
     bottom: Fraction,
 ) -> Response:
-    """The words inside a box drawn on a page image."""
+    """The words inside a box drawn on a page image, and where in the text they are."""
     reading = Contents(service.ledger.parts).require(document.reading, Reading)
-    return PlainTextResponse(reading.text_in_box(number, (left, top, right, bottom)))
+    spans = reading.spans_in_box(number, (left, top, right, bottom))
+    start, end = (spans[0][0], spans[-1][1]) if spans else (None, None)
+    return JSONResponse({"words": words_at(reading.text, spans), "start": start, "end": end})
 
 
 @router.post("/replay")
@@ -138,8 +166,17 @@ def check_proof(
 
 
 @router.post("/extractions")
-def extract_again(document_id: str, extractor: str, server: ServerDep, caller: Writer) -> Response:
+def extract_again(
+    document_id: str, extractor: str, server: ServerDep, caller: Writer, after: str | None = None
+) -> Response:
+    """`after` is the last extraction that the page showed. A repeat of it asks for nothing."""
     service, options = server.service, ExtractionOptions(extractor, model=resolve_model(server))
-    max_pending = service.settings.max_pending
-    reextract(service.ledger, document_id, options, actor=caller.id, max_pending=max_pending)
+    reextract(
+        service.ledger,
+        document_id,
+        options,
+        actor=caller.id,
+        idempotency_key=after and f"console, after {after}",
+        max_pending=service.settings.max_pending,
+    )
     return redirect(f"/console/documents/{document_id}", extractor=extractor)

@@ -1,132 +1,82 @@
-// The review form: shows Save or Approve, adds rows, and fills a field from selected words.
+// The review form as a whole: shows Save or Approve, adds rows, and sends what was edited.
 
 const form = document.querySelector("#fields");
-const [reason, correct, approve] = ["#reason", "#correct", "#approve"].map((id) => form.querySelector(id));
-const [hint, selected, use] = ["#selection-hint", "#selected", "#use-selection"].map((id) => document.querySelector(id));
-const sheets = document.querySelector(".sheets");
-const approval = reason.placeholder;
-const chosen = () => form.querySelector("[data-cell].chosen");
+const [reason, correct, approve, approval, unsent] = ["reason", "correct", "approve", "approval", "unsent"].map((id) => document.getElementById(id));
+const PICKED = "Chosen from the candidates.";
+const typedReason = reason.placeholder;
+const all = (selector) => [...form.querySelectorAll(selector)];
 let isEdited = false;
 let isSent = false;
 let action;
 
 function update() {
-  for (const box of form.querySelectorAll("[data-was]")) {
-    box.classList.toggle("edited", box.value.trim() !== box.dataset.was);
+  for (const box of all("[data-was]")) {
+    box.classList.toggle("edited", Boolean(box.value.trim() !== box.dataset.was || box.dataset.place || box.dataset.exact));
   }
-  isEdited = Boolean(form.querySelector(".edited, [type=checkbox]:checked"));
-  reason.required = isEdited || !approve;
-  reason.placeholder = reason.required ? "Why you changed it" : approval;
-  correct.hidden = !reason.required;
-  if (approve) approve.hidden = isEdited;
+  const edits = all(".edited, [type=checkbox][name]:checked");
+  isEdited = edits.length > 0;
+  const isOnlyPicked = isEdited && edits.every((box) => box.dataset.picked);
+  reason.required = !isOnlyPicked && (isEdited || !approve);
+  reason.placeholder = isOnlyPicked ? PICKED : typedReason;
+  if (!approve) return;
+  correct.hidden = reason.parentElement.hidden = !isEdited;
+  approve.hidden = form.querySelector("#unchanged").hidden = isEdited;
 }
-form.addEventListener("input", ({ target }) => {
-  target.setCustomValidity("");
-  update();
-});
+form.addEventListener("input", update);
 update();
 
-function fill(box, text) {
-  box.value = text;
-  box.setCustomValidity("");
-  box.focus();
-  update();
-}
-
 form.addEventListener("click", ({ target }) => {
+  if (!target.closest("[data-add-row]")) return;
   const entry = target.closest(".entry");
-  if (target.dataset.offer) fill(entry.querySelector("[data-cell]"), target.dataset.offer);
-  if (target.closest("[data-add-row]")) {
-    const rows = entry.querySelector("tbody");
-    rows.append(entry.querySelector("template").content.cloneNode(true));
-    rows.lastElementChild.querySelector("[data-cell]").focus();
-  }
+  const rows = entry.querySelector("tbody");
+  rows.append(entry.querySelector("template").content.cloneNode(true));
+  rows.lastElementChild.querySelector("[data-cell]").focus();
 });
 
-// Enter moves to the reason, and from there submits.
-form.addEventListener("keydown", (event) => {
-  if (event.key !== "Enter" || event.isComposing || !event.target.matches("input")) return;
+// Enter moves to the reason, and from there saves. It never approves: Ctrl+Enter does, once asked.
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.isComposing) return;
+  const isChord = event.ctrlKey || event.metaKey;
+  if (!isChord && !(form.contains(event.target) && event.target.matches("input"))) return;
   event.preventDefault();
   if (event.repeat) return;
-  if (event.target !== reason && !(isEdited && reason.value)) reason.focus();
-  else form.requestSubmit(reason.required ? correct : approve);
-});
+  if (approval?.matches(":popover-open")) {
+    const confirm = form.querySelector("#confirm");
+    return isChord ? confirm.click() : confirm.focus();
+  }
+  if (correct.hidden) return isChord && approve.click();
+  if (isChord || event.target === reason || reason.value) form.requestSubmit(correct);
+  else reason.focus();
+}, true);
 
-// Check the session first: submitting without one would lose everything typed.
+// A question or a session that has ended is found first, since sending would lose what was typed.
 form.addEventListener("submit", async (event) => {
   event.preventDefault();
   if (isSent) return;
   isSent = true;
   action = event.submitter.value;
-  const response = await fetch("/console/token").catch(() => null);
-  isSent = document.querySelector("#unsent").hidden = Boolean(response?.ok);
-  if (!isSent) return document.querySelector("#unsent a").focus();
-  form.elements.csrf.value = await response.text();
-  form.submit();
+  const response = await fetch(form.dataset.token).catch(() => null);
+  if (response?.ok) form.elements.csrf.value = await response.text();
+  await Promise.all(all("[data-was]").map((box) => box.reading));
+  unsent.hidden = Boolean(response?.ok);
+  isSent = unsent.hidden && form.reportValidity();
+  if (isSent) return form.submit();
+  approval?.hidePopover();
+  if (!unsent.hidden) unsent.querySelector("a").focus();
 });
+
 // Send only edited values, because a long list would exceed the request size limit.
 form.addEventListener("formdata", ({ formData }) => {
   formData.set("action", action);
-  for (const box of form.querySelectorAll("[name^='value:']:not(.edited)")) formData.delete(box.name);
+  if (!reason.value && !reason.required) formData.set("reason", PICKED);
+  for (const box of all("[name^='value:']:not(.edited)")) formData.delete(box.name);
+  for (const box of all("[name^='value:'].edited, [name^='new:']")) {
+    for (const note of ["place", "exact"]) formData.append(`${note}:${box.name}`, box.dataset[note]);
+  }
 });
 addEventListener("pageshow", () => (isSent = false));
-addEventListener("beforeunload", (event) => isEdited && !isSent && event.preventDefault());
-
-document.querySelector("#edit").addEventListener("click", () => chosen()?.focus());
-form.addEventListener("focusin", ({ target }) => {
-  if (target.dataset.cell) showSelection(selected.textContent, target);
+addEventListener("beforeunload", (event) => {
+  if (!isSent && (isEdited || form.querySelector("#unplaced :invalid"))) event.preventDefault();
 });
 
-function showSelection(words, box = chosen()) {
-  selected.textContent = words.trim().replace(/\s+/g, " ");
-  hint.hidden = Boolean(selected.textContent && box?.matches("input"));
-  selected.hidden = use.hidden = !hint.hidden;
-  use.querySelector("span").textContent = box?.ariaLabel;
-}
-
-use.addEventListener("click", () => {
-  const words = selected.textContent;
-  getSelection().removeAllRanges();
-  sheets.querySelector(".band")?.remove();
-  showSelection("");
-  const box = chosen();
-  fill(box, words);
-  // A typed point is a decimal point, but a printed one may group thousands.
-  const isUnclear = /money|number/.test(box.dataset.type) && /^-?[1-9]\d{0,2}\.\d{3}$/.test(words);
-  box.setCustomValidity(isUnclear ? `This could be ${words.replace(".", "")} or ${words}. Type the one that is meant.` : "");
-  box.reportValidity();
-});
-
-document.addEventListener("selectionchange", () => {
-  const selection = getSelection();
-  const isInside = [selection.anchorNode, selection.focusNode].every((node) => sheets.contains(node));
-  if (isInside && !selection.isCollapsed) showSelection(selection.toString());
-});
-
-// On a page image, a dragged box selects the words that it touches. A finger scrolls instead.
-for (const picture of sheets.querySelectorAll(".picture")) {
-  picture.addEventListener("pointerdown", (down) => {
-    if (down.pointerType === "touch" || down.button) return;
-    const place = ({ clientX, clientY }) => {
-      const { left, top, width, height } = picture.getBoundingClientRect();
-      return [(clientX - left) / width, (clientY - top) / height].map((n) => Math.min(Math.max(n, 0), 1));
-    };
-    const [x, y] = place(down);
-    const boxTo = (event) => {
-      const [toX, toY] = place(event);
-      return { left: Math.min(x, toX), top: Math.min(y, toY), right: Math.max(x, toX), bottom: Math.max(y, toY) };
-    };
-    sheets.querySelector(".band")?.remove();
-    const band = picture.appendChild(Object.assign(document.createElement("div"), { className: "band" }));
-    picture.setPointerCapture(down.pointerId);
-    picture.onpointermove = (event) => {
-      const { left, top, right, bottom } = boxTo(event);
-      band.style.inset = [top, 1 - right, 1 - bottom, left].map((n) => `${n * 100}%`).join(" ");
-    };
-    picture.onpointerup = async (event) => {
-      picture.onpointermove = picture.onpointerup = null;
-      const response = await fetch(`${picture.querySelector("img").src}/words?${new URLSearchParams(boxTo(event))}`);
-      showSelection(response.ok ? await response.text() : "");
-    };
-  });
-}
+document.querySelector("#edit").addEventListener("click", () => form.querySelector("[data-cell].chosen")?.focus());

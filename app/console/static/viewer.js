@@ -5,14 +5,19 @@ const sheets = viewer?.querySelector(".sheets");
 const all = (selector) => [...document.querySelectorAll(selector)];
 
 function choose(cell) {
-  const number = cell.dataset.cell;
+  const { cell: number, picked, place } = cell.dataset;
   for (const each of all(".chosen")) each.classList.remove("chosen");
-  const evidence = all(["about", "cites", "also"].map((name) => `[data-${name}~="${number}"]`).join());
-  for (const each of [cell, ...evidence]) each.classList.add("chosen");
+  const related = ["about", "cites", "also"].map((name) => `[data-${name}~="${number}"]`);
+  const candidates = all(`[data-about="${number}"] [data-number]`).map((each) => `[data-also~="${each.dataset.number}"]`);
+  for (const each of [cell, ...all([...related, ...candidates].join())]) each.classList.add("chosen");
   for (const each of all(".likeliest")) each.classList.remove("likeliest");
-  for (const each of all(`[data-cites~="${number}"]`)) each.classList.add("likeliest");
+  // A value that was selected elsewhere no longer rests on its old evidence.
+  const evidence = picked ? all(`[data-also~="${picked}"]`) : place ? [] : all(`[data-cites~="${number}"]`);
+  for (const each of evidence) each.classList.add("likeliest");
   scrollToEvidence();
+  document.dispatchEvent(new Event("chosen"));
 }
+document.addEventListener("choose", ({ target }) => choose(target));
 
 // Scrolls the document alone, and only if the evidence is out of sight.
 function scrollToEvidence() {
@@ -50,7 +55,7 @@ viewer?.addEventListener("click", ({ target }) => {
     scrollToEvidence();
   }
   // In a form, a click in the document is the start of a selection for the field already chosen.
-  if (target.dataset.cites && !document.querySelector("form#fields")) {
+  if (target.dataset.cites && document.querySelector("section#fields")) {
     const cell = document.querySelector(`[data-cell="${target.dataset.cites.split(" ")[0]}"]`);
     choose(cell);
     cell.scrollIntoView({ block: "nearest" });
@@ -58,18 +63,29 @@ viewer?.addEventListener("click", ({ target }) => {
 });
 
 for (const image of all(".picture img")) {
+  const picture = image.parentElement;
+  const [frame, text] = [picture.closest(".viewer"), picture.nextElementSibling];
+  // Until a page is drawn, its stored text stands in for it.
+  if (frame) picture.querySelector(".drawing").append(text.textContent);
+  picture.classList.add("loading");
   const onSettled = () => {
     if (!image.naturalWidth) {
-      document.querySelector("#no-picture").hidden = false;
-      return show("text");
+      picture.querySelector(".drawing strong").textContent = "This page cannot be drawn.";
+      if (!frame) return;
+      frame.querySelector(".no-picture").hidden = false;
+      return frame === viewer ? show("text") : (frame.dataset.view = "text");
     }
+    picture.classList.remove("loading");
     // Unloaded pages probably have this aspect ratio, which keeps scroll positions stable.
-    if (!sheets.style.length) sheets.style.setProperty("--shape", image.naturalWidth / image.naturalHeight);
-    if (image.parentElement.querySelector(".likeliest")) scrollToEvidence();
+    if (frame && !frame.style.length) frame.style.setProperty("--shape", image.naturalWidth / image.naturalHeight);
+    if (picture.querySelector(".likeliest")) scrollToEvidence();
   };
   if (image.complete && image.currentSrc) onSettled();
   image.onload = image.onerror = onSettled;
 }
+
+// While a question is open, no shortcut acts on the page behind it.
+for (const dialog of all("dialog.confirm")) dialog.addEventListener("keydown", (event) => event.stopPropagation());
 
 const tip = Object.assign(document.createElement("div"), { className: "tip", hidden: true, ariaHidden: "true" });
 document.querySelector("main").append(tip);

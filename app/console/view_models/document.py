@@ -7,6 +7,7 @@ from app.audit.explain.explanation import Explanation, ExtractionView, RevisionV
 from app.console.view_models.field_table import Entry, build_entries, cells
 from app.console.view_models.highlights import MarkedPage, mark
 from app.console.view_models.timeline import TimelineEntry, timeline
+from app.extraction.spec.extractor import Extractor
 from app.http.access import SEE_WITHDRAWN
 from app.reading.result import Reading
 from app.records.catalog.principals import Caller
@@ -24,7 +25,9 @@ class DocumentViewModel:
     history: list[RevisionView]
     entries: list[Entry]
     reading: Reading | None
-    pages: list[MarkedPage]
+    extractor: Extractor
+    has_approval: bool
+    """Whether there is one to revoke, though it may not be enough or no longer hold."""
     is_past: bool
     timeline: list[TimelineEntry]
     """Runs up to the present, even when the page shows the past."""
@@ -42,6 +45,10 @@ class DocumentViewModel:
     @property
     def is_editable(self) -> bool:
         return not self.is_past and self.state == "active" and self.conclusion.status != "pending"
+
+    def pages(self, *, with_offers: bool = False) -> list[MarkedPage]:
+        reading = self.reading
+        return mark(reading, cells(self.entries), with_offers=with_offers) if reading else []
 
 
 def build_view_model(
@@ -77,7 +84,8 @@ def build_view_model(
         history=[each for each in explanation.history if each.extractor == name],
         entries=entries,
         reading=reading,
-        pages=mark(reading, cells(entries)) if reading else [],
+        extractor=current.extractor.definition,
+        has_approval=record.document.by_extractor[name].approval is not None,
         is_past=as_of is not None,
         timeline=timeline(present, name),
         state=present.document.state,

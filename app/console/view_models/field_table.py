@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import count
 
 from app.audit.explain.explanation import FieldAccount
 from app.console.rendering import replace_controls
+from app.console.view_models.offers import Offer, as_text, offers_for
 from app.extraction.evidence.fields import rows_of
 from app.extraction.spec.extractor import Extractor, FieldSpec
+from app.extraction.spec.paths import split_path
 from app.state.views import ConclusionView
 from ledger.format.fields import Field, Reason
 
@@ -27,12 +30,12 @@ class Cell:
     @property
     def text(self) -> str:
         """The initial text of its input in the review form."""
-        match self.field.value:
-            case bool(value):
-                return "yes" if value else "no"
-            case str(value):
-                return one_line(replace_controls(value))
-        return ""
+        value = self.field.value
+        return as_text(replace_controls(value) if isinstance(value, str) else value)
+
+    @cached_property
+    def offers(self) -> tuple[Offer, ...]:
+        return () if self.spec.compute or self.spec.type == "list" else offers_for(self.field)
 
 
 @dataclass(frozen=True)
@@ -46,10 +49,6 @@ class Entry:
     @property
     def is_list(self) -> bool:
         return self.cell.spec.type == "list"
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())
 
 
 def build_entries(
@@ -85,3 +84,13 @@ def cells(entries: Sequence[Entry]) -> Iterator[Cell]:
     """Yields every scalar value, including those in the rows of lists."""
     for entry in entries:
         yield from (cell for row in entry.rows for cell in row) if entry.is_list else [entry.cell]
+
+
+def rows(entries: Sequence[Entry]) -> dict[str, tuple[Cell, ...]]:
+    return {row_of(row[0].path): row for entry in entries for row in entry.rows}
+
+
+def row_of(path: str) -> str:
+    """The path of a cell's row. Any other path stays as it is."""
+    name, item, _ = split_path(path)
+    return name if item is None else f"{name}.{item}"

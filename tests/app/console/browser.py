@@ -53,6 +53,12 @@ def run_model_in_thread(harness):
     return harness
 
 
+def select(page, words):
+    """Selects their first occurrence in the document's text."""
+    script = "(text, words) => (getSelection().collapse(text, 0), window.find(words))"
+    assert page.locator(".text").first.evaluate(script, words)
+
+
 def sign_in(page, harness, role, path="/console/documents", name="Accounts"):
     page.goto(path)
     page.get_by_label("API key").fill(

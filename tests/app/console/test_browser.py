@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from app.audit.verify.bundle import open_bundle
 from app.queue.protocol import Job
 from app.state.search import Filter, search
-from tests.app.console.browser import chromium, run_model_in_thread, serving, sign_in
+from tests.app.console.browser import chromium, run_model_in_thread, select, serving, sign_in
 from tests.app.console.conftest import UNDATED, an_order, rows, send_file
 from tests.app.reading.samples import HEIGHT, WIDTH, column, pdf
 from tests.harness import ANSWER, BILL, TEXT
@@ -126,7 +126,7 @@ def test_the_queue_takes_selected_text_as_a_value_and_moves_on(page, harness):
     expect(page.get_by_text("date is required and was not found")).to_have_count(2)
     with page.expect_navigation():
         page.keyboard.press("n")
-    page.evaluate("window.find('14 Mar 2023')")
+    select(page, "14 Mar 2023")
     expect(page.get_by_role("button", name="Use as date")).to_be_visible()
     page.keyboard.press("u")
     with page.expect_navigation():
@@ -135,6 +135,7 @@ def test_the_queue_takes_selected_text_as_a_value_and_moves_on(page, harness):
 
     assert second in page.url
     page.keyboard.press("a")
+    page.keyboard.press("Control+Enter")
     expect(page.get_by_text("Nothing to review")).to_be_visible()
     assert harness.conclusion(second).approved
 
@@ -164,9 +165,9 @@ def test_a_selected_number_that_reads_two_ways_must_be_typed(page, harness):
     sign_in(page, harness, "reviewer", at(harness.extract(f"{TEXT}Summe 1.234"), "/review"))
     box(page, "total").click()
     page.keyboard.press("Escape")
-    page.evaluate("window.find('1.234')")
+    select(page, "1.234")
     page.get_by_role("button", name="Use as total").click()
-    assert "1234 or 1.234" in box(page, "total").evaluate("box => box.validationMessage")
+    expect(page.locator("[data-choice]")).to_contain_text(["1234", "1.234"])
     box(page, "total").fill("1234")
     expect(page.locator("[data-cell]:invalid")).to_have_count(0)
 
@@ -188,7 +189,7 @@ def test_rows_are_edited_removed_and_added_and_a_stale_form_loses_no_typing(page
     page.keyboard.type("Jam")
     page.keyboard.press("Tab")
     page.keyboard.type("1.25")
-    page.get_by_label("Reason").fill("Against the till roll.")
+    page.get_by_label("Reason", exact=True).fill("Against the till roll.")
     harness.correct(document_id, "Still open.", paid="no")
     page.get_by_role("button", name="Save correction").click()
 
@@ -254,7 +255,7 @@ def test_typing_outlives_the_session(page, harness):
     document_id = harness.extract()
     sign_in(page, harness, "reviewer", at(document_id, "/review"))
     box(page, "total").fill("50.00")
-    page.get_by_label("Reason").fill("The deposit.")
+    page.get_by_label("Reason", exact=True).fill("The deposit.")
     page.context.clear_cookies()
     page.get_by_role("button", name="Save correction").click()
     expect(page.get_by_role("alert")).to_contain_text("Your session has ended")
@@ -278,6 +279,6 @@ def test_a_held_enter_signs_nothing_and_an_offer_settles_an_unclear_number(page,
     page.locator("#viewer mark.likeliest").select_text()
     page.get_by_role("button", name="Use as total").click()
     expect(page.locator("[data-cell]:invalid")).to_have_count(1)
-    page.get_by_role("button", name="Use 1234").click()
+    page.get_by_role("button", name="1234 a reading of").click()
     expect(page.locator("[data-cell]:invalid")).to_have_count(0)
     assert not harness.conclusion(document_id).approved

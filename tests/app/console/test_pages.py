@@ -13,6 +13,8 @@ from tests.app.console.conftest import ORDER, UNDATED, Visitor, an_order, rows, 
 from tests.app.reading.samples import column, pdf
 from tests.harness import ANSWER, TEXT
 
+LOST = "In the row “Tea, 3.00” of items, make amount “3.33”."
+
 
 def words(response):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", response.text)).split())
@@ -134,7 +136,7 @@ def test_a_stale_edit_never_lands_on_a_row_that_has_moved(visitor):
     harness.correct(document_id, **{"items.0": None})
     page = visitor.review(document_id, "correct", {"value:items.0.amount": "3.33"}, seen)
     assert page.status_code == 409
-    assert "items.0.amount: 3.33" in words(page) and 'value="3.33"' not in page.text
+    assert LOST in words(page) and 'value="3.33"' not in page.text
     assert rows(harness, document_id) == [("Scone", "4.50")]
 
 
@@ -167,7 +169,7 @@ def test_rows_that_quote_one_price_are_not_taken_for_each_other(visitor):
     seen = harness.conclusion(document_id).revision
     harness.correct(document_id, **{"items.0": None})
     page = visitor.review(document_id, "correct", {"value:items.0.amount": "3.33"}, seen)
-    assert "items.0.amount: 3.33" in words(page) and 'value="3.33"' not in page.text
+    assert LOST in words(page) and 'value="3.33"' not in page.text
 
 
 def test_a_withdrawn_precedent_is_hidden_from_a_reviewer_and_not_called_erased(visitor):

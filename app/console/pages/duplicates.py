@@ -1,0 +1,57 @@
+"""The page that shows a possible duplicate beside its twin."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.console.authenticator import FormDep
+from app.console.rendering import page, redirect
+from app.console.view_models.document import DocumentViewModel, build_view_model
+from app.http.access import Admin, AnyRole, ServiceDep, VisibleDocument
+from app.records.documents import retention
+from app.records.documents.flags import find_same_key
+from app.state.changes import diff_fields
+from app.state.record import load_document
+from ledger.store.ledger import Ledger
+from projections.document import Document
+
+router = APIRouter(prefix="/console/documents/{document_id}")
+
+
+@router.get("/duplicate")
+def duplicate_page(
+    request: Request,
+    document: VisibleDocument,
+    service: ServiceDep,
+    caller: AnyRole,
+    extractor: str | None = None,
+    twin: str | None = None,
+) -> Response:
+    """`twin` chooses among several. The default is the oldest."""
+    ledger = service.ledger
+    view = build_view_model(ledger, caller, document.id, extractor)
+    twins = _twins(ledger, document, view)
+    other, differing = None, set[str]()
+    if twins:
+        name = view.conclusion.extractor
+        other = build_view_model(ledger, caller, twin if twin in twins else twins[0], name)
+        changes = diff_fields(other.conclusion.fields, view.conclusion.fields)
+        differing = {change.field for change in changes}
+    return page(request, "duplicate.html", view=view, twin=other, twins=twins, differing=differing)
+
+
+def _twins(ledger: Ledger, document: Document, view: DocumentViewModel) -> list[str]:
+    """The active documents with the same key fields, and the first with the same bytes."""
+    if document.state == "erased":
+        return []
+    twins = [x.id for x in find_same_key(ledger, document, view.extractor, view.conclusion.fields)]
+    if first := view.explanation.document.duplicate_of:
+        copy = load_document(ledger, first)
+        extractors = [each.extractor for each in copy.conclusions]
+        if copy.state == "active" and view.conclusion.extractor in extractors:
+            twins.append(first)
+    return list(dict.fromkeys(twins))
+
+
+@router.post("/withdrawal")
+def withdraw_copy(document_id: str, service: ServiceDep, caller: Admin, form: FormDep) -> Response:
+    retention.withdraw(service.ledger, document_id, str(form.get("reason", "")), actor=caller.id)
+    return redirect(f"/console/documents/{document_id}")
