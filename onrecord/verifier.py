@@ -22,7 +22,7 @@ ROUTINE = """DocumentReceived DocumentRead DocumentFound MembersFound PagesSplit
 KindAnswered KindDecided ExtractionRequested ExtractionInterrupted ModelAnswered HeadAnswered
 SecondModelAnswered AnswerReported ExtractionConcluded ExtractionFailed ConclusionApproved
 DecisionRecorded EngineRegistered EngineProbed HeadFitted HeadRetired ThresholdsCalibrated
-ReadsSealed""".split()  # noqa: SIM905
+ReadsSealed RetentionRunStarted""".split()  # noqa: SIM905
 COLUMNS = {  # The last two need a schedule.
     "population": "document_id position received actor parent_id extractor version outcome",
     "counts": "extractor outcome count",

@@ -23,7 +23,7 @@ ROUTINE = frozenset(
     KindDecided ExtractionRequested ExtractionInterrupted ModelAnswered HeadAnswered
     SecondModelAnswered AnswerReported ExtractionConcluded ExtractionFailed ConclusionApproved
     DecisionRecorded EngineRegistered EngineProbed HeadFitted HeadRetired ThresholdsCalibrated
-    ReadsSealed
+    ReadsSealed RetentionRunStarted
     """.split()  # noqa: SIM905
 )
 CATALOG_SUBJECTS = (*CATALOGS, SIGNERS)

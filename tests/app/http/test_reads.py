@@ -27,6 +27,7 @@ from tests.harness import ANSWER, BILL, TEXT
 SECRET = b"Quince"
 # A new GET route must leave a read, or be listed here as giving out no document's content.
 NO_CONTENT = """
+    list_schedules list_due get_retention
     check_health check_readiness get_metrics get_asset get_token front_page sign_in_page
     begin_sign_on finish_sign_on list_extractors list_models list_keys list_people list_heads
     list_control_changes list_reads list_events get_checkpoint get_verifier_key list_retired_keys
