@@ -72,6 +72,9 @@ def test_as_of_a_time_is_as_of_its_position(any_harness):
         ("2031-03-04T15:00:00+02:00", 13),
         ("2031-03-04T15:00:00.0 02:00", 13),
         ("2031-03-04", 0),
+        ("4 Mar 2031, 15:00:00 UTC", 15),
+        ("4 Mar 2031, 15:00", 15),
+        ("2031-03-04 15:00:00 UTC", 15),
     ],
 )
 def test_times_are_read_in_utc(text, hour):
