@@ -98,12 +98,17 @@ def changed_lines(
         for document in documents
         if (then := _as_of(document, position)) and then.envelopes[-1].position > after
     )
-    return (
-        line
-        for batch in iter(lambda: list(islice(steps, BATCH)), [])
-        for step, lines in _new_lines(ledger, batch, wanted, BATCH)
-        for line in lines or [Deletion(document_id=step.after.id, state=step.after.state)]
-    )
+    return _lines_or_deletions(ledger, steps, wanted)
+
+
+def _lines_or_deletions(
+    ledger: Ledger, steps: Iterator[_Step], wanted: Filter
+) -> Iterator[ExportedConclusion | Deletion]:
+    while batch := list(islice(steps, BATCH)):
+        for step, lines in _new_lines(ledger, batch, wanted, BATCH):
+            yield from lines
+            if not lines:
+                yield Deletion(document_id=step.after.id, state=step.after.state)
 
 
 def _require_reached(after: int, position: int) -> None:
@@ -176,11 +181,11 @@ def _is_hidden(present: Document, wanted: Filter) -> bool:
 
 def _change(document: Document, lines: list[ExportedConclusion]) -> Change:
     last = document.envelopes[-1]
-    revised = (x.current.cause for x in document.conclusions if x.current.position == last.position)
+    revised = [x.current.cause for x in document.conclusions if x.current.position == last.position]
     return Change(
         position=last.position,
         time=last.time,
         document_id=document.id,
-        cause=next(revised, None) or _CAUSES.get(type(last.event), "updated"),
+        cause=revised[0] if revised else _CAUSES.get(type(last.event), "updated"),
         conclusions=tuple(lines),
     )

@@ -1,6 +1,7 @@
 import asyncio
 
 from app.audit.compare import replay
+from app.audit.export.feed import read_changes
 from app.records.intake.kinds import set_kind
 from app.records.intake.options import auto_names
 from app.state.search import Filter, search
@@ -50,6 +51,8 @@ def test_a_person_changes_the_kind_and_the_earlier_answer_stays_on_record(inbox)
     assert [each.extractor for each in now.conclusions] == ["lease"]
     assert (now.intake.kind_decided_by, len(now.extractions)) == ("person", 2)
     assert [each.extractor for each in harness.explain(id_, before).conclusions] == ["demand"]
+    first = read_changes(harness.ledger, Filter(), before, 10).items[0]
+    assert (first.cause, first.conclusions) == ("classified", ())
     harness.assert_consistent()
 
 
