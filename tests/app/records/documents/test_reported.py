@@ -158,6 +158,6 @@ def test_from_the_command_line_to_a_bundle_and_a_pack(onrecord):  # noqa: F811
         assert verifier.main([name, "--key", key]) == 0
     with zipfile.ZipFile("b.zip") as bundle, zipfile.ZipFile("p.zip") as pack:
         assert b"guarantees nothing of it" in bundle.read("report.html")
-        assert b"AnswerReported" in pack.read("exceptions.csv")
+        assert b"guarantees nothing of it" in pack.read("sample/1.html")
         rows = csv.DictReader(io.StringIO(pack.read("schedule.csv").decode()))
         assert {row["decided_by"] for row in rows} == {"reported"}
