@@ -1,5 +1,7 @@
 """The page that shows a possible duplicate beside its twin."""
 
+from typing import NamedTuple
+
 from fastapi import APIRouter, Request, Response
 
 from app.console.authenticator import FormDep
@@ -8,12 +10,19 @@ from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.http.access import Admin, AnyRole, ServiceDep, VisibleDocument
 from app.records.documents import retention
 from app.records.documents.flags import find_same_key
-from app.state.changes import diff_fields
+from app.state.changes import diff_fields, leaf_fields
 from app.state.record import load_document
+from ledger.format.fields import Field
 from ledger.store.ledger import Ledger
 from projections.document import Document
 
 router = APIRouter(prefix="/console/documents/{document_id}")
+
+
+class Comparison(NamedTuple):
+    path: str
+    values: tuple[Field | None, Field | None]
+    differs: bool
 
 
 @router.get("/duplicate")
@@ -29,13 +38,20 @@ def duplicate_page(
     ledger = service.ledger
     view = build_view_model(ledger, caller, document.id, extractor)
     twins = _twins(ledger, document, view)
-    other, differing = None, set[str]()
+    other, compared = None, []
     if twins:
         name = view.conclusion.extractor
         other = build_view_model(ledger, caller, twin if twin in twins else twins[0], name)
-        changes = diff_fields(other.conclusion.fields, view.conclusion.fields)
-        differing = {change.field for change in changes}
-    return page(request, "duplicate.html", view=view, twin=other, twins=twins, differing=differing)
+        compared = _compare(view, other)
+    return page(request, "duplicate.html", view=view, twin=other, twins=twins, compared=compared)
+
+
+def _compare(view: DocumentViewModel, twin: DocumentViewModel) -> list[Comparison]:
+    """The key fields, then each value or cell that differs."""
+    own, other = (dict(leaf_fields(each.conclusion.fields)) for each in (view, twin))
+    differing = [change.field for change in diff_fields(other, own)]
+    paths = dict.fromkeys([*view.extractor.key, *differing])
+    return [Comparison(path, (own.get(path), other.get(path)), path in differing) for path in paths]
 
 
 def _twins(ledger: Ledger, document: Document, view: DocumentViewModel) -> list[str]:

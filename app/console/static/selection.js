@@ -22,7 +22,8 @@ document.addEventListener("chosen", showSelection);
 use.addEventListener("click", () => {
   const detail = { text: selected.textContent, place };
   getSelection().removeAllRanges();
-  sheets.querySelector(".band")?.remove();
+  const band = sheets.querySelector(".band");
+  if (band) [band.className, band.dataset.at] = ["placed", place];
   select("", "");
   const box = chosen();
   box.dispatchEvent(new CustomEvent("fill", { bubbles: true, detail }));
@@ -37,6 +38,7 @@ document.addEventListener("selectionchange", () => {
   if (selection.isCollapsed || ![selection.anchorNode, selection.focusNode].every((node) => sheets.contains(node))) return;
   const range = selection.getRangeAt(0);
   const pages = [...sheets.querySelectorAll(".text")].filter((page) => range.intersectsNode(page));
+  if (!pages.length) return;
   let [words, start] = ["", null];
   for (const page of pages) {
     const [before, part] = [new Range(), new Range()];
@@ -47,6 +49,7 @@ document.addEventListener("selectionchange", () => {
     start ??= Number(page.dataset.start) + length(before.toString());
     words += part.toString();
   }
+  sheets.querySelector(".band")?.remove();
   start += length(words) - length(words.trimStart());
   select(words, `${start}:${start + length(words.trim())}`);
 });

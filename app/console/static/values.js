@@ -29,6 +29,7 @@ form.addEventListener("click", ({ target }) => {
   const box = form.querySelector(`[data-cell="${offer.parentElement.dataset.about}"]`);
   const { offer: text, place, exact, number } = offer.dataset;
   fill(box, offer.ariaPressed === "true" ? { text: box.dataset.was } : { text, place, exact, picked: number });
+  offer.scrollIntoView({ block: "nearest" });
 });
 
 // The digits belong to the chosen value: to its open question, or else to its candidates.
@@ -55,7 +56,8 @@ function check(box, pause) {
     // If this fails, the value is checked when it is saved.
     const response = await fetch(form.dataset.reading, { method: "POST", body }).catch(() => null);
     const answer = response?.ok ? await response.json() : {};
-    if (isCurrent()) show(box, answer);
+    // A candidate shows its value already.
+    if (isCurrent()) show(box, dataset.picked ? { ...answer, read_as: null } : answer);
   })());
 }
 

@@ -12,7 +12,7 @@ function choose(cell) {
   for (const each of [cell, ...all([...related, ...candidates].join())]) each.classList.add("chosen");
   for (const each of all(".likeliest")) each.classList.remove("likeliest");
   // A value that was selected elsewhere no longer rests on its old evidence.
-  const evidence = picked ? all(`[data-also~="${picked}"]`) : place ? [] : all(`[data-cites~="${number}"]`);
+  const evidence = picked ? all(`[data-also~="${picked}"]`) : all(place ? `.placed[data-at="${place}"]` : `[data-cites~="${number}"]`);
   for (const each of evidence) each.classList.add("likeliest");
   scrollToEvidence();
   document.dispatchEvent(new Event("chosen"));
@@ -21,7 +21,7 @@ document.addEventListener("choose", ({ target }) => choose(target));
 
 // Scrolls the document alone, and only if the evidence is out of sight.
 function scrollToEvidence() {
-  const target = sheets?.querySelector(`${viewer.dataset.view === "pages" ? "rect" : "mark"}.likeliest`);
+  const target = sheets?.querySelector(`${viewer.dataset.view === "pages" ? ":is(rect, .placed)" : "mark"}.likeliest`);
   if (!target) return;
   const [at, frame] = [target.getBoundingClientRect(), sheets.getBoundingClientRect()];
   const bottom = frame.top < innerHeight / 2 ? Math.min(frame.bottom, innerHeight) : frame.bottom;

@@ -4,7 +4,7 @@ import time
 import pytest
 
 from app.console.authenticator import CALLBACK, SIGN_ON
-from app.console.pages import documents, explanation, ledger, review, sign_in
+from app.console.pages import documents, duplicates, explanation, intake, ledger, review, sign_in
 from app.console.sessions import COOKIE
 from app.records.catalog.principals import revoke_key
 from app.records.documents import retention
@@ -13,16 +13,18 @@ from tests.app.console.conftest import Visitor, send_file, token
 EVERYONE = {"writer", "reviewer", "auditor", "admin"}
 ALLOWED = {
     "upload_document extract_again": {"writer"},
-    "review_page submit_review next_in_queue": {"reviewer"},
+    "review_page submit_review next_in_queue read_typed_value revoke_approval change_kind "
+    "change_split": {"reviewer"},
     "get_bundle replay_answer check_proof impact_page": {"auditor"},
-    "retire": set(),
+    "retire withdraw_copy": set(),
     "documents_page export_conclusions explanation_page get_file get_page_image get_words "
+    "intake_page duplicate_page "
     "queue_page ledger_page get_checkpoint get_token front_page sign_out": EVERYONE,
 }
 
 
 def routes(document_id):
-    for area in (documents, explanation, review, ledger, sign_in):
+    for area in (documents, explanation, review, intake, duplicates, ledger, sign_in):
         for route in area.router.routes:
             if route.path not in ("/", SIGN_ON, CALLBACK):
                 (method,) = route.methods

@@ -158,17 +158,16 @@ def test_evidence_on_a_late_page_comes_into_view_and_a_dragged_box_gives_a_value
     expect(box(page, "total")).to_have_value("50.00")
     page.get_by_role("button", name="Zoom").click()
     assert picture.bounding_box()["width"] == pytest.approx(2 * frame["width"], abs=2)
-    expect(page.locator("rect.likeliest")).to_be_in_viewport()
+    expect(page.locator(".placed.likeliest")).to_be_in_viewport()
 
 
-def test_a_selected_number_that_reads_two_ways_must_be_typed(page, harness):
+def test_a_selected_number_is_read_as_its_document_means_it(page, harness):
     sign_in(page, harness, "reviewer", at(harness.extract(f"{TEXT}Summe 1.234"), "/review"))
     box(page, "total").click()
     page.keyboard.press("Escape")
     select(page, "1.234")
     page.get_by_role("button", name="Use as total").click()
-    expect(page.locator("[data-choice]")).to_contain_text(["1234", "1.234"])
-    box(page, "total").fill("1234")
+    expect(page.get_by_text("Read as 1.234 (between 1 and 2)")).to_be_visible()
     expect(page.locator("[data-cell]:invalid")).to_have_count(0)
 
 
