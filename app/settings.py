@@ -74,6 +74,7 @@ class Settings(BaseSettings):
     timestamp_urls: str = Field(default="", repr=False)
     timestamp_roots: Path | None = None
     timestamp_seconds: float = Field(default=600, ge=1, le=86_400)
+    verify_hours: float = Field(default=24, ge=0, le=8784)
     min_retention_days: int = Field(default=0, ge=0, le=365_000)
     path_prefix: str = ""
     session_hours: float = Field(default=12, gt=0, le=720)

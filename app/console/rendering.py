@@ -1,5 +1,6 @@
 """Renders Jinja templates, with every value escaped."""
 
+import contextlib
 from datetime import datetime
 from http import HTTPStatus
 from urllib.parse import urlencode
@@ -11,11 +12,13 @@ from markupsafe import Markup
 
 from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.search.statistics import count_active
+from app.audit.verify.runs import Verification, standing_failure
 from app.console.assets import ASSETS
 from app.http.access import server_of
 from app.http.prefix import public_path
 from app.http.workspaces import host_of
 from app.state.changes import display_field
+from onrecord.errors import LedgerError
 
 # The highest count that the review queue's badge shows.
 MAX_BADGE = 999
@@ -79,10 +82,18 @@ def render(
 ) -> HTMLResponse:
     scope = request.scope
     shared = {"session": scope.get("session"), "may": scope.get("may", ()), "waiting": 0}
+    shared["failed_verification"] = _standing_failure(request) if shared["session"] else None
     # With `default` alone, the console says nothing of workspaces.
     has_several = host_of(request).has_several
     shared["workspace"] = server_of(request).service.ledger.workspace if has_several else None
     return HTMLResponse(_templates.get_template(template).render(shared | context), status)
+
+
+def _standing_failure(request: Request) -> Verification | None:
+    # The page may be the one that says that the database is away.
+    with contextlib.suppress(LedgerError):
+        return standing_failure(server_of(request).service.ledger)
+    return None
 
 
 def page(

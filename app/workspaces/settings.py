@@ -22,6 +22,7 @@ INHERITED = frozenset(
         "max_pending",
         "min_retention_days",
         "session_hours",
+        "verify_hours",
         "witness_seconds",
         "timestamp_urls",
         "timestamp_roots",

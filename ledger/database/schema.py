@@ -11,7 +11,7 @@ from ledger.database.tables import metadata
 from onrecord.errors import Code, LedgerError, LedgerTooNewError
 
 # Listed here so that an up-to-date ledger opens without importing Alembic.
-REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007")
+REVISIONS = ("0001", "0002", "0003", "0004", "0005", "0006", "0007", "0008")
 VERSION_TABLE = "ledger_revision"
 
 _ADVISORY_LOCK = int.from_bytes(b"onrecord")

@@ -152,6 +152,21 @@ attesters = Table(
     Column("error", Text),
 )
 
+# The servers' verifications of this ledger. `held_until_ms` is the lease of one that is running.
+verifications = Table(
+    "verifications",
+    metadata,
+    Column("number", BigInteger, primary_key=True, autoincrement=False),
+    Column("verdict", Id, nullable=False),
+    Column("started_at", Id, nullable=False),
+    Column("finished_at", Id),
+    Column("events", BigInteger, nullable=False),
+    Column("events_checked", BigInteger, nullable=False),
+    Column("detail", Text),
+    Column("caveats", Text, nullable=False),
+    Column("held_until_ms", BigInteger, nullable=False),
+)
+
 # The routes that workers serve, and the tasks that one of them does for all.
 leases = Table(
     "leases",

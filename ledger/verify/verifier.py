@@ -1,7 +1,7 @@
 """Verifies the whole ledger in constant memory."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -31,11 +31,18 @@ class Verified:
     root: bytes
 
 
-def verify(ledger: Ledger, *, checkpoints: Sequence[str] = (), key: str | None = None) -> Verified:
+def verify(
+    ledger: Ledger,
+    *,
+    checkpoints: Sequence[str] = (),
+    key: str | None = None,
+    on_progress: Callable[[int], None] = lambda _: None,
+) -> Verified:
     """Raise VerificationError at the first bad event. Needs only the database, and writes nothing.
 
     The ledger must begin with the log of each signed checkpoint. With `key`, which may be any
-    verifier key that the log has had, their signatures are checked too.
+    verifier key that the log has had, their signatures are checked too. `on_progress` is told how
+    many events have been checked.
     """
     if key is not None:
         VerifierKey.from_text(key)
@@ -46,6 +53,7 @@ def verify(ledger: Ledger, *, checkpoints: Sequence[str] = (), key: str | None =
             if checked is None or checked.before != tree.last or checked.rotations:
                 checked = verify_range(ledger, tree.last, BATCH_EVENTS, tree.rotations)
             tree.add(checked)
+            on_progress(tree.frontier.size)
             if checked.is_end:
                 break
     tree.finish()

@@ -95,17 +95,17 @@ def fill(trial: Trial) -> None:
             if peer.size() < trial.events:
                 peer.append(*batch)
         service.signer.checkpoint()
-        _vacuum(ledger)
+        vacuum(ledger)
 
 
 def prepare(trial: Trial) -> None:
     """Updates the projections and vacuums, so that no measurement pays for either."""
     with trial.home.open() as service:
         catch_up(service.ledger)
-        _vacuum(service.ledger)
+        vacuum(service.ledger)
 
 
-def _vacuum(ledger: Ledger) -> None:
+def vacuum(ledger: Ledger) -> None:
     if not is_sqlite(ledger.database):
         with autocommit_connection(ledger.database) as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")

@@ -1,5 +1,6 @@
 """Routes for the ledger's events, checkpoints, proofs and maintenance."""
 
+import contextlib
 import json
 from typing import Annotated
 
@@ -8,7 +9,7 @@ from fastapi.responses import PlainTextResponse
 from pydantic import Field, JsonValue
 
 from app.api.bodies import RequestBody
-from app.audit.verify import integrity
+from app.audit.verify import integrity, runs
 from app.audit.verify.attesters import MAX_DELAY_HOURS, read_policy
 from app.audit.verify.integrity import LedgerVerified, RetiredKey
 from app.audit.verify.links import Consistency, prove_consistency
@@ -16,6 +17,7 @@ from app.http.access import Admin, AnyRole, Auditor, ServiceDep
 from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 from app.records.documents.retention import scrub_erased
 from ledger.format.value import Value
+from onrecord.errors import LedgerError
 from projections.rebuild import Rebuilt, rebuild
 
 router = APIRouter(prefix="/v1", tags=["ledger"])
@@ -113,12 +115,24 @@ def rotate_signing_key(service: ServiceDep, caller: Admin) -> str:
     return service.signer.rotate(caller.id)
 
 
+@router.get("/verification")
+def get_verification_status(service: ServiceDep, _: AnyRole) -> runs.VerificationStatus:
+    """The servers' own verifications: the latest, the last verdict and the last failure."""
+    return runs.verification_status(service.ledger)
+
+
 @router.post("/verification")
 def verify_ledger(
     service: ServiceDep, _: Auditor, body: VerificationRequest | None = None
 ) -> LedgerVerified:
     """Checks the whole ledger. A failure is a 409 that names the first bad event."""
-    body = body or VerificationRequest()
+    body, number = body or VerificationRequest(), None
+    # A caller's own checkpoints or policy may be at fault, so such a verdict is theirs alone.
+    if body == VerificationRequest():
+        with contextlib.suppress(LedgerError):  # A ledger that cannot be written is still checked.
+            number = runs.begin(service.ledger)
+    if number:
+        return runs.carry_out(service.ledger, service.signer, number)
     roots = [each.encode(errors="replace") for each in body.timestamp_roots]
     policy = read_policy(body.witnesses, body.quorum, roots, body.max_delay_hours, body.allow_lag)
     return integrity.verify_ledger(

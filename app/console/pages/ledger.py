@@ -1,39 +1,61 @@
 """The Ledger page, and the impact of retiring a model or an extractor version."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from app.audit.compare.impact import impact
 from app.audit.search.statistics import count_depending_on, ledger_statistics
+from app.audit.verify import runs
+from app.audit.verify.attesters import list_attesters
 from app.console.authenticator import FormDep
+from app.console.pages import packs
 from app.console.pages.documents import PAGE_SIZE
 from app.console.rendering import page, redirect
-from app.http.access import Admin, AnyRole, Auditor, ServiceDep
+from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep
 from app.http.downloads import Download
 from app.http.paging import IdCursor, take_page
+from app.http.verification import verify_unattended
 from app.records.catalog import engines, extractors
 from app.state.catalog import list_engines, list_extractors
 from app.state.record import load_document
 from app.state.views import view_facts
 from ledger.format.contents import Contents
-from onrecord.errors import Code, RefusalError
+from onrecord.errors import Code, LedgerError, RefusalError
 
 NUM_RECENT = 10
 
 router = APIRouter(prefix="/console/ledger")
+router.include_router(packs.router)
 
 
 @router.get("")
 def ledger_page(request: Request, service: ServiceDep, _: AnyRole) -> Response:
-    ledger = service.ledger
-    found = ledger_statistics(ledger, service.signer)
+    ledger, size = service.ledger, service.ledger.size()
+    try:
+        details = {
+            "figures": ledger_statistics(ledger, service.signer),
+            "attesters": list_attesters(ledger, service.signer.attesters),
+            "engines": list_engines(ledger),
+            "extractors": list_extractors(ledger),
+            "recent": ledger.read(max(size - NUM_RECENT, 0) - 1, NUM_RECENT)[::-1],
+        }
+    except LedgerError as error:
+        # The verdict must show even on a ledger too damaged for the rest.
+        details = {"unreadable": error.detail}
     return page(
         request,
         "ledger.html",
-        figures=found,
-        engines=list_engines(ledger),
-        extractors=list_extractors(ledger),
-        recent=ledger.read(max(found.events - NUM_RECENT, 0) - 1, NUM_RECENT)[::-1],
+        size=size,
+        verification=runs.verification_status(ledger),
+        verify_hours=service.settings.verify_hours,
+        **details,
     )
+
+
+@router.post("/verification")
+def start_verification(server: ServerDep, _: Auditor, tasks: BackgroundTasks) -> Response:
+    if number := runs.begin(server.service.ledger):
+        tasks.add_task(verify_unattended, server, number)
+    return redirect("/console/ledger")
 
 
 @router.get("/checkpoint")

@@ -35,11 +35,6 @@ function moveFocus(by) {
   if (next?.matches(TEXT_INPUTS)) next.blur();
 }
 
-document.querySelector("#unfold")?.addEventListener("click", ({ target }) => {
-  target.form.classList.remove("folded");
-  target.form.elements.status.focus();
-});
-
 async function load(address, options) {
   const response = await fetch(address, options);
   if (response.headers.get("content-type") === "application/problem+json") {

@@ -104,8 +104,12 @@ def refused(code, words=None):
 
 
 def everything(ledger):
-    # Leases and sessions are taken anew.
-    kept = set(tables.metadata.sorted_tables) - {tables.leases, tables.sessions}
+    # Leases and sessions are taken anew, and a restored ledger is verified anew.
+    kept = set(tables.metadata.sorted_tables) - {
+        tables.leases,
+        tables.sessions,
+        tables.verifications,
+    }
     return {table.name: sorted(map(tuple, rows(ledger, select(table)))) for table in kept}
 
 

@@ -1,0 +1,141 @@
+"""The Ledger page: verification, the warning after a failure, attesters and packs."""
+# ruff: noqa: F811
+
+import threading
+import time
+from datetime import timedelta
+
+import pytest
+from playwright.sync_api import expect
+
+from app.audit.pack.reader import verify_pack
+from app.audit.verify import runs
+from app.audit.verify.links import NOTHING_KEPT
+from app.http import verification
+from ledger.verify import verifier
+from onrecord.errors import LedgerError
+from onrecord.proofs.policy import NO_POLICY
+from tests.app.api.conftest import Client, problem
+from tests.app.console.browser import sign_in
+from tests.app.console.test_browser import browser, page  # noqa: F401
+from tests.app.console.test_search_page import PHONE, assert_accessible
+from tests.ledger.facts import drop_triggers, rows, run
+
+
+def alter_event(ledger, position):
+    """Returns a function that puts it back."""
+    drop_triggers(ledger)
+    [(original,)] = rows(ledger, f"SELECT envelope FROM events WHERE position = {position}")
+    update = f"UPDATE events SET envelope = :raw WHERE position = {position}"
+    run(ledger, update, raw=bytes(original)[:-9])
+    return lambda: run(ledger, update, raw=bytes(original))
+
+
+def test_verifying_shows_its_progress_and_then_its_verdict(page, harness, monkeypatch):
+    harness.extract()
+    may_go_on, verify_range = threading.Event(), verifier.verify_range
+
+    def held_up(ledger, last, *rest):
+        assert last.size == 0 or may_go_on.wait(60)
+        return verify_range(ledger, last, *rest)
+
+    monkeypatch.setattr(verifier, "verify_range", held_up)
+    monkeypatch.setattr(verifier, "BATCH_EVENTS", 4)
+    monkeypatch.setattr(runs, "REPORT_SECONDS", 0)
+    monkeypatch.setattr(verification, "LOOK_SECONDS", 600)
+    page.set_viewport_size(PHONE)
+    sign_in(page, harness, "auditor", "/console/ledger")
+    expect(page.get_by_role("heading", name="Not verified yet")).to_be_visible()
+    try:
+        page.get_by_role("button", name="Verify now").press("Enter")
+        expect(page.get_by_role("progressbar")).to_have_attribute("value", "4")
+        assert runs.begin(harness.ledger) is None
+    finally:
+        may_go_on.set()
+    expect(page.get_by_role("heading", name="Intact on")).to_be_visible()
+    expect(page.get_by_role("progressbar")).to_have_count(0)
+    assert_accessible(page)
+
+
+def test_every_page_warns_from_a_failure_until_a_verification_passes(page, harness):
+    document_id, other = harness.extract(), harness.extract()
+    sign_in(page, harness, "admin", "/console/ledger")
+    position = harness.ledger.about(other)[-1].position
+    mend, warning = alter_event(harness.ledger, position), page.locator("#alarm")
+    page.get_by_role("button", name="Verify now").click()
+    expect(warning).to_contain_text("failed verification")
+    expect(page.locator("#integrity")).to_contain_text(f"vent {position}")
+    assert_accessible(page)
+    for path in ("documents", f"documents/{document_id}", "review", "documents/doc_none"):
+        page.goto(f"/console/{path}")
+        expect(warning).to_be_visible()
+
+    mend()
+    page.get_by_role("link", name="See what was found").click()
+    page.get_by_role("button", name="Verify now").click()
+    expect(page.locator("#integrity")).to_contain_text("An earlier verification failed")
+    expect(warning).to_be_hidden()
+
+
+def test_a_pack_is_made_from_the_ledger_page(page, harness):
+    harness.extract()
+    page.set_viewport_size(PHONE)
+    sign_in(page, harness, "auditor", "/console/ledger")
+    page.get_by_role("link", name="Make a pack").press("Enter")
+    page.get_by_label("First day").fill("2001-01-01")
+    page.get_by_label("Last day").fill("2000-01-01")
+    page.get_by_label("A checkpoint").fill(harness.service.signer.checkpoint().strip())
+    page.get_by_label("Seed").fill("medlar")
+    page.get_by_label("Seed").press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("before it starts")
+    assert_accessible(page)
+
+    page.get_by_label("Last day").fill("")
+    with page.expect_download() as download:
+        page.get_by_label("Seed").press("Enter")
+    with download.value.path().open("rb") as file:
+        key = harness.service.signer.verifier_key()
+        assert verify_pack(file, key, NOTHING_KEPT, NO_POLICY, None).documents == 1
+
+
+def test_only_auditors_verify_and_make_packs_but_all_see_the_verdict(visitor):
+    visitor.submit("/console/ledger/verification")
+    visitor.sign_in("reviewer")
+    shown = visitor.get("/console/ledger").text
+    assert "Intact on" in shown and "Verify now" not in shown and "Make a pack" not in shown
+    for path in ("verification", "pack"):
+        assert visitor.submit(f"/console/ledger/{path}").status_code == 403
+
+
+def test_a_server_verifies_unasked_once_in_its_interval(any_harness, monkeypatch):
+    monkeypatch.setattr(verification, "LOOK_SECONDS", 0.01)
+    ledger = any_harness.ledger
+    any_harness.extract()
+    with Client(any_harness, with_engine=False) as client:
+        deadline = time.monotonic() + 60
+        while not client.get("/v1/verification").json()["last_verdict"]:
+            assert time.monotonic() < deadline
+            time.sleep(0.05)
+        time.sleep(0.2)
+        first = client.get("/v1/verification").json()["latest"]
+        assert (first["number"], first["verdict"]) == (1, "intact")
+
+        # A caller's own checkpoint may be another ledger's, so it raises no alarm.
+        assert client.post("/v1/verification", json={"checkpoints": ["?"]}).is_error
+        assert runs.verification_status(ledger).latest.number == 1
+        drop_triggers(ledger)
+        run(ledger, "UPDATE parts SET content = salt WHERE owner LIKE 'doc_%'")
+        assert problem(client.post("/v1/verification")) == (409, "verification_failed")
+        assert runs.standing_failure(ledger).number == 2
+
+
+def test_a_run_that_stops_or_dies_gives_no_verdict_and_blocks_no_other(harness, monkeypatch):
+    ledger, stopped = harness.ledger, runs.begin(harness.ledger)
+    with pytest.raises(LedgerError):
+        runs.carry_out(ledger, harness.service.signer, stopped, lambda: True)
+    assert runs.verification_status(ledger).latest.detail == "The server stopped."
+    monkeypatch.setattr(runs, "LEASE_SECONDS", 0)
+    assert [runs.begin(ledger), runs.begin(ledger)] == [2, 3]
+    status = runs.verification_status(ledger)
+    assert (status.latest.verdict, status.last_verdict) == ("unfinished", None)
+    assert status.is_due(timedelta(0)) and not status.is_due(timedelta(hours=1))
