@@ -34,6 +34,7 @@ from app.http.access import ServerState
 from app.http.authenticator import Authenticator
 from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
+from app.http.verification import verifying_on_schedule
 from app.periodic import run_periodically
 from app.state.subscription import EventSubscription
 from app.webhooks.destinations import read_destinations
@@ -72,6 +73,7 @@ async def _background_tasks(server: ServerState) -> AsyncIterator[None]:
         async with (
             deliver_webhooks(service.ledger, read_destinations(service.settings)),
             run_periodically(project, PROJECT_SECONDS),
+            verifying_on_schedule(server),
             service.background_tasks(subscription, with_engine=server.has_engine),
         ):
             try:

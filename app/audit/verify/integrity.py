@@ -1,6 +1,6 @@
 """Verifies a ledger or a bundle, and lists the caveats of the result."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO
 
@@ -63,6 +63,7 @@ def verify_ledger(
     checkpoints: Sequence[str] = (),
     key: str | None = None,
     policy: Policy = NO_POLICY,
+    on_progress: Callable[[int], None] = lambda _: None,
 ) -> LedgerVerified:
     """Verifies the ledger against the given checkpoints, and the last one signed on this host."""
     own, caveats = signer.last(), []
@@ -76,7 +77,8 @@ def verify_ledger(
                 "That signer's checkpoint was left out."
             )
     signed = [*checkpoints, own] if own else checkpoints
-    found = verify(ledger, checkpoints=signed, key=signer.existing_key() if key is None else key)
+    trusted = signer.existing_key() if key is None else key
+    found = verify(ledger, checkpoints=signed, key=trusted, on_progress=on_progress)
     reads = verify_reads(ledger)
     covered = max((read_checkpoint(each)[1].size for each in signed), default=0)
     if signed and covered < found.events:

@@ -27,7 +27,8 @@ def pack_page(request: Request, service: ServiceDep, _: Auditor) -> Response:
 
 @router.post("")
 def download_pack(request: Request, service: ServiceDep, _: Auditor, form: FormDep) -> Response:
-    given = {name: str(value) for name, value in form.items()}
+    # A browser sends each line's end as CR LF.
+    given = {name: str(value).replace("\r\n", "\n") for name, value in form.items()}
     try:
         return pack_download(service, _read_request(service.ledger, given))
     except OnrecordError as error:
@@ -38,8 +39,8 @@ def _read_request(ledger: Ledger, given: Mapping[str, str]) -> PackRequest:
     sample = given.get("sample", "")
     if not (sample.isdecimal() and len(sample) < 10 and int(sample) <= MAX_SAMPLE):
         raise RefusalError(Code.INVALID_REQUEST, f"The sample must be from 0 to {MAX_SAMPLE:,}.")
-    # A browser sends each line's end as CR LF, and a pasted note may have lost its last.
-    pasted = given.get("checkpoint", "").replace("\r\n", "\n").strip()
+    # A pasted note may have lost its last line's end.
+    pasted = given.get("checkpoint", "").strip()
     checkpoints = (f"{pasted}\n",) if pasted else ()
     for signed in checkpoints:
         require_prefix(ledger, signed)

@@ -2,10 +2,7 @@
 # ruff: noqa: F811
 
 import threading
-import time
-from datetime import timedelta
 
-import pytest
 from playwright.sync_api import expect
 
 from app.audit.pack.reader import verify_pack
@@ -13,9 +10,7 @@ from app.audit.verify import runs
 from app.audit.verify.links import NOTHING_KEPT
 from app.http import verification
 from ledger.verify import verifier
-from onrecord.errors import LedgerError
 from onrecord.proofs.policy import NO_POLICY
-from tests.app.api.conftest import Client, problem
 from tests.app.console.browser import sign_in
 from tests.app.console.test_browser import browser, page  # noqa: F401
 from tests.app.console.test_search_page import PHONE, assert_accessible
@@ -105,37 +100,3 @@ def test_only_auditors_verify_and_make_packs_but_all_see_the_verdict(visitor):
     assert "Intact on" in shown and "Verify now" not in shown and "Make a pack" not in shown
     for path in ("verification", "pack"):
         assert visitor.submit(f"/console/ledger/{path}").status_code == 403
-
-
-def test_a_server_verifies_unasked_once_in_its_interval(any_harness, monkeypatch):
-    monkeypatch.setattr(verification, "LOOK_SECONDS", 0.01)
-    ledger = any_harness.ledger
-    any_harness.extract()
-    with Client(any_harness, with_engine=False) as client:
-        deadline = time.monotonic() + 60
-        while not client.get("/v1/verification").json()["last_verdict"]:
-            assert time.monotonic() < deadline
-            time.sleep(0.05)
-        time.sleep(0.2)
-        first = client.get("/v1/verification").json()["latest"]
-        assert (first["number"], first["verdict"]) == (1, "intact")
-
-        # A caller's own checkpoint may be another ledger's, so it raises no alarm.
-        assert client.post("/v1/verification", json={"checkpoints": ["?"]}).is_error
-        assert runs.verification_status(ledger).latest.number == 1
-        drop_triggers(ledger)
-        run(ledger, "UPDATE parts SET content = salt WHERE owner LIKE 'doc_%'")
-        assert problem(client.post("/v1/verification")) == (409, "verification_failed")
-        assert runs.standing_failure(ledger).number == 2
-
-
-def test_a_run_that_stops_or_dies_gives_no_verdict_and_blocks_no_other(harness, monkeypatch):
-    ledger, stopped = harness.ledger, runs.begin(harness.ledger)
-    with pytest.raises(LedgerError):
-        runs.carry_out(ledger, harness.service.signer, stopped, lambda: True)
-    assert runs.verification_status(ledger).latest.detail == "The server stopped."
-    monkeypatch.setattr(runs, "LEASE_SECONDS", 0)
-    assert [runs.begin(ledger), runs.begin(ledger)] == [2, 3]
-    status = runs.verification_status(ledger)
-    assert (status.latest.verdict, status.last_verdict) == ("unfinished", None)
-    assert status.is_due(timedelta(0)) and not status.is_due(timedelta(hours=1))

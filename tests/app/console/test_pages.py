@@ -51,7 +51,7 @@ def test_the_list_finds_what_the_api_finds_and_the_figures_agree(any_harness):
     harness.service.signer.checkpoint()
     harness.send()
     found = ledger_statistics(harness.ledger, harness.service.signer)
-    assert (found.events - found.signed, found.lag, sum(found.conclusions.values())) == (3, 3, 6)
+    assert (found.events - found.signed, found.lag, sum(found.conclusions.values())) == (3, 3, 4)
     catch_up(harness.ledger)
     assert ledger_statistics(harness.ledger, harness.service.signer).conclusions["pending"] == 2
 

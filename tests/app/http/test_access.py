@@ -24,6 +24,7 @@ ALLOWED = {
     "list_reads list_heads estimate_error_rate": {"auditor"},
     "set_controls train_extractor retire_head erase_head promote_extractor": {"admin"},
     "list_changes list_attesters list_control_changes summarise_diff": EVERYONE,
+    "get_verification_status": EVERYONE,
     "attest_checkpoint": {"admin"},
     "report_answer report_answer_on_document": {"writer"},
     "set_schedule run_retention hold_documents release_documents": {"admin"},

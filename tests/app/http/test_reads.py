@@ -32,7 +32,7 @@ NO_CONTENT = """
     begin_sign_on finish_sign_on list_extractors list_models list_keys list_people list_heads
     list_control_changes list_reads list_events get_checkpoint get_verifier_key list_retired_keys
     get_inclusion_proof get_consistency_proof next_in_queue list_attesters check_projections
-    ledger_page workspaces_page estimate_error_rate
+    ledger_page pack_page get_verification_status workspaces_page estimate_error_rate
 """
 # The parameters that a route needs in order to give content.
 QUERIES = {
