@@ -14,6 +14,7 @@ from app.console.pages import (
     sign_in,
     workspaces,
 )
+from app.console.pages.extractors import accuracy, editor, overview, versions
 from app.hosting import Host
 from app.http import problems
 from app.http.access import ServerState
@@ -34,6 +35,8 @@ def create_console(host: Host[ServerState]) -> FastAPI:
         duplicates,
         ledger,
     ):
+        console.include_router(module.router)
+    for module in (overview, editor, accuracy, versions):
         console.include_router(module.router)
     problems.install(console)
     console.add_middleware(SessionAuthenticator)

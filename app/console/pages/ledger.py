@@ -3,6 +3,7 @@
 from fastapi import APIRouter, BackgroundTasks, Request, Response
 
 from app.audit.compare.impact import impact
+from app.audit.compare.retirement import Consequences, of_retiring_model, of_retiring_version
 from app.audit.search.statistics import count_depending_on, ledger_statistics
 from app.audit.verify import runs
 from app.audit.verify.attesters import list_attesters
@@ -19,6 +20,7 @@ from app.state.catalog import list_engines, list_extractors
 from app.state.record import load_document
 from app.state.views import view_facts
 from ledger.format.contents import Contents
+from ledger.store.ledger import Ledger
 from onrecord.errors import Code, LedgerError, RefusalError
 
 NUM_RECENT = 10
@@ -89,6 +91,7 @@ def impact_page(
         name=extractor or model_engines[0].model.name,
         subject={"model": model, "extractor": extractor},
         retired=versions[0].retired if versions else model_engines[0].retired,
+        consequences=_consequences(ledger, model, extractor),
         total=count_depending_on(
             ledger, [extractor] if extractor else [e.engine_id for e in model_engines]
         ),
@@ -108,9 +111,17 @@ def retire(
     model: str | None = None,
     extractor: str | None = None,
 ) -> Response:
-    reason = str(form.get("reason", ""))
+    """Retires nothing if extraction would stop and the form did not consent to that."""
+    ledger, reason = service.ledger, str(form.get("reason", ""))
+    if form.get("stop") or not _consequences(ledger, model, extractor).stops:
+        if model is not None:
+            engines.retire_model(ledger, model, reason, actor=caller.id)
+        else:
+            extractors.retire(ledger, extractor or "", reason, actor=caller.id)
+    return redirect("/console/ledger/impact", model=model, extractor=extractor)
+
+
+def _consequences(ledger: Ledger, model: str | None, extractor: str | None) -> Consequences:
     if model is not None:
-        engines.retire_model(service.ledger, model, reason, actor=caller.id)
-        return redirect("/console/ledger/impact", model=model)
-    extractors.retire(service.ledger, extractor or "", reason, actor=caller.id)
-    return redirect("/console/ledger/impact", extractor=extractor)
+        return of_retiring_model(ledger, model)
+    return of_retiring_version(ledger, extractor or "")

@@ -1,7 +1,7 @@
 // Shared by every page: keyboard shortcuts, polling while work is pending, and inline results.
 
 const POLL_MILLISECONDS = 1500;
-const TEXT_INPUTS = "input:not([type=checkbox], [type=file]), select";
+const TEXT_INPUTS = "input:not([type=checkbox], [type=file]), select, textarea";
 
 const useKeys = document.querySelector("#use-keys");
 if (useKeys) {

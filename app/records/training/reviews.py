@@ -51,7 +51,7 @@ def gather_reviews(ledger: Ledger, extractor: Extractor) -> list[Review]:
             continue
         reviewed = next(x.extraction for x in conclusion.history if x.position == review.position)
         names = shared.get(reviewed.extractor_version, set())
-        labels = {name: f for name, f in _labels(conclusion, contents).items() if name in names}
+        labels = {name: f for name, f in labels_of(conclusion, contents).items() if name in names}
         if labels and (reading := contents.part(document.reading)):
             locale = reviewed.request.locale or extractor.locale
             generated = _generated(document, shared, contents)
@@ -64,7 +64,7 @@ def _shared_fields(one: Extractor, other: Extractor) -> set[str]:
     return {spec.name for spec in one.fields if (spec.name, spec.type, spec.of) in kinds}
 
 
-def _labels(conclusion: Conclusion, contents: Contents) -> dict[str, Field]:
+def labels_of(conclusion: Conclusion, contents: Contents) -> dict[str, Field]:
     """The verified values, and those that a reviewer who corrected others left unflagged.
 
     Corrections alone are the very cases that generation got wrong, on which any head would beat it.

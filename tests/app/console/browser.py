@@ -28,10 +28,10 @@ def chromium():
 
 
 @contextmanager
-def serving(harness, *, with_engine=False):
+def serving(harness, *, with_engine=False, port=0):
     site = Site(harness.service, with_engine=with_engine)
     server = uvicorn.Server(uvicorn.Config(site, log_config=None, timeout_graceful_shutdown=5))
-    with socket.create_server(("127.0.0.1", 0)) as listener:
+    with socket.create_server(("127.0.0.1", port)) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:

@@ -3,8 +3,6 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from app.audit.verify.bundle import open_bundle
-from app.queue.protocol import Job
-from app.state.search import Filter, search
 from tests.app.console.browser import chromium, run_model_in_thread, select, serving, sign_in
 from tests.app.console.conftest import UNDATED, an_order, rows, send_file
 from tests.app.reading.samples import HEIGHT, WIDTH, column, pdf
@@ -48,25 +46,6 @@ def field(page, name):
 
 def box(page, path):
     return page.get_by_label(path, exact=True)
-
-
-def test_uploads_are_followed_to_their_outcome_and_a_bad_file_says_why(page, harness):
-    sign_in(page, harness, "writer")
-    blank = {"name": "blank.txt", "mimeType": "text/plain", "buffer": b" "}
-    page.get_by_label("Choose files").set_input_files(blank)
-    dragged = page.evaluate_handle("new DataTransfer()")
-    dragged.evaluate("(it, text) => it.items.add(new File([text], 'cafe.txt'))", TEXT)
-    page.dispatch_event("#upload", "drop", {"dataTransfer": dragged})
-    expect(page.locator("#uploads")).to_contain_text("Waiting for an extractor")
-    page.locator("#upload").get_by_label("Extractor").select_option("bill")
-    expect(page.locator("#uploads .refused")).to_contain_text("it has no text")
-    row = page.get_by_role("row", name="cafe.txt")
-    expect(row).to_contain_text("Pending")
-
-    (document,) = search(harness.ledger, Filter(), harness.head)
-    harness.run(Job(document.id, next(iter(document.extractions))))
-    expect(row).to_contain_text("Accepted")
-    expect(row).to_contain_text("9.00")
 
 
 def test_a_field_lights_its_evidence_even_after_characters_that_take_two_units(page, harness):

@@ -156,7 +156,7 @@ def test_the_impact_of_a_retirement_is_shown_before_it(visitor):
     for query in links:
         page = visitor.get(f"/console/ledger/impact{query}")
         assert "1 current conclusion." in page.text and document_id in page.text
-        retired = visitor.submit(f"/console/ledger/retirement{query}", reason="Superseded.")
+        retired = visitor.submit(f"/console/ledger/retirement{query}", reason="Old.", stop="on")
         assert "Retired on" in retired.text
 
 

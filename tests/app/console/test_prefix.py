@@ -1,3 +1,4 @@
+import html
 import re
 
 import pytest
@@ -5,7 +6,7 @@ from fastapi.testclient import TestClient
 
 from app.records.catalog.principals import create_key
 from app.settings import Settings
-from tests.app.console.conftest import Visitor, token
+from tests.app.console.conftest import UNDATED, Visitor, an_order, token
 from tests.harness import TEXT
 
 PREFIX = "/tools/onrecord"
@@ -47,6 +48,23 @@ def test_the_api_answers_whether_or_not_the_proxy_strips_the_prefix(visitor, kep
     assert client.get(f"{kept}/healthz").status_code == 200
     assert client.get(f"{kept}/openapi.json").json()["servers"] == [{"url": PREFIX}]
     assert not ADDRESS.search(client.get(f"{kept}/docs").text)
+
+
+def test_no_page_points_outside_the_prefix(visitor, harness):
+    harness.extract(answer=UNDATED), an_order(harness)
+    pages, seen, outside = [enter(visitor, f"{PREFIX}/console/documents")], set(), set()
+    for page in pages:
+        for attribute, address in ADDRESS.findall(page.text):
+            shape = re.sub(r"doc_\w+|\?.*", "", address)
+            if attribute not in ("value", "data-key") and not address.startswith(f"{PREFIX}/"):
+                outside.add(address)
+            elif attribute == "href" and shape not in seen:
+                seen.add(shape)
+                found = visitor.get(html.unescape(address))
+                assert found.status_code == 200, address
+                pages += [found] * found.headers["content-type"].startswith("text/html")
+    assert outside == set()
+    assert len(pages) > 6
 
 
 def test_a_prefix_is_a_plain_path_that_no_route_begins_with():

@@ -33,9 +33,11 @@ NO_CONTENT = """
     list_control_changes list_reads list_events get_checkpoint get_verifier_key list_retired_keys
     get_inclusion_proof get_consistency_proof next_in_queue list_attesters check_projections
     ledger_page pack_page get_verification_status workspaces_page estimate_error_rate
+    extractors_page editor_page accuracy_page
 """
 # The parameters that a route needs in order to give content.
 QUERIES = {
+    "versions_page": "compare=1",
     "get_words": "left=0&top=0&right=1&bottom=1",
     "get_diff": "left={first}&right={second}",
     "get_impact impact_page": "extractor=bill@1",
@@ -98,6 +100,7 @@ def test_every_route_that_gives_content_leaves_a_read_and_no_event(harness):
     queries = {name: query for names, query in QUERIES.items() for name in names.split()}
     size, faults = harness.ledger.size(), []
     for via, name, path in get_routes(visitor.app):
+        path = path.replace("{extractor_name}", "bill")
         path = re.sub("{.*?}", "1", path.replace("{document_id}", job.document_id))
         query = queries.get(name, "").format(first=job.extraction_id, second=second)
         before = len(recorded(harness))

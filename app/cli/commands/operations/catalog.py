@@ -5,6 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
+from app.audit.compare.retirement import of_retiring_model, of_retiring_version
 from app.cli import options as o
 from app.cli.files import write_file
 from app.cli.render.output import emit, emit_table, print_note
@@ -119,9 +120,12 @@ def retire_extractor(
 ) -> None:
     """Stop new extractions with a version. What it concluded stays on record."""
     with o.open_for_writing() as (service, actor):
+        consequences = of_retiring_version(service.ledger, version_id)
         version = versions.retire(service.ledger, version_id, reason, actor=actor)
         view = catalog.view_extractor(version, Contents(service.ledger.parts))
     emit(view, as_json, f"Retired. See what rests on it: onrecord impact --extractor {version.id}")
+    for sentence in consequences.sentences:
+        print_note(sentence)
 
 
 @models.command("list")
@@ -141,9 +145,12 @@ def retire_model(
 ) -> None:
     """Stop new extractions with a model. What it concluded stays on record."""
     with o.open_for_writing() as (service, actor):
+        consequences = of_retiring_model(service.ledger, model)
         retired = engines.retire_model(service.ledger, model, reason, actor=actor)
     for view in retired:
         emit(view, as_json, f"Retired {view.model.name} on {view.engine_id}.")
+    for sentence in consequences.sentences:
+        print_note(sentence)
     print_note(f"See what rests on it: onrecord impact --model {model}")
 
 

@@ -1,0 +1,1 @@
+"""The pages on which an extractor is defined, tried, measured and promoted."""
