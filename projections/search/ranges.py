@@ -18,7 +18,7 @@ _DAY = re.compile(r"([0-9]{4})-([0-9]{2})-([0-9]{2})(T.*)?")
 _DAY_OR_MONTH = re.compile(r"([0-9]{4})-([0-9]{2})(?:-([0-9]{2}))?")
 # The index keeps four decimals and 64 bits. It only supplies candidates, so it may round.
 _SCALE = 10_000
-_MAX_RANK = 2**63 - 1
+_MAX_RANK = Decimal(2**63 - 1)
 
 
 class Point(NamedTuple):
