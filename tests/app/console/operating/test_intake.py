@@ -75,6 +75,7 @@ def test_a_remembered_extractor_is_an_offer_to_the_same_person(page, harness, ar
     send(page, "1 on record")
     first, second = arrived()
     assert (list(first.by_extractor), second.kind_status) == (["invoice"], "pending")
+    expect(page.locator("[data-pending]")).to_contain_text("2 documents")
 
     page.context.clear_cookies()
     sign_in(page, harness, "admin", DOCUMENTS, name="Somebody else")
