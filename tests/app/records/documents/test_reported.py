@@ -152,9 +152,9 @@ def test_from_the_command_line_to_a_bundle_and_a_pack(onrecord):  # noqa: F811
 
     key = onrecord("bundle", document_id, "-o", "b.zip", "--json").json["key"]
     onrecord("pack", "--since", "2000-01-01", "--sample", 1, "--seed", "s", "-o", "p.zip")
-    for name in ("b.zip", "p.zip"):
+    for name, status in {"b.zip": 1, "p.zip": 0}.items():
         onrecord("verify", name, "--key", key)
-        onrecord("replay", name, status=1)
+        onrecord("replay", name, status=status)
         assert verifier.main([name, "--key", key]) == 0
     with zipfile.ZipFile("b.zip") as bundle, zipfile.ZipFile("p.zip") as pack:
         assert b"guarantees nothing of it" in bundle.read("report.html")
