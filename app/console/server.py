@@ -10,6 +10,7 @@ from app.console.pages import (
     explanation,
     intake,
     ledger,
+    packs,
     review,
     sign_in,
     workspaces,
@@ -34,6 +35,7 @@ def create_console(host: Host[ServerState]) -> FastAPI:
         intake,
         duplicates,
         ledger,
+        packs,
     ):
         console.include_router(module.router)
     for module in (overview, editor, accuracy, versions):

@@ -8,7 +8,6 @@ from app.audit.search.statistics import count_depending_on, ledger_statistics
 from app.audit.verify import runs
 from app.audit.verify.attesters import list_attesters
 from app.console.authenticator import FormDep
-from app.console.pages import packs
 from app.console.pages.documents import PAGE_SIZE
 from app.console.rendering import page, redirect
 from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep
@@ -26,7 +25,6 @@ from onrecord.errors import Code, LedgerError, RefusalError
 NUM_RECENT = 10
 
 router = APIRouter(prefix="/console/ledger")
-router.include_router(packs.router)
 
 
 @router.get("")

@@ -17,7 +17,7 @@ from onrecord.errors import Code, OnrecordError, RefusalError
 
 DEFAULTS = {"sample": "25", "schedule": "on"}
 
-router = APIRouter(prefix="/pack")
+router = APIRouter(prefix="/console/ledger/pack")
 
 
 @router.get("")

@@ -4,7 +4,16 @@ import time
 import pytest
 
 from app.console.authenticator import CALLBACK, SIGN_ON
-from app.console.pages import documents, duplicates, explanation, intake, ledger, review, sign_in
+from app.console.pages import (
+    documents,
+    duplicates,
+    explanation,
+    intake,
+    ledger,
+    packs,
+    review,
+    sign_in,
+)
 from app.console.sessions import COOKIE
 from app.records.catalog.principals import revoke_key
 from app.records.documents import retention
@@ -16,6 +25,7 @@ ALLOWED = {
     "review_page submit_review next_in_queue read_typed_value revoke_approval change_kind "
     "change_split": {"reviewer"},
     "get_bundle replay_answer check_proof impact_page": {"auditor"},
+    "start_verification pack_page download_pack": {"auditor"},
     "retire withdraw_copy": set(),
     "documents_page export_conclusions explanation_page get_file get_page_image get_words "
     "intake_page duplicate_page "
@@ -24,7 +34,7 @@ ALLOWED = {
 
 
 def routes(document_id):
-    for area in (documents, explanation, review, intake, duplicates, ledger, sign_in):
+    for area in (documents, explanation, review, intake, duplicates, ledger, packs, sign_in):
         for route in area.router.routes:
             if route.path not in ("/", SIGN_ON, CALLBACK):
                 (method,) = route.methods
