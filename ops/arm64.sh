@@ -13,7 +13,7 @@ qemu=$(command -v qemu-aarch64 || command -v qemu-aarch64-static) || {
     echo "qemu-aarch64 is missing. Install it with: apt-get install qemu-user" >&2
     exit 1
 }
-wheels=$("$python" -m pip freeze | grep -E '^(numba|llvmlite|numpy)==' | xargs)
+wheels=$("$python" -m pip freeze | grep -E '^(numba|llvmlite|numpy|filelock|platformdirs)==' | xargs)
 root=${XDG_CACHE_HOME:-$HOME/.cache}/onrecord/arm64-$(echo "$wheels" | cat - ops/arm64.sh | cksum | cut -d' ' -f1)
 
 arm_apt() {

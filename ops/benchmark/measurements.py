@@ -141,6 +141,7 @@ def _receipts(bench: Benchmark, ours: float, calls: Sequence[Call]) -> Rows:
 def _peer(
     bench: Benchmark, setting: PeerSetting | None, ours: float, calls: Sequence[Call]
 ) -> Rows:
+    calls = sorted(calls, key=lambda call: call.request.token_ids)
     count, tasks = len(bench.receipts), [_peer_request(call.request) for call in calls]
     context_size = slot_tokens(tasks)
     yield "llama.cpp's context", f"{context_size} tokens a slot"

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,8 +78,11 @@ class Peer:
         start = time.perf_counter()
         self._share_prefix(prefix)
         shared = time.perf_counter()
+        # Calls with one prompt go one after the other, so that the later finds it cached.
+        groups = [list(same) for _, same in groupby(tasks, key=lambda task: task.tokens)]
         with ThreadPoolExecutor(self.slots) as clients:
-            replies = list(clients.map(self.complete, tasks))
+            answered = clients.map(lambda group: list(map(self.complete, group)), groups)
+            replies = list(chain.from_iterable(answered))
         return PeerRun(
             prefix_seconds=shared - start,
             answer_seconds=time.perf_counter() - shared,

@@ -28,7 +28,7 @@ def best_setting(
                 each = run.answer_seconds / len(run.texts)
                 estimates[setting] = run.prefix_seconds + each * count
                 result = (
-                    f"{run.prefix_seconds:.1f} s for the prefix, then {each:.2f} s a receipt "
+                    f"{run.prefix_seconds:.1f} s for the prefix, then {each:.2f} s a call "
                     f"({run.mean_tokens_in:.0f} tokens in, {run.mean_tokens_out:.0f} out)"
                 )
             yield f"trial of llama.cpp ({setting})", result
