@@ -31,7 +31,7 @@ OTHER_CPUS = {
     "AVX-512": ("skylake-avx512", f"{AVX2},+avx512f,+avx512bw"),
     "AVX-VNNI": ("haswell", f"{AVX2},+avxvnni"),
 }
-IN_EVERY_RUN = ("AVX2", "generic")
+IN_EVERY_RUN = ("AVX2",)
 """Each build takes seconds, so the others wait for `make test-kernels`."""
 
 
