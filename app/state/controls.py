@@ -32,11 +32,14 @@ class SignOff:
 
     controls: Controls
     correctors: frozenset[str]
+    authors: frozenset[str]
+    """All who supplied a value: by a correction, or by reporting an answer."""
     approvers: frozenset[str]
     is_revoked: bool
 
     def corrected_by(self, actor: str) -> "SignOff":
-        return replace(self, correctors=self.correctors | {actor}, approvers=frozenset())
+        correctors, authors = self.correctors | {actor}, self.authors | {actor}
+        return replace(self, correctors=correctors, authors=authors, approvers=frozenset())
 
     def approved_by(self, actor: str) -> "SignOff":
         return replace(self, approvers=self.approvers | {actor}, is_revoked=False)
@@ -86,13 +89,15 @@ def sign_off_of(
     controls = controls_of(record, conclusion)
     # All who ever corrected it: a second correction of a list leaves the first one's cells.
     correctors = frozenset(x.fact.actor for x in conclusion.history if x.cause == "corrected")
+    reports = (revision.extraction.reported for revision in conclusion.history)
+    authors = correctors | {report.actor for report in reports if report}
     approvers = frozenset(
         approval.actor
         for approval in conclusion.approvals
-        if not (controls.separate_approver and approval.actor in correctors)
+        if not (controls.separate_approver and approval.actor in authors)
         and not diff_fields(fields_of(approval.event.findings, record.contents), fields)
     )
-    return SignOff(controls, correctors, approvers, conclusion.is_revoked)
+    return SignOff(controls, correctors, authors, approvers, conclusion.is_revoked)
 
 
 def _may_exceed(fields: Mapping[str, Field], limit: AmountLimit) -> bool:

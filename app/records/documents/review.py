@@ -194,8 +194,8 @@ def approve(
 
 
 def _require_may_approve(sign_off: SignOff, findings: Findings, actor: str) -> None:
-    if sign_off.controls.separate_approver and actor in sign_off.correctors:
-        detail = "You have corrected this conclusion, so somebody else must approve it."
+    if sign_off.controls.separate_approver and actor in sign_off.authors:
+        detail = "You have corrected or reported these values, so somebody else must approve them."
         raise RefusalError(Code.NEEDS_OTHER_APPROVER, detail)
     if actor in sign_off.approvers and sign_off.lack(findings.fields):
         detail = "You have approved these values already. The second must be somebody else."

@@ -9,7 +9,8 @@ from app.audit.compare import replay
 from app.audit.compare.diff import diff
 from app.audit.compare.impact import impact
 from app.records.catalog import extractors
-from app.records.documents import reported
+from app.records.catalog.controls import set_controls
+from app.records.documents import reported, review
 from app.records.documents.extract import extract
 from app.records.documents.ingest import ExtractionOptions
 from app.records.documents.submission import read_submission
@@ -34,6 +35,14 @@ def report(harness, output=CALL["output"], extractor="bill"):
         ExtractionOptions(extractor),
         actor=harness.actor,
     )
+
+
+def test_whoever_reported_an_answer_is_no_separate_approver(harness):
+    set_controls(harness.ledger, "bill", {"separate_approver": True}, "Why.", actor=harness.actor)
+    document_id = report(harness).document_id
+    with refused("needs_other_approver"):
+        harness.approve(document_id)
+    assert review.approve(harness.ledger, document_id, "Seen.", actor="other").approved
 
 
 def test_a_reported_answer_is_marked_reviewed_and_erased_like_any_other(any_harness):

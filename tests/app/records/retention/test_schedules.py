@@ -241,7 +241,8 @@ def test_over_rest(client, travel):  # noqa: F811
     client.harness.assert_consistent()
 
 
-def test_from_the_command_line(harness, onrecord, travel):  # noqa: F811
+def test_from_the_command_line(harness, onrecord, travel, monkeypatch):  # noqa: F811
+    monkeypatch.setenv("COLUMNS", "120")
     why = "--reason", "The policy."
     for name in ("bill.txt", "prompt.txt", "answer.txt"):
         Path(name).write_text('{"shop": "Quince"}')
