@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Iterator, Mapping
 from datetime import date
+from decimal import Decimal
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypedDict, TypeVar, Unpack, overload
@@ -22,6 +23,7 @@ Model = TypeVar("Model", bound=BaseModel)
 Data = TypeVar("Data")
 File = str | PathLike[str] | bytes
 Values = dict[str, Any]
+RangeEnd = Decimal | float | date | str | None
 
 # Proxies commonly drop a request that is silent for 60 seconds. A longer wait goes on by polling.
 MAX_HELD_SECONDS = 25
@@ -50,6 +52,8 @@ class Filters(TypedDict, total=False):
     values: Mapping[str, object]
     metadata: Mapping[str, object]
     state: str
+    text: str
+    ranges: Mapping[str, tuple[RangeEnd, RangeEnd]]
 
 
 class Client:
@@ -214,13 +218,24 @@ def _refuse_unknown(given: Mapping[str, object], known: Mapping[str, object]) ->
 
 def _query(filters: Filters) -> Values:
     _refuse_unknown(filters, Filters.__annotations__)
-    query: Values = to_jsonable_python(filters)
+    query: Values = to_jsonable_python({**filters, "ranges": None})
+    query["range"] = [
+        f"{field}={_range_end(low)}..{_range_end(high)}"
+        for field, (low, high) in (filters.get("ranges") or {}).items()
+    ]
     for name, parameter in (("values", "value"), ("metadata", "metadata")):
         query[parameter] = [
             f"{key}={value if isinstance(value, str) else json.dumps(value)}"
             for key, value in (query.pop(name, None) or {}).items()
         ]
     return query
+
+
+def _range_end(end: RangeEnd) -> str:
+    """None is an open end. The API takes no exponent."""
+    if isinstance(end, Decimal | float):
+        return f"{Decimal(str(end)):f}"
+    return "" if end is None else str(end)
 
 
 def _pick(document: Values, extractor: str | None) -> Values:

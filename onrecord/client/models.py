@@ -136,6 +136,8 @@ class ExportedConclusion(Conclusion[Any]):
     file_name: str | None
     reference: str | None
     metadata: dict[str, Any]
+    sha256: str | None
+    """Of the file. Documents that share it are copies of each other."""
     approved_by: str | None
     approved_at: datetime | None
 

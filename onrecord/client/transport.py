@@ -78,14 +78,20 @@ class Transport:
         except httpx2.TransportError as error:
             detail = f"{self._url} did not answer: {error or type(error).__name__}"
             raise ClientError(Code.SERVER_UNAVAILABLE, detail) from error
-        if response.is_success and response.headers.get("Content-Type") == "application/json":
+        if response.is_success and _media_type(response) == "application/json":
             return response.json()
         raise _error_of(response)
 
 
+def _media_type(response: httpx2.Response) -> str:
+    """A proxy may add a charset."""
+    content_type: str = response.headers.get("Content-Type", "")
+    return content_type.partition(";")[0].strip()
+
+
 def _error_of(response: httpx2.Response) -> ClientError:
     status = response.status_code
-    if response.headers.get("Content-Type") == "application/problem+json":
+    if _media_type(response) == "application/problem+json":
         problem = response.json()
         error = ClientError(problem.get("code", "unknown"), problem.get("detail", ""), status)
     else:

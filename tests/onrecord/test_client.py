@@ -134,10 +134,13 @@ def test_every_operation_works_and_sends_only_what_openapi_describes(harness, ne
 
     filters = {"reference": "Ä/1", "status": "accepted", "extractor": "receipt", "state": "any"}
     filters |= {"since": date(2001, 1, 1), "until": "2999-01-01", "metadata": label["metadata"]}
-    filters |= {"values": {"total": Decimal(50)}}
+    filters |= {"values": {"total": Decimal(50)}, "text": "QUIN"}
+    filters |= {"ranges": {"total": (1e-7, Decimal("5E+1")), "date": (date(2023, 3, 15), None)}}
     assert filters.keys() == operations.Filters.__annotations__.keys()
     [found] = client.documents(**filters)
     assert (found.file_name, found.metadata) == ("é.txt", {"day": "2031-03-04", "n": 1})
+    for other in ({"text": "quinces"}, {"ranges": {"total": (None, 0)}}):
+        assert not [*client.documents(**filters | other)]
     assert [*client.changes(**filters)][-1].conclusions[0].approved_by
     with pytest.raises(TypeError, match="'referenc'"):
         client.extract(FILE, Receipt, referenc="1")
@@ -218,6 +221,9 @@ def test_it_gives_up_with_the_cause(network):
         True,
         2,
     )
+    with_charset = {"Content-Type": "application/problem+json; charset=utf-8"}
+    network.faults = [httpx2.Response(409, headers=with_charset, text='{"code": "on_hold"}')]
+    assert error_of(network.client().conclusion, "doc_1").code == "on_hold"
     assert error_of(Client("no-scheme", "key").conclusion, "doc_1").code == "usage"
 
 

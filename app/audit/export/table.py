@@ -23,7 +23,7 @@ _DOCUMENT = ("document_id", "reference", "file_name")
 _CONCLUSION = ("extractor", "extractor_version", "extraction_id", "revision", "status")
 LEADING = (*_DOCUMENT, "received_at", "state", "duplicate_of", *_CONCLUSION, "reasons")
 ROW_LEADING = (*_DOCUMENT, *_CONCLUSION, "row", "review")
-TRAILING = ("approved", "approved_by", "approved_at", "reported", "metadata")
+TRAILING = ("approved", "approved_by", "approved_at", "reported", "metadata", "sha256")
 _KINDS: dict[str, Kind] = {
     **dict.fromkeys(("received_at", "approved_at"), "timestamp"),
     **dict.fromkeys(("extractor_version", "revision", "row"), "integer"),

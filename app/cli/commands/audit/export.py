@@ -92,14 +92,31 @@ def _read_cursor(path: Path) -> int:
 
 def changes(
     after: After = None,
+    words: o.ByText = None,
+    reference: o.ByReference = None,
     status: o.ByStatus = None,
     extractor: o.ByExtractor = None,
+    since: o.BySince = None,
+    until: o.ByUntil = None,
+    values: o.ByValue = None,
+    ranges: o.ByRange = None,
     metadata: o.ByMetadata = None,
     state: o.ByState = "active",
     as_json: o.AsJson = False,
 ) -> None:
     """List each change to a conclusion in order, with withdrawals and erasures."""
-    criteria = o.make_filter(None, status, extractor, None, None, None, state, metadata=metadata)
+    criteria = o.make_filter(
+        reference,
+        status,
+        extractor,
+        since,
+        until,
+        values,
+        state,
+        metadata=metadata,
+        text=words,
+        ranges=ranges,
+    )
     position, has_more = START if after is None else after, True
     with o.open_for_reading() as service:
         while has_more:

@@ -1,4 +1,5 @@
 import csv
+import hashlib
 import io
 import json
 from datetime import date
@@ -115,6 +116,7 @@ def test_new_columns_follow_the_released_ones_and_take_no_fields_name(harness):
     assert (row["approved"], row["record.approved"]) == ("", "true")
     assert (row["approved_by"], row["metadata"]) == (harness.actor, '{"client": "Café"}')
     assert row["approved_at"] > row["received_at"] and row["reported"] == "false"
+    assert row["sha256"] == hashlib.sha256(TEXT.encode()).hexdigest()
     assert row["total.decided_by"] == "person" != row["shop.decided_by"] != ""
 
 
