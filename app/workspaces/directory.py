@@ -52,6 +52,11 @@ def find(ledger: Ledger, name: str) -> Entry:
     )
 
 
+def own_entry(ledger: Ledger) -> Entry | None:
+    """None for `default`, which has no entry."""
+    return read_entries(ledger).get(ledger.workspace)
+
+
 def count_changes(ledger: Ledger) -> int:
     """One cheap query that tells whether anything has happened. It is 0 with only `default`."""
     [(total,)] = _NUM_CHANGES.fetch(ledger.default.database)
@@ -69,11 +74,12 @@ def require_free(ledger: Ledger, name: str) -> None:
         raise _taken(name)
 
 
-def add(ledger: Ledger, name: str) -> Entry:
-    entry = Entry(name, _now())
+def add(ledger: Ledger, name: str, settings: Mapping[str, str] | None = None) -> Entry:
+    entry = Entry(name, _now(), settings=settings or {})
+    row = vars(entry) | {"settings": json.dumps(entry.settings)}
     try:
         with write_transaction(ledger.default.database) as connection:
-            connection.execute(workspaces.insert(), vars(entry) | {"settings": "{}"})
+            connection.execute(workspaces.insert(), row)
     except IntegrityError:
         raise _taken(name) from None
     return entry

@@ -29,6 +29,8 @@ INHERITED = frozenset(
         "timestamp_seconds",
     }
 )
+# What a restore sets again. The rest name hosts, files or people, which a copy must not take over.
+RESTORED = INHERITED - {"timestamp_urls", "timestamp_roots"}
 
 
 def require_known(names: Set[str]) -> None:

@@ -1,4 +1,4 @@
-"""The backup file format: a tar of a manifest, the SQLite database and the signer's files.
+"""The backup file format: a tar of a manifest, the SQLite database, keys and any settings.
 
 The manifest comes first. It gives the format's version, then each file's SHA-256 as `sha256sum`
 prints it. Unpacked by any `tar`, a backup is a home folder.
@@ -20,9 +20,10 @@ VERSION = 1
 MANIFEST = "manifest.txt"
 DATABASE = "ledger.db"
 KEYS = "keys"
+SETTINGS = "settings.json"
 
 _REQUIRED = (DATABASE, f"{KEYS}/{CHECKPOINT}", f"{KEYS}/{KEY}")
-_FILES = (*_REQUIRED, f"{KEYS}/{NEXT_KEY}")
+_FILES = (*_REQUIRED, f"{KEYS}/{NEXT_KEY}", SETTINGS)
 _TITLE = "# onrecord backup v"
 _MAX_MANIFEST_BYTES = 4096
 _CHUNK_BYTES = 2**20

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from pydantic import Field, TypeAdapter, ValidationError
 from sqlalchemy import Connection, Engine, text
 
 from ledger.database.connections import (
@@ -32,6 +33,7 @@ from onrecord.proofs.notes import read_checkpoint
 
 # In the order of writing. Without its checkpoint, a key would sign a ledger that is still empty.
 _KEY_FILES = (CHECKPOINT, NEXT_KEY, KEY)
+_SETTINGS = TypeAdapter(dict[str, str])
 
 
 class Snapshot(Value):
@@ -43,9 +45,13 @@ class Snapshot(Value):
     last_event_at: str | None
     key: str
     """The verifier key."""
+    settings: dict[str, str] = Field(default={}, exclude=True, repr=False)
+    """After a restore, those that were set for the workspace alone. They may hold secrets."""
 
 
-def back_up(ledger: Ledger, keys: Path, path: Path) -> Snapshot:
+def back_up(
+    ledger: Ledger, keys: Path, path: Path, settings: Mapping[str, str] | None = None
+) -> Snapshot:
     """Writes a backup without blocking appends, and only if the copy verifies."""
     archive.require_new_file(path)
     # A ledger that contradicts its last checkpoint must not pass for a good backup.
@@ -54,6 +60,8 @@ def back_up(ledger: Ledger, keys: Path, path: Path) -> Snapshot:
         _copy(ledger, Keystore(keys), folder)
         with _open_copy(folder) as copy:
             snapshot = _sign_and_verify(copy, folder / archive.KEYS)
+        if settings:
+            (folder / archive.SETTINGS).write_bytes(_SETTINGS.dump_json(dict(settings), indent=2))
         archive.pack(folder, path)
     return snapshot
 
@@ -104,7 +112,7 @@ def restore(
         with _connected(url) as database, read_transaction(database) as target:
             require_empty(target)
     own = Keystore(keys)
-    with _unpack_and_verify(path, keys.parent) as (copy, signer), ExitStack() as stack:
+    with _unpack_and_verify(path, keys.parent) as (copy, signer, settings), ExitStack() as stack:
         for signed in checkpoints:
             _require_consistent(copy, signed, may_be_behind=new_signer)
         if new_signer:
@@ -121,11 +129,14 @@ def restore(
                 # Before the commit. An empty ledger under this checkpoint takes no events, and can
                 # be restored again, whereas a full one with no key would quietly get a new one.
                 _write_key_files(own, signer)
-        return _sign_and_verify(Ledger(database), keys)
+        return _sign_and_verify(Ledger(database), keys).model_copy(update={"settings": settings})
 
 
 @contextmanager
-def _unpack_and_verify(path: Path, home: Path) -> Iterator[tuple[Ledger, dict[str, str]]]:
+def _unpack_and_verify(
+    path: Path, home: Path
+) -> Iterator[tuple[Ledger, dict[str, str], dict[str, str]]]:
+    """Gives the ledger, the signer's files and the settings."""
     with _staging(home) as folder, ExitStack() as stack:
         archive.unpack(path, folder)
         try:
@@ -136,7 +147,15 @@ def _unpack_and_verify(path: Path, home: Path) -> Iterator[tuple[Ledger, dict[st
             if error.code in (Code.LEDGER_TOO_NEW, Code.DISK_FULL):
                 raise LedgerError(error.code, cause) from None
             raise archive.invalid_backup(path, cause) from None
-        yield copy, _read_key_files(Keystore(folder / archive.KEYS))
+        yield copy, _read_key_files(Keystore(folder / archive.KEYS)), _read_settings(path, folder)
+
+
+def _read_settings(path: Path, folder: Path) -> dict[str, str]:
+    file = folder / archive.SETTINGS
+    try:
+        return _SETTINGS.validate_json(file.read_bytes()) if file.exists() else {}
+    except ValidationError:
+        raise archive.invalid_backup(path, f"Its {file.name} holds no settings.") from None
 
 
 def _require_consistent(copy: Ledger, signed: str, *, may_be_behind: bool = False) -> None:

@@ -13,6 +13,7 @@ from app.records.append import SYSTEM, retrying
 from app.records.documents.retention import append_erasures, finish_erasures
 from app.records.retention.due import Policy
 from app.state.record import load_document
+from app.workspaces import directory
 from ledger.database.connections import is_sqlite, read_transaction
 from ledger.format.events import RETENTION_RUNS, RetentionRunStarted
 from ledger.format.value import Value
@@ -81,7 +82,11 @@ def _run_if_due(ledger: Ledger, min_days: int, is_stopping: Callable[[], bool]) 
     runs, policy = ledger.about(RETENTION_RUNS), Policy.load(ledger, min_days)
     if (last := _last_known_time(policy)) is None:
         return
-    if abs(ledger.clocks().now - last) < INTERVAL:
+    times = [last]
+    # A restored workspace is served at once, before anybody can place the holds that it lacks.
+    if entry := directory.own_entry(ledger):
+        times.append(datetime.fromisoformat(entry.created_at))
+    if any(abs(ledger.clocks().now - time) < INTERVAL for time in times):
         return
     try:
         with suppress(ConflictError):  # Another process has started today's run.

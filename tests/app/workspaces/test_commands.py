@@ -1,12 +1,16 @@
 """Creating, configuring, closing, backing up and moving workspaces."""
 
+import asyncio
+import json
 import tarfile
 
 import pytest
 
+from app.records.retention.runs import erase_daily
 from app.settings import Settings
 from app.workspaces.settings import INHERITED, OWN, workspace_settings
 from tests.app.api.conftest import Client
+from tests.app.records.retention.test_schedules import schedule, state, travel  # noqa: F401
 from tests.app.webhooks.test_delivery import SECRET
 from tests.app.workspaces.conftest import bearer, new_key
 from tests.harness import TEXT, open_harness
@@ -21,7 +25,7 @@ def error(firm, *arguments, status=2, **settings):
 @pytest.mark.pooled
 def test_a_workspace_is_scrubbed_closed_backed_up_and_moved(firm, tiny, tmp_path, monkeypatch):
     monkeypatch.setattr("app.cli.commands.operations.workspaces.NOTICE_SECONDS", 0)
-    acme, backup = firm.add("acme-2"), tmp_path / "acme.tar"
+    acme, backup = firm.create("acme-2"), tmp_path / "acme.tar"
     kept, key = acme.extract(), new_key(acme)
     acme.erase(acme.extract(TEXT * 2))
     acme.service.sign()
@@ -60,6 +64,30 @@ def test_a_backup_of_default_holds_nothing_of_the_others(firm, tmp_path):
     with tarfile.open(tmp_path / "default.tar") as archive:
         data = archive.extractfile("ledger.db").read()
     assert b"zanzibar" not in data and SECRET.encode() not in data
+
+
+@embedded
+def test_a_restore_keeps_the_limits_and_leaves_a_day_to_place_holds(firm, tmp_path, travel):  # noqa: F811
+    travel(-3)
+    acme, backup = firm.add("acme"), tmp_path / "acme.tar"
+    document = acme.send().document_id
+    schedule(acme, erase=1)
+    given = {"min_retention_days": "2", "webhook_secret": SECRET}
+    firm.command("workspaces", "set", "acme", *map("=".join, given.items()))
+    firm.command("backup", "-o", backup, workspace="acme")
+    with tarfile.open(backup) as archive:
+        assert json.load(archive.extractfile("settings.json")) == given
+
+    travel(0)
+    restored = firm.command("restore", backup, "--json", workspace="copy")
+    assert "settings.json: webhook_secret." in restored.err and SECRET not in restored.out
+    copy = firm.open("copy")
+    own = copy.service.settings
+    assert (own.min_retention_days, own.webhook_secret) == (2, None)
+    for days, expected in ((0.9, "active"), (1.1, "erased")):
+        travel(days)
+        asyncio.run(erase_daily(copy.ledger, own.min_retention_days))
+        assert state(copy, document) == expected
 
 
 @embedded

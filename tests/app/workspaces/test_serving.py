@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -41,7 +42,7 @@ def last_call(harness, document_id):
 def test_a_running_server_takes_up_new_workspaces_and_keeps_them_apart(firm, receiver):
     firm.default.approve(firm.default.extract(TEXT.replace("Deposit", "Zanzibar")))
     with Client(firm.default) as client:
-        acme, bolt = firm.add("acme"), firm.add("bolt")
+        acme, bolt = firm.create("acme"), firm.add("bolt")
         hook = f"webhook_urls={receiver.url}", f"webhook_secret={SECRET}"
         assert "hush" not in firm.command("workspaces", "set", "acme", *hook).out
         acme.approve(acme.extract(TEXT.replace("Deposit", "Mombasa")))
@@ -65,6 +66,9 @@ def test_a_running_server_takes_up_new_workspaces_and_keeps_them_apart(firm, rec
         receiver.wait_for(theirs["document_id"])
         assert all(acme.ledger.about(each) for each in receiver.documents())
         client.headers.update(as_bolt)
+        for headers, found in ((as_acme, 1), (as_bolt, 0)):
+            page = client.get("/v1/documents?text=momba&range=total=1..", headers=headers)
+            assert len(page.json()["items"]) == found
         metrics = scrape_metrics(client)
         assert metrics["onrecord_ledger_events"] == bolt.ledger.size()
         assert metrics["onrecord_http_requests_total", "POST", "/v1/documents", "202"] == 1
@@ -147,6 +151,27 @@ def test_a_suspect_job_runs_alone_in_the_whole_process(firm, monkeypatch):
 
 
 @embedded
+def test_workspaces_that_fall_due_together_are_verified_one_at_a_time(firm, monkeypatch):
+    keys, running, most = [bearer(new_key(firm.add(name))) for name in ("acme", "bolt")], [], []
+
+    def watched(server, _):
+        running.append(server)
+        time.sleep(0.3)
+        most.append(len(running))
+        running.remove(server)
+
+    def wake_all():
+        assert all(client.get("/v1/documents", headers=key).is_success for key in keys)
+        return len(most) >= 3
+
+    monkeypatch.setattr("app.http.verification.verify_unattended", watched)
+    monkeypatch.setattr("app.http.verification.LOOK_SECONDS", 0.05)
+    with Client(firm.default, with_engine=False) as client:
+        eventually(wake_all)
+    assert set(most) == {1}
+
+
+@embedded
 def test_a_remote_servers_cache_hits_are_not_stored_once_there_is_a_second_workspace(firm):
     usage = {"prompt_tokens": 900, "prompt_tokens_details": {"cached_tokens": 876}}
     reply = completion(json.dumps(ANSWER), usage=usage, timings={"cache_n": 876})
@@ -156,7 +181,8 @@ def test_a_remote_servers_cache_hits_are_not_stored_once_there_is_a_second_works
         directory.add(remote.ledger, "acme")
         document_id = remote.extract(answer=None)
         call = last_call(remote, document_id)
-        assert '"cached_tokens":null' in call and "cache_n" not in call and "usage" not in call
+        assert '"cached_tokens":null' in call and call.count("[withheld]") == 2
+        assert "cache_n" not in call and "prompt_tokens_details" not in call
         assert remote.values(document_id)["total"] == "9.00"
 
 

@@ -10,7 +10,6 @@ import zipfile
 from pathlib import Path
 
 import pytest
-import typer.main
 
 from app.cli.main import cli
 from app.records.catalog.principals import create_key
@@ -19,7 +18,7 @@ from ledger.format.events import HEADS
 from projections.heads import fold_heads
 from tests.app.console.conftest import Visitor
 from tests.app.records.training import orders
-from tests.app.workspaces.conftest import bearer
+from tests.app.workspaces.conftest import bearer, parser_of
 from tests.harness import ANSWER, BILL, TEXT
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite", "pgbouncer"], indirect=True)
@@ -165,7 +164,7 @@ def commands(group, words=()):
 
 
 def command_lines(walk):
-    for words, command in commands(typer.main.get_command(cli)):
+    for words, command in commands(parser_of(cli)):
         names = {each.name for each in command.params}
         if names & {"port", "metrics_port"}:  # A server, which serves every workspace.
             continue
@@ -201,11 +200,10 @@ def walk_commands(firm, walk):
 def test_nothing_of_another_workspace_is_found(firm, walk, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with walk.leaving_the_owner_alone(), monkeypatch.context() as patch:
-        # The commands share one engine and one parser, since making those is what takes the time.
-        engines, parser = firm.default.service.engines, typer.main.get_command(cli)
+        # The commands share one engine, since loading it is what takes the time.
+        engines = firm.default.service.engines
         patch.setattr("app.wiring.Engines", lambda _: engines)
         patch.setattr(engines, "close", lambda: None)
-        patch.setattr("typer.main.get_command", lambda _: parser)
         walk_commands(firm, walk)
         walk_routes_and_pages(firm, walk)
 

@@ -1,7 +1,6 @@
 """Commands that rebuild, migrate, back up and restore the database, and reset its time."""
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -19,7 +18,7 @@ from app.settings import Settings, load_default_settings, load_settings
 from app.wiring import open_service
 from app.workspaces import directory
 from app.workspaces.ledgers import open_ledger
-from app.workspaces.settings import workspace_settings
+from app.workspaces.settings import RESTORED, workspace_settings
 from ledger.maintenance import backup as backups
 from ledger.store.ledger import DEFAULT_WORKSPACE
 from ledger.store.reads import EVERYTHING
@@ -76,7 +75,8 @@ def backup(
     """Write one workspace's ledger and signing key to a file, and verify the copy."""
     with open_service(load_settings(), create=False, may_copy=True) as service:
         service.signer.checkpoint()  # Refuses a home that lacks the ledger's key.
-        done = backups.back_up(service.ledger, service.settings.home / "keys", output)
+        entry, keys = directory.own_entry(service.ledger), service.settings.home / "keys"
+        done = backups.back_up(service.ledger, keys, output, entry.settings if entry else None)
         with recording_reads(service) as loaded:
             loaded.add(EVERYTHING)
     _emit_snapshot("Wrote", output, done, as_json)
@@ -97,10 +97,13 @@ def restore(
     """Fill an empty home or database, or a new workspace, from a backup, and verify it."""
     settings = load_settings()
     saved = [read_note(each) for each in checkpoints or ()]
-    with _restoring(settings) as own:
-        done = backups.restore(
-            path, own.url, own.home / "keys", checkpoints=saved, new_signer=new_signer
-        )
+
+    def fill(own: Settings) -> backups.Snapshot:
+        keys = own.home / "keys"
+        return backups.restore(path, own.url, keys, checkpoints=saved, new_signer=new_signer)
+
+    is_default = settings.workspace == DEFAULT_WORKSPACE
+    done = fill(settings) if is_default else _restore_workspace(settings, fill)
     with open_service(settings) as service:
         if new_signer:
             actor = shell_actor(service.ledger)
@@ -109,6 +112,9 @@ def restore(
         catch_up(service.ledger)
     _emit_snapshot("Restored", path, done, as_json)
     print_note("Erasures, holds and revocations made after the backup are undone. Make them again.")
+    if unset := sorted(name for name in done.settings if is_default or name not in RESTORED):
+        where = "in the environment" if is_default else "with `onrecord workspaces set`"
+        print_note(f"Set these again {where}, from the backup's settings.json: {', '.join(unset)}.")
     if new_signer:
         print_note(f"Auditors must pin the new verifier key: {done.key}")
     elif not saved:
@@ -118,16 +124,17 @@ def restore(
         )
 
 
-@contextlib.contextmanager
-def _restoring(settings: Settings) -> Iterator[Settings]:
-    """Gives the settings of the place to fill. A workspace is listed only once it is whole."""
-    if (name := settings.workspace) == DEFAULT_WORKSPACE:
-        yield settings
-        return
+def _restore_workspace(
+    settings: Settings, fill: Callable[[Settings], backups.Snapshot]
+) -> backups.Snapshot:
+    """Lists the workspace only once it is whole, so that no server meets it without its limits."""
+    name = settings.workspace
     with open_service(load_default_settings()) as default:
         directory.require_free(default.ledger, name)
-        yield workspace_settings(settings, name, {})
-        directory.add(default.ledger, name)
+        done = fill(workspace_settings(settings, name, {}))
+        limits = {key: value for key, value in done.settings.items() if key in RESTORED}
+        directory.add(default.ledger, name, limits)
+    return done
 
 
 def reset_clock(reason: o.Reason, as_json: o.AsJson = False) -> None:
