@@ -109,6 +109,7 @@ def everything(ledger):
         tables.leases,
         tables.sessions,
         tables.verifications,
+        tables.workspaces,  # A backup is of one, and lists no others.
     }
     return {table.name: sorted(map(tuple, rows(ledger, select(table)))) for table in kept}
 

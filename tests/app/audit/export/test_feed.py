@@ -12,7 +12,6 @@ from app.audit.export.export import export
 from app.audit.export.feed import START, read_changes
 from app.records.documents import retention, review
 from app.records.documents.decisions import decide
-from app.state.record import load_document
 from app.state.search import Filter
 from onrecord.errors import RefusalError
 from projections.search.ranges import parse_range
@@ -26,7 +25,7 @@ FILTERS = [
     Filter(status="accepted", extractor="bill"),
     Filter(metadata={"client": "a"}, with_withdrawn=False),
     Filter(values={"total": "1"}, state="any"),
-    Filter(text="quince", ranges=(parse_range("total=2.."),)),
+    Filter(text="quince", ranges=(parse_range("total=..2"),)),
 ]
 
 
@@ -88,7 +87,7 @@ def act(harness, rng, ids, jobs):
     ledger, by = harness.ledger, {"actor": harness.actor}
     if len(ids) < 4 or rng.random() < 0.1:
         metadata = json.dumps({"client": rng.choice("ab")})
-        jobs.append(harness.send(f"{TEXT}No. {len(ids) % 3}", metadata=metadata))
+        jobs.append(harness.send(f"{TEXT}No. {len(ids)}", metadata=metadata))
         ids.append(jobs[-1].document_id)
     if jobs and rng.random() < 0.5:
         harness.run(jobs.pop(rng.randrange(len(jobs))))
@@ -107,18 +106,6 @@ def act(harness, rng, ids, jobs):
         rng.choices(list(actions), actions.values())[0]()
 
 
-def mend_duplicates(ledger, held, fresh):
-    """The one exception: `duplicate_of` may name a document that has been erased since."""
-    stale = [
-        (line, new)
-        for line, new in zip(held, fresh, strict=True)
-        if line["duplicate_of"] and load_document(ledger, line["duplicate_of"]).state == "erased"
-    ]
-    for line, new in stale:
-        line["duplicate_of"] = new["duplicate_of"]
-    return len(stale)
-
-
 def test_a_warehouse_kept_by_the_feed_equals_a_fresh_export(
     tmp_path, tiny, database_url, monkeypatch
 ):
@@ -126,7 +113,7 @@ def test_a_warehouse_kept_by_the_feed_equals_a_fresh_export(
     monkeypatch.setattr(feed, "MAX_PAGE_EVENTS", 20)
     rng, ids, jobs = random.Random(18), [], []
     warehouses = [Warehouse(tmp_path / f"{n}.db", wanted) for n, wanted in enumerate(FILTERS)]
-    sizes, num_stale = [], 0
+    sizes = []
     for _ in range(3):
         with open_harness(tmp_path / "home", tiny, database_url) as harness:
             harness.register(BILL.replace("bill", "other"))
@@ -137,13 +124,22 @@ def test_a_warehouse_kept_by_the_feed_equals_a_fresh_export(
                 warehouse.load(harness.ledger, rng, to_the_end=True)
                 fresh = exported(harness.ledger, warehouse.wanted)
                 fresh.sort(key=lambda line: (line["document_id"], line["extractor"]))
-                held = warehouse.lines()
-                num_stale += mend_duplicates(harness.ledger, held, fresh)
-                assert held == fresh, warehouse.wanted
+                assert warehouse.lines() == fresh, warehouse.wanted
                 sizes.append(len(fresh))
             events = {type(each.event).__name__ for each in harness.ledger.read(limit=10_000)}
-    assert num_stale and all(any(sizes[n :: len(FILTERS)]) for n in range(len(FILTERS)))
+    assert all(any(sizes[n :: len(FILTERS)]) for n in range(len(FILTERS)))
     assert {"FieldsCorrected", "DocumentErased", "DocumentReinstated", "HoldPlaced"} <= events
+
+
+def test_erasing_a_first_copy_leaves_only_duplicate_of_stale(harness, tmp_path):
+    first, _ = (harness.send().document_id for _ in range(2))
+    warehouse, rng = Warehouse(tmp_path / "table.db", Filter()), random.Random(0)
+    warehouse.load(harness.ledger, rng, to_the_end=True)
+    harness.erase(first)
+    warehouse.load(harness.ledger, rng, to_the_end=True)
+    [fresh] = exported(harness.ledger, Filter())
+    assert fresh["duplicate_of"] is None and fresh["sha256"]
+    assert warehouse.lines() == [fresh | {"duplicate_of": first}]
 
 
 def test_each_change_has_its_cause_and_hidden_documents_show_no_past(harness):
