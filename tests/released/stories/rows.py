@@ -17,7 +17,7 @@ def story():
     with answering(items=[]) as remote:
         for number in range(1, 6):
             document = extract("slip.txt", slip(number), extractor="crates", **remote)
-            onrecord("correct", document, "items.1=null", "--reason", "A deposit is no item.")
+            onrecord("correct", document, "items.1=", "--reason", "A deposit is no item.")
     [trained] = onrecord("train", "--extractor", "crates")
     assert trained["head"]["fields"] == ["items"]
     extract("slip.txt", slip(7), extractor="crates")
