@@ -51,7 +51,7 @@ class Receipt:
         self.reference = f"INV-{number:06}"
 
     def word(self) -> str:
-        return self.rng.choice(re.findall(r"\b[A-Za-z]{3,}", self.text))
+        return str(self.rng.choice(re.findall(r"\b[A-Za-z]{3,}", self.text)))
 
 
 SEARCHES: dict[str, Callable[[Receipt], tuple[str | None, ...]]] = {
