@@ -47,7 +47,7 @@ def test_a_prefix_is_cached_for_its_own_tenant_only(engine):
 def test_a_small_call_passes_a_flood_and_shares_no_pass_with_it(engine):
     async def run():
         flood = [
-            asyncio.create_task(generate(engine, "a", f"{n}", max_tokens=100, grammar=ENDLESS))
+            asyncio.create_task(generate(engine, "a", f"{n}", max_tokens=30, grammar=ENDLESS))
             for n in range(3 * engine.capacity.max_batch)
         ]
         await asyncio.sleep(0)

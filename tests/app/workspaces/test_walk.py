@@ -36,6 +36,8 @@ ALIASES = {
     "targets": "extraction",
 }
 PLAIN = {"integer": 1, "number": 1, "boolean": False, "object": {}, "array": []}
+# Each application's OpenAPI document, which is slow to make and the same every time.
+DESCRIBED = {}
 
 
 def fill(harness, with_head):
@@ -105,9 +107,9 @@ def example(walk, name, schema, described):
     return schema.get("enum", [PLAIN.get(schema.get("type"), walk.id_for(name))])[0]
 
 
-def requests(walk, app):
+def requests(walk, site, name):
     """For each operation: with only what it needs, and then with each further id that it takes."""
-    described = app.openapi()
+    described = DESCRIBED[name] = DESCRIBED.get(name) or getattr(site, name).openapi()
     for path, operations in described["paths"].items():
         in_path = {name: walk.id_for(name) for name in re.findall(r"{(\w+)}", path)}
         for method, operation in operations.items():
@@ -133,7 +135,7 @@ def call_all(firm, walk, caller, only=None):
         visitor.harness = caller
         visitor.sign_in("admin")
         headers = bearer(visitor.key.key) | {"X-CSRF-Token": visitor.csrf}
-        found = [*requests(walk, visitor.app._api), *requests(walk, visitor.app._console)]
+        found = [*requests(walk, visitor.app, "_api"), *requests(walk, visitor.app, "_console")]
         for method, path, request in found:
             if only in (None, method) and path != "/console/sign-out":
                 response = visitor.request(
