@@ -6,7 +6,6 @@ These patterns propose better candidates, like those for dates and amounts do.
 
 import re
 from collections.abc import Sequence
-from itertools import groupby
 
 from app.extraction.text.spans import TextSpan, lines
 
@@ -23,6 +22,7 @@ _STREET = (
 )
 _PLACE = r"\b\w{1,30}(?= (?i:street|road|avenue|lane|drive|boulevard)\b|, [A-Z]{2} \d{5}\b)"
 _HOUSE = r"(?i)^\W*((no|nr)\W{0,3})?[a-z]{0,3}[-. ]?\d{1,5}[a-z]?\b.*[^\W\d]{3}"
+_ADDRESSEE = r"(?<=: )[^\d\n]+, (?=\d{1,5}[A-Za-z]? [^\W\d])"
 _POSTCODE = (
     r"(?<![\w(/-])\d{4,6}(-\d{3,4})?[ ,]{1,3}[^\W\d]{2}|[^\W\d][ ,.]{1,3}\d{4,6}(-\d{4})?[.,]?\s*$"
     r"|\b[A-Z]{1,2}\d[A-Z\d]? ?\d[A-Z]{2}\b|\b[A-Z]\d[A-Z] ?\d[A-Z]\d\b|\b\d\d-\d{3} [^\W\d]"
@@ -46,15 +46,33 @@ def find_addresses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
     """Each starts at a block's first address line, and ends at its postcode or after it."""
     found = []
     for span in within:
-        rows = [_skip_label(text, line) for line in _short_lines(text, span)]
-        for plain, group in groupby(rows, lambda line: _is_plain(line.of(text))):
-            block = list(group) if plain else []
+        for block in _blocks(text, span):
             openers = [at for at, line in enumerate(block) if _starts_address(line.of(text))]
             # Lines before the first with a number may name a building, or the business.
             numbered = [at for at in openers if re.search(r"\d", block[at].of(text))]
             for at in dict.fromkeys([*openers[:1], *numbered[:1]]):
-                found += _address_spans(text, block[at : at + MAX_ADDRESS_LINES])
+                whole = _address_spans(text, block[at : at + MAX_ADDRESS_LINES])
+                found += [*whole, *_without_addressee(text, whole)]
     return found
+
+
+def _blocks(text: str, within: TextSpan) -> list[list[TextSpan]]:
+    """The runs of lines that could be an address. A label starts a new one."""
+    blocks: list[list[TextSpan]] = [[]]
+    for whole in _short_lines(text, within):
+        line = _skip_label(text, whole)
+        is_plain = _is_plain(line.of(text))
+        if line != whole or not is_plain:
+            blocks.append([])
+        if is_plain:
+            blocks[-1].append(line)
+    return blocks
+
+
+def _without_addressee(text: str, addresses: Sequence[TextSpan]) -> list[TextSpan]:
+    """In `To: Acme, 9 Kiln Road` the first words may name a business, or a building."""
+    leads = ((re.compile(_ADDRESSEE).match(text, *span), span.end) for span in addresses)
+    return [TextSpan(lead.end(), end) for lead, end in leads if lead]
 
 
 def find_businesses(text: str, within: Sequence[TextSpan]) -> list[TextSpan]:
