@@ -17,6 +17,7 @@ from ledger.format.fields import Field
 # 128 bits: no two different values will share a key.
 KEY_LENGTH = 32
 DECIMAL = re.compile(r"(?P<number>-?[0-9]+\.[0-9]+)(?P<currency> [a-z]{3}|)")
+GROUPED_IBAN = re.compile(r"[a-z]{2}[0-9]{2}( [a-z0-9]{4}){2,7}( [a-z0-9]{1,3})?")
 
 
 def _key(*words: str) -> str:
@@ -58,10 +59,12 @@ def range_key(name: str, kind: str) -> str:
 
 
 def value_key(name: str, value: str) -> str:
-    """Case, runs of white space and zeros that end a decimal make no difference."""
+    """Case, runs of white space, an IBAN's groups and zeros that end a decimal do not count."""
     plain = " ".join(value.casefold().split())
     if found := DECIMAL.fullmatch(plain):
         plain = found["number"].rstrip("0").removesuffix(".") + found["currency"]
+    elif GROUPED_IBAN.fullmatch(plain):
+        plain = plain.replace(" ", "")
     return _key("value", name, plain)
 
 

@@ -53,7 +53,8 @@ class Sample:
         return Submission(file, label, self.reading)
 
 
-def read_labels(path: Path, field_names: tuple[str, ...]) -> list[Sample]:
+def read_labels(path: Path, extractor: Extractor) -> list[Sample]:
+    field_names = [spec.name for spec in extractor.all_fields]
     data = read_file(path, Code.INVALID_REQUEST, MAX_LABELS_BYTES)
     # Only \n ends a line: JSON strings may hold the other line separators unescaped.
     lines = enumerate(decode(data).text.split("\n"), 1)

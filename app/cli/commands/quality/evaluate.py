@@ -50,7 +50,7 @@ def evaluate(
         as_json,
         learns=bool(learn or not (file or precedents)),
     )
-    documents = read_labels(file, definition.field_names) if file else read_reviews(definition)
+    documents = read_labels(file, definition) if file else read_reviews(definition)
     examples = _precedents(precedents, definition, documents) if precedents else []
     examples += _untested(learn, definition, documents, "line") if learn else []
     if no_model:
@@ -102,7 +102,7 @@ def _precedents(path: Path, extractor: Extractor, documents: list[Sample]) -> li
 def _untested(path: Path, extractor: Extractor, documents: list[Sample], noun: str) -> list[Sample]:
     """A document that was its own example would be handed its answers."""
     tested = {text_key(document.text) for document in documents}
-    examples = read_labels(path, extractor.field_names)
+    examples = read_labels(path, extractor)
     kept = [example for example in examples if text_key(example.text) not in tested]
     if left_out := len(examples) - len(kept):
         print_note(f"Left out {count(left_out, noun)} with the same text as a tested document.")
