@@ -1,6 +1,7 @@
 """The time and memory that it takes to unpack and store a mailbox."""
 
 import random
+import re
 import tempfile
 import time
 import tracemalloc
@@ -21,7 +22,7 @@ def measure_mailboxes() -> list[str]:
         "|---" * 4 + "|",
     ]
     _store(_mailbox(5))  # Loads the libraries.
-    for count in (100, 1000):
+    for count in (100, 1000, 2000):
         box = _mailbox(count)
         seconds = min(_store(box)[0] for _ in range(3))
         tracemalloc.start()
@@ -37,6 +38,8 @@ def _store(box: bytes) -> tuple[float, int]:
         open_service(Settings(home=Path(home), database_url=None)) as service,
     ):
         options = kind_options(service.ledger, ["invoice"], None)
+        # `email` compiles a pattern for each message, and a repeat would find them cached.
+        re.purge()
         tracemalloc.clear_traces()
         started = time.process_time()
         receive(service.ledger, box, make_label(box, "box", None, None), options, actor=SYSTEM)

@@ -31,7 +31,8 @@ class WatchedFolder:
     def finished_files(self) -> dict[Path, str]:
         """The files to take now, each with its version."""
         paths = (x for x in expand_folders([self._folder]) if x.is_file())
-        versions = {x: self.version_of(x) for x in paths if x.suffix not in UNFINISHED_SUFFIXES}
+        named = (x for x in paths if x.suffix.lower() not in UNFINISHED_SUFFIXES)
+        versions = {x: self.version_of(x) for x in named}
         new = {path: each for path, each in versions.items() if each and each not in self._taken}
         # By this process's own clock: a copy may keep its source's time, and a share has its own.
         now = time.monotonic()

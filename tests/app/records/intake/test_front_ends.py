@@ -79,6 +79,7 @@ def test_watch_takes_each_file_once_across_restarts(inbox, onrecord, extractor):
     Path("in").mkdir()
     Path("in/a.txt").write_text("Lemon cake")
     Path("in/b.txt.part").write_text("Lemon")
+    Path("in/SCAN.TMP").write_text("Lemon")
     [first] = watch()
     assert watch() == []
     os.utime("in/a.txt", (0, 0))
