@@ -13,7 +13,8 @@ from sqlalchemy import Connection, select
 from app.queue.backends import queue_of
 from app.queue.protocol import Job, QueuePosition
 from app.records.append import SYSTEM, retrying
-from app.state.record import load_document
+from app.records.documents.conclude import finish_job
+from app.state.record import load_document, load_record
 from ledger.database.connections import read_transaction, write_transaction
 from ledger.format.contents import Note, pack
 from ledger.format.events import Event, ExtractionFailed, ExtractionInterrupted
@@ -71,13 +72,13 @@ def interrupt(ledger: Ledger, job: Job, stranded: StrandedJobs, max_attempts: in
 def release(ledger: Ledger, job: Job, stranded: StrandedJobs, max_attempts: int) -> None:
     """Requeues a claimed job without counting an attempt."""
     extraction = load_document(ledger, job.document_id).extractions[job.extraction_id]
-    queue = queue_of(ledger)
+    if extraction.status != "pending":
+        finish_job(ledger, load_record(ledger, job.document_id), job)
+        return
     with write_transaction(ledger.database) as connection:
-        if extraction.status != "pending":
-            queue.remove(connection, job.extraction_id)
-        elif job in stranded(connection):
+        if job in stranded(connection):
             position = _queue_position(extraction, extraction.num_interruptions, max_attempts)
-            queue.requeue(connection, position)
+            queue_of(ledger).requeue(connection, position)
 
 
 def restore_jobs(ledger: Ledger, max_attempts: int) -> None:

@@ -18,6 +18,7 @@ from app.records.documents.merge import add_findings, add_merged_findings
 from app.state.calls import Failure, load_call
 from app.state.record import DocumentRecord, load_document, load_record, require_active
 from app.state.views import ConclusionView, view_outcome
+from ledger.database.connections import write_transaction
 from ledger.format.contents import Note, Report, pack
 from ledger.format.events import (
     ExtractionConcluded,
@@ -45,8 +46,10 @@ def conclude(ledger: Ledger, job: Job, attempt: str | None) -> None:
     """Parses an attempt's answers and appends the findings, unless another worker did so first."""
     record = load_record(ledger, job.document_id)
     extraction = record.document.extractions[job.extraction_id]
-    attempt = attempt or extraction.answered_attempt()
-    if extraction.status != "pending" or attempt is None:
+    if extraction.status != "pending":
+        finish_job(ledger, record, job)
+        return
+    if (attempt := attempt or extraction.answered_attempt()) is None:
         return
     try:
         findings = _parse_answers(ledger, record, extraction, attempt)
@@ -62,8 +65,21 @@ def conclude(ledger: Ledger, job: Job, attempt: str | None) -> None:
         findings=add_findings(parts, job.document_id, findings),
         merged=add_merged_findings(parts, record, extraction, findings),
     )
-    _append_outcome(ledger, record.document, event, parts)
+    if record.definition_of(extraction).key:
+        ledger.append(
+            [event], actor=SYSTEM, parts=parts, unchanged=record.document.expected_version
+        )
+        finish_job(ledger, record, job)
+    else:
+        _append_outcome(ledger, record.document, event, parts)
+
+
+def finish_job(ledger: Ledger, record: DocumentRecord, job: Job) -> None:
+    """An ended job stays queued until its duplicates are flagged, so that a crash skips none."""
+    extraction = record.document.extractions[job.extraction_id]
     flag_copies(ledger, job.document_id, record.definition_of(extraction))
+    with write_transaction(ledger.database) as connection:
+        queue_of(ledger).remove(connection, job.extraction_id)
 
 
 def flag_copies(ledger: Ledger, document_id: str, extractor: Extractor) -> None:
@@ -125,7 +141,7 @@ def _append_outcome(
     event: ExtractionConcluded | ExtractionFailed,
     parts: list[Part],
 ) -> None:
-    """Removes the job in the same transaction, so that no finished job stays queued."""
+    """Removes the job in the same transaction, since nothing is left for it to do."""
     dequeue = partial(queue_of(ledger).remove, extraction_id=event.extraction_id)
     ledger.append(
         [event], actor=SYSTEM, parts=parts, unchanged=document.expected_version, also=dequeue

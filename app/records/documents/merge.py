@@ -1,6 +1,6 @@
 """Merges human corrections into the model's fields. A correction always wins."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from app.extraction.conclude.checking.checks import CHECK_REASONS, run_checks
@@ -11,6 +11,8 @@ from app.extraction.conclude.doubts import carry_reasons, open_doubts
 from app.extraction.conclude.retyping import changed_types, is_unusable, retype_fields
 from app.extraction.expressions.operands import Arrival
 from app.extraction.spec.extractor import Extractor
+from app.extraction.spec.paths import is_within
+from app.records.documents.flags import POSSIBLE_DUPLICATE
 from app.state.changes import diff_fields, display_field, fields_of
 from app.state.controls import sign_off_of
 from app.state.record import DocumentRecord
@@ -96,14 +98,53 @@ def _with_reviews(
     conclusion = record.document.by_extractor[extraction.request.extractor]
     latest = _load_review(record, conclusion, last, extraction)
     corrected = {n: field for n, field in latest.fields.items() if n in conclusion.corrections}
+    extractor = record.definition_of(extraction)
+    displaced = _displaced(extractor, corrected)
+    kept = {name: field for name, field in corrected.items() if name not in displaced}
     approved = {}
     if conclusion.approval:
         approval = _load_review(record, conclusion, conclusion.approval, extraction)
         approved = approval.fields | approval.outdated
-    merged = _merge(record.definition_of(extraction), answer, approved, corrected, record.arrival)
+    merged = _merge(extractor, answer, approved, kept, record.arrival)
     if outdated := {name: field for name, field in latest.outdated.items() if name in corrected}:
         merged = _flag_outdated(merged, outdated, answer)
-    return merged
+    added = [
+        *_displaced_reasons(displaced, corrected, merged),
+        *(each for each in _unseen_duplicates(conclusion, answer) if each not in merged.reasons),
+    ]
+    return merged.model_copy(update={"reasons": (*merged.reasons, *added)})
+
+
+def _displaced(extractor: Extractor, corrected: Mapping[str, Field]) -> dict[str, str]:
+    """The corrections that a computed field, an object or a plain field has taken the place of."""
+    return {
+        name: spec.name
+        for name, field in corrected.items()
+        if field.source == "person" and name not in extractor.field_names
+        for spec in reversed(extractor.all_fields)
+        if is_within(spec.name, name) or is_within(name, spec.name)
+    }
+
+
+def _displaced_reasons(
+    displaced: Mapping[str, str], corrected: Mapping[str, Field], merged: Findings
+) -> Iterator[Reason]:
+    for name, successor in displaced.items():
+        if not same_value(corrected[name], now := merged.fields[successor]):
+            detail = (
+                f"A person corrected {name} to {display_field(corrected[name])}, but it is no "
+                f"longer extracted. In its place, {successor} is {display_field(now)}."
+            )
+            yield Reason(code="type_changed", field=successor, detail=detail)
+
+
+def _unseen_duplicates(conclusion: Conclusion, answer: Findings) -> list[Reason]:
+    """An approval answers `possible_duplicate` only if the document had been flagged by then."""
+    if not (approval := conclusion.approval):
+        return []
+    before = (x.findings for x in conclusion.history if x.position < approval.position)
+    seen = {flag.code for findings in before if findings for flag in findings.flags}
+    return [x for x in answer.reasons if x.code == POSSIBLE_DUPLICATE and x.code not in seen]
 
 
 def _load_review(

@@ -7,9 +7,10 @@ from sqlalchemy import Connection
 from app.queue.backends import queue_of
 from app.records import idempotency
 from app.records.append import new_id, note, retrying
+from app.records.documents.conclude import flag_copies
 from app.state.heads import learned_from
 from app.state.intake import erased_with
-from app.state.record import load_document, require_active, require_content
+from app.state.record import load_document, load_record, require_active, require_content
 from app.state.views import find_copies
 from ledger.database.connections import is_sqlite
 from ledger.format import events as e
@@ -65,6 +66,9 @@ def reinstate(ledger: Ledger, document_id: str, reason: str, *, actor: str) -> S
     reason_part = note(document_id, reason)
     event = e.DocumentReinstated(document_id=document_id, reason=reason_part.ref)
     ledger.append([event], actor=actor, parts=[reason_part], unchanged=document.expected_version)
+    record = load_record(ledger, document_id)
+    for conclusion in record.document.conclusions:
+        flag_copies(ledger, document_id, record.definition_of(conclusion.current.extraction))
     return StateChange(document_id=document_id, state="active")
 
 

@@ -19,6 +19,7 @@ from app.records.append import note, replace_surrogates, retrying
 from app.records.documents import merge
 from app.records.documents.conclude import flag_copies, record_failure
 from app.records.documents.flags import recheck_duplicate
+from app.state.changes import diff_fields
 from app.state.controls import SignOff, sign_off_of
 from app.state.record import (
     DocumentRecord,
@@ -146,7 +147,8 @@ def _append_correction(
     findings = merge.with_corrections(
         context.extractor, context.findings, corrected, context.record.arrival, in_part
     )
-    if is_key_corrected := not corrected.keys().isdisjoint(context.extractor.key):
+    changed = (each.field for each in diff_fields(context.findings.fields, findings.fields))
+    if is_key_corrected := not {*corrected, *changed}.isdisjoint(context.extractor.key):
         findings = recheck_duplicate(ledger, context.record.document, context.extractor, findings)
     findings = context.sign_off.corrected_by(actor).flag(findings)
     parts = [reason_part := note(id_, reason), terms_part := _index_terms(context)]

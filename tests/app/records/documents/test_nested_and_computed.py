@@ -1,9 +1,15 @@
-"""Nested objects and computed fields, from an answer through corrections to search."""
+"""Nested objects and computed fields, from an answer through corrections, search and eval."""
+
+import json
+from pathlib import Path
 
 import pytest
 
+from app.audit.compare.diff import diff
 from app.records.documents import review
 from app.state.search import Filter, search
+from projections.search.ranges import parse_range
+from tests.app.cli.conftest import onrecord  # noqa: F401
 from tests.harness import reasons, refused
 
 SHIPMENT = """\
@@ -100,3 +106,91 @@ def test_a_path_that_cannot_be_corrected_is_refused(harness, shipment):
     ]:
         with refused(code):
             correct(harness, shipment, changes)
+
+
+def test_ranges_and_diff_reach_nested_and_computed_fields(harness, shipment):
+    for text, found in [("order.lines.price.net=5..7", 1), ("rate=20..", 1), ("order.net=..9", 0)]:
+        wanted = Filter(ranges=(parse_range(text),))
+        assert len(list(search(harness.ledger, wanted, harness.head))) == found
+
+    harness.reextract(shipment, ANSWER | {"to.city": "Leeds", "total": "6.00"})
+    [compared] = diff(harness.ledger, shipment, None, "values")
+    assert [change.field for change in compared.changes] == ["to.city", "total", "tax", "rate"]
+
+
+@pytest.mark.parametrize(
+    ("now", "answer", "field"),
+    [
+        ("to: text\n  total: money", {"to": "York", "total": "12.00"}, "to"),
+        (
+            "to: {type: object, fields: {city: {type: object, fields: {name: text}}}}\n"
+            "  total: money",
+            {"to.city.name": "York", "total": "12.00"},
+            "to.city.name",
+        ),
+        ("net: money\n  total: {type: money, compute: net * 2}", {"net": "4.00"}, "total"),
+    ],
+)
+def test_a_correction_whose_field_is_replaced_needs_review(harness, shipment, now, answer, field):
+    correct(harness, shipment, {"total": "30"} if field == "total" else {"to.city": "Leeds"})
+    harness.register(f"name: shipment\nreview_below: 0\nfields:\n  {now}\n")
+    harness.reextract(shipment, answer)
+    conclusion = harness.conclusion(shipment)
+    assert reasons(conclusion) == [("type_changed", field)]
+    assert conclusion.fields.keys() == {*answer, "total"}
+    assert [each.field for each in harness.explain(shipment).answers] == list(conclusion.fields)
+    assert harness.approve(shipment).status == "accepted"
+    harness.assert_consistent()
+
+
+PAYMENT = """\
+name: payment
+review_below: 0
+fields:
+  payee: {type: object, fields: {iban: iban, vat: vat_number, email: email}}
+  rate: {type: percentage, maximum: 100}
+  share: {type: object, fields: {part: {type: number, compute: rate / 100}}}
+"""
+PAYEE = {"iban": "GB33 BUKB 2020 1555 5555 55", "vat": "DE136695976", "email": "pay@Example.org"}
+ADVICE = "IBAN {iban}\nVAT number {vat}\nE-mail {email}\nRate 7.5%\n".format(**PAYEE)
+
+
+def test_eval_scores_nested_labels_of_each_type_and_computed_ones(onrecord):  # noqa: F811
+    right = {"payee": PAYEE, "rate": 7.5, "share": {"part": 0.075}}
+    wrong = {"payee": {"iban": "GB82WEST12345698765432"}, "share": None}
+    lines = (json.dumps({"text": ADVICE, "gold": gold}) for gold in (right, wrong))
+    Path("labels.jsonl").write_text("\n".join(lines))
+    Path("payment.yaml").write_text(PAYMENT)
+    done = onrecord("eval", "labels.jsonl", "--extractor", "payment.yaml", "--no-model", "--json")
+    scores = done.lines[-1]["summary"]["fields"]
+    assert {name: score["accuracy"] for name, score in scores.items()} == {
+        "payee.iban": 0.5,
+        "payee.vat": 1,
+        "payee.email": 1,
+        "rate": 1,
+        "share.part": 0.5,
+    }
+
+
+def test_corrected_texts_are_read_again_as_the_types_that_they_became(harness):
+    texts = "{iban: text, vat: text, email: text}}\n  rate: text\n"
+    harness.register(PAYMENT.partition("{iban")[0] + texts)
+    answer = {f"payee.{name}": value for name, value in PAYEE.items()} | {"rate": "7.5%"}
+    id_ = harness.extract(ADVICE, dict.fromkeys(answer, "Rate"), extractor="payment")
+    correct(harness, id_, answer)
+    harness.register(PAYMENT)
+    harness.reextract(id_, answer | {"rate": "7.5"})
+    conclusion = harness.conclusion(id_)
+    assert conclusion.values == {
+        "payee": {
+            "iban": "GB33BUKB20201555555555",
+            "vat": "DE136695976",
+            "email": "pay@example.org",
+        },
+        "rate": "7.5",
+        "share": {"part": "0.075"},
+    }
+    assert (conclusion.fields["payee.iban"].source, conclusion.reasons) == ("person", ())
+    for name in ("iban", "email"):
+        wanted = Filter(values={f"payee.{name}": PAYEE[name]})
+        assert [each.id for each in search(harness.ledger, wanted, harness.head)] == [id_]

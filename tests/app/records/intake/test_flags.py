@@ -1,9 +1,13 @@
 import pytest
 
-from app.records.documents import flags, retention, review
+from app.queue.backends import queue_of
+from app.records.documents import conclude, flags, retention, review
 from app.records.documents.ingest import ExtractionOptions, ingest
 from app.records.documents.submission import read_submission
+from app.worker import recovery
+from ledger.database.connections import read_transaction
 from tests.app.intake.files import invoice, pdf
+from tests.app.records.intake.conftest import Inbox
 from tests.harness import reasons, refused
 
 SELLER = "Quince Supplies Ltd"
@@ -58,6 +62,60 @@ def test_correcting_a_key_field_checks_for_duplicates_again(inbox):
     assert (codes(harness, earlier), codes(harness, later)) == ([], ["possible_duplicate"])
     correct(later, "A-103")
     assert codes(harness, later) == []
+
+
+def queued(harness):
+    with read_transaction(harness.ledger.database) as connection:
+        return queue_of(harness.ledger).extraction_ids(connection)
+
+
+def test_a_crash_before_a_duplicate_is_flagged_leaves_a_job_that_flags_it(any_harness, monkeypatch):
+    def die(*_):
+        raise MemoryError
+
+    harness = Inbox(any_harness).harness
+    (earlier, answer), later = send(harness, "A-101"), harness.run(*send(harness, "A-101"))
+    with monkeypatch.context() as patch, pytest.raises(MemoryError):
+        patch.setattr(conclude, "flag_copies", die)
+        harness.run(earlier, answer)
+    assert (codes(harness, later), queued(harness)) == ([], {earlier.extraction_id})
+
+    recovery.interrupt(harness.ledger, earlier, lambda _: [earlier], max_attempts=3)
+    assert (codes(harness, later), queued(harness)) == (["possible_duplicate"], set())
+    harness.assert_consistent()
+
+
+def test_reinstating_a_document_flags_the_copy_that_came_meanwhile(inbox):
+    harness = inbox.harness
+    earlier = harness.run(*send(harness, "A-101")).document_id
+    retention.withdraw(inbox.ledger, earlier, "Void.", actor=harness.actor)
+    later = harness.run(*send(harness, "A-101"))
+    retention.reinstate(inbox.ledger, earlier, "It stands.", actor=harness.actor)
+    assert codes(harness, later) == ["possible_duplicate"]
+
+
+def test_an_approval_answers_only_a_duplicate_that_was_known(inbox):
+    harness = inbox.harness
+    earlier, (later, answer) = send(harness, "A-101"), send(harness, "A-101")
+    harness.approve(harness.run(later, answer).document_id)
+    harness.run(*earlier)
+    assert codes(harness, later) == ["possible_duplicate"]
+    assert harness.conclusion(later.document_id).status == "needs_review"
+
+    harness.approve(later.document_id)
+    harness.reextract(later.document_id, answer)
+    assert codes(harness, later) == []
+    harness.assert_consistent()
+
+
+def test_a_computed_key_follows_a_correction(harness):
+    fields = "{total: {type: money, label: false}, half: {type: money, compute: total / 2}}"
+    harness.register(f"name: x\nreview_below: 0\nkey: [half]\nfields: {fields}\n")
+    _, later = (
+        harness.run(harness.send(f"Total {x}", "x"), {"total": x}) for x in ("8.00", "6.00")
+    )
+    harness.correct(later.document_id, total="8.00")
+    assert codes(harness, later) == ["possible_duplicate"]
 
 
 def test_a_key_must_name_fields(harness):
