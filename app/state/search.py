@@ -27,7 +27,7 @@ from projections.rows import lookup_parts
 from projections.runner import catch_up
 from projections.search.ranges import FieldRange
 from projections.search.searchable import Searchable
-from projections.search.words import has_words, query_words
+from projections.search.words import query_words
 
 # One page of 100, and one more document to tell whether there is a next page.
 BATCH = 101
@@ -233,7 +233,7 @@ def select_matches(ledger: Ledger, documents: Iterable[Document], wanted: Filter
         return (
             (not needed or needed <= own.keys)
             and all(each.holds_any(own.points) for each in wanted.ranges)
-            and (not wanted.words or has_words(own.words, wanted.words))
+            and (not wanted.words or own.has_words(wanted.words))
         )
 
     return [] if wanted.matches_nothing else list(filter(is_match, found))

@@ -1,6 +1,6 @@
 """What a document can be found by. The index and the check of each candidate both go by this."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cached_property
 
@@ -11,7 +11,7 @@ from ledger.format.fields import Field, Findings
 from projections import keys
 from projections.document import Document
 from projections.search.ranges import keyed_points
-from projections.search.words import indexed_words
+from projections.search.words import indexed_words, missing_words
 
 
 class _StoredText(BaseModel):
@@ -24,9 +24,12 @@ class Searchable:
     def __init__(self, document: Document, contents: Contents) -> None:
         self._document, self._contents = document, contents
         self._label = contents.get(document.received.event.label, DocumentLabel)
-        refs = (conclusion.current.findings for conclusion in document.conclusions)
-        found = (contents.get(ref.part, Findings) for ref in refs if ref)
-        self._fields = [findings.fields for findings in found if findings]
+
+    @cached_property
+    def _fields(self) -> list[dict[str, Field]]:
+        refs = (conclusion.current.findings for conclusion in self._document.conclusions)
+        found = (self._contents.get(ref.part, Findings) for ref in refs if ref)
+        return [findings.fields for findings in found if findings]
 
     @cached_property
     def keys(self) -> set[str]:
@@ -44,11 +47,22 @@ class Searchable:
 
     @cached_property
     def words(self) -> str:
-        reading, label = self._contents.get(self._document.reading, _StoredText), self._label
-        texts = [text for _, value, field in self._values() for text in (value, field.currency)]
-        texts += [reading.text] if reading else []
-        texts += [label.file_name, label.reference] if label else []
-        return indexed_words(filter(None, texts))
+        return indexed_words([*self._received_texts(), *self._value_texts()])
+
+    def has_words(self, query: Sequence[str]) -> bool:
+        """Whether each starts one of its `words`. Most are printed, so the values come last."""
+        missing = missing_words(self._received_texts(), query)
+        return not (missing and missing_words(self._value_texts(), missing))
+
+    def _received_texts(self) -> Iterator[str]:
+        if reading := self._contents.get(self._document.reading, _StoredText):
+            yield reading.text
+        if label := self._label:
+            yield from filter(None, (label.file_name, label.reference))
+
+    def _value_texts(self) -> Iterator[str]:
+        for _, value, field in self._values():
+            yield from filter(None, (value, field.currency))
 
     def _values(self) -> Iterator[tuple[str, str, Field]]:
         for fields in self._fields:

@@ -5,7 +5,7 @@ Documents and queries are split here and not by the database, so both databases 
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from onrecord.errors import Code, RefusalError
 
@@ -29,36 +29,49 @@ _NON_ASCII = re.compile(r"[^\x00-\x7f]")
 
 def indexed_words(texts: Iterable[str]) -> str:
     """The distinct words of the texts, sorted, with a space between them."""
-    words = set(_split(" ".join(texts)))
-    words |= {
-        word[start.end() : start.end() + MAX_WORD_LENGTH]
-        for word in words
-        if "." in word
-        for start in _INNER_START.finditer(word)
-    }
-    return " ".join(sorted(set(map(_stored, words))))
+    return " ".join(sorted(_findable(_fold(" ".join(texts)))))
 
 
 def query_words(text: str) -> tuple[str, ...]:
     """A document matches if each of these starts one of its words."""
-    words = tuple(dict.fromkeys(map(_stored, _split(text))))
+    words = tuple(dict.fromkeys(map(_stored, _split(_fold(text)))))
     if len(words) > MAX_QUERY_WORDS:
         detail = f"The search has {len(words):,} words. Give at most {MAX_QUERY_WORDS}."
         raise RefusalError(Code.INVALID_REQUEST, detail)
     return words
 
 
-def has_words(indexed: str, query: Iterable[str]) -> bool:
-    spaced = f" {indexed}"
-    return all(f" {word}" in spaced for word in query)
+def missing_words(texts: Iterable[str], query: Sequence[str]) -> list[str]:
+    """Those of the query's words that start none of the texts' `indexed_words`."""
+    # Splitting is the slow step, and a match holds the word as it is, up to its first escape.
+    starts = {word.partition("~")[0] for word in query}
+    pieces = set(_fold(" ".join(texts)).split())
+    likely = {piece for start in starts for piece in pieces if start in piece}
+    spaced = f" {' '.join(_findable(' '.join(likely)))}"
+    return [word for word in query if f" {word}" not in spaced]
 
 
-def _split(text: str) -> Iterator[str]:
+def _findable(folded: str) -> set[str]:
+    words = set(_split(folded))
+    words |= {
+        word[start.end() : start.end() + MAX_WORD_LENGTH]
+        for word in words
+        if "." in word
+        for start in _INNER_START.finditer(word)
+    }
+    return set(map(_stored, words))
+
+
+def _fold(text: str) -> str:
     folded = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
     joined = _NUMBER_MARK.sub(".", folded)
     if not joined.isascii():
         joined = joined.translate({ord(x): _plain(x) for x in set(_NON_ASCII.findall(joined))})
-    for run in _RUN.finditer(_SEPARATOR.sub(" ", joined)):
+    return joined
+
+
+def _split(folded: str) -> Iterator[str]:
+    for run in _RUN.finditer(_SEPARATOR.sub(" ", folded)):
         if unspaced := run[1]:
             # A word may start at any character, so each pair of neighbours is one.
             yield from (unspaced[start : start + 2] for start in range(len(unspaced)))

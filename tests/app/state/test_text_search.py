@@ -13,7 +13,7 @@ from app.state import search as search_module
 from app.state.search import Filter, newest_first, search
 from projections import tables
 from projections.search.ranges import parse_range, rank
-from projections.search.words import has_words, indexed_words, query_words
+from projections.search.words import indexed_words, missing_words, query_words
 from tests.app.api.conftest import client, problem  # noqa: F401
 from tests.app.cli.conftest import onrecord  # noqa: F401
 from tests.harness import ANSWER, TEXT, refused
@@ -52,9 +52,18 @@ def through_indexes(monkeypatch):
     ids=lambda value: value[:12] if isinstance(value, str) else "",
 )
 def test_words_match_by_their_start_whatever_the_case_and_accents(printed, finds, misses):
-    indexed = indexed_words([printed])
-    assert indexed.isascii()
-    assert [each for each in finds + misses if has_words(indexed, query_words(each))] == finds
+    assert indexed_words([printed]).isascii()
+    found = [each for each in finds + misses if not missing_words([printed], query_words(each))]
+    assert found == finds
+
+
+def test_the_check_of_a_candidate_agrees_with_the_index():
+    rng, alphabet = random.Random(2), "ab109.,-~\\ \n\x1c\x85\u00a0\u00ad\u0301\u200bßÉщ東京£"
+    for _ in range(2000):
+        text, start = "".join(rng.choices(alphabet, k=14)), rng.randrange(12)
+        indexed, query = indexed_words([text]).split(), query_words(text[start : start + 4])
+        missing = [word for word in query if not any(x.startswith(word) for x in indexed)]
+        assert missing_words([text], query) == missing, (text, query)
 
 
 def test_text_values_file_names_and_references_are_searched(any_harness, through_indexes):
