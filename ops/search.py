@@ -5,6 +5,7 @@ checks and renders as many real documents from a small ledger, since that part i
 """
 
 import argparse
+import gc
 import logging
 import random
 import re
@@ -12,9 +13,12 @@ import statistics
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import replace
 from datetime import date, timedelta
 from decimal import Decimal
 from pathlib import Path
+
+import psycopg
 
 from app.console.pages.documents import PAGE_SIZE
 from app.logs import configure_logs
@@ -36,6 +40,7 @@ from projections.writes import insert_rows
 DOCUMENTS, BATCH, REAL_DOCUMENTS = 100_000, 2000, 200
 DAYS = 1826
 FIRST_DAY = date(2026, 1, 1)
+ENDLESS = Decimal("Infinity")
 DIGITS = re.compile("[0-9]")
 
 
@@ -75,6 +80,7 @@ def main() -> None:
     parser.add_argument("receipts", type=Path, help="JSON lines, each with a `text`")
     parser.add_argument("--folder", type=Path, required=True, help="keeps the tables for next time")
     parser.add_argument("--samples", type=int, default=100, help="searches a figure; 0 only fills")
+    parser.add_argument("--cpu", action="store_true", help="processor time, on a shared machine")
     arguments = parser.parse_args()
     configure_logs(logging.WARNING)
     folder, texts = arguments.folder.absolute(), read_texts(arguments.receipts)
@@ -93,11 +99,13 @@ def main() -> None:
         _fill_tables(large, texts)
         for ledger in small:
             _fill_ledger(ledger, generator)
+        gc.freeze()  # As `serve` does.
         print("| search for | SQLite | PostgreSQL |\n|---|---|---|")
         numbers = random.Random(0).sample(range(DOCUMENTS), arguments.samples)
         for name, search in SEARCHES.items() if numbers else ():
             filters = [_filter(*search(Receipt(texts, number))) for number in numbers]
-            cells = (_measure(*pair, filters) for pair in zip(large, small, strict=True))
+            clock = _cpu_clock(server) if arguments.cpu else time.perf_counter
+            cells = (_measure(*pair, filters, clock) for pair in zip(large, small, strict=True))
             print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
@@ -136,27 +144,40 @@ def _fill_ledger(ledger: Ledger, generator: DocumentGenerator) -> None:
     ledger.append(events, actor=batch[0].actor, parts=parts + generator.template)
 
 
-def _measure(large: Ledger, small: Ledger, filters: list[Filter]) -> str:
+def _cpu_clock(server: str) -> Callable[[], float]:
+    """The processor time of this process and of its open connections' backends, on Linux."""
+    with psycopg.connect(server) as connection:
+        query = "SELECT pid FROM pg_stat_activity WHERE datname IN ('large', 'small')"
+        found = connection.execute(f"{query} AND backend_type = 'client backend'").fetchall()
+    files = [Path(f"/proc/{pid}/schedstat") for (pid,) in found]
+    return lambda: time.process_time() + sum(int(x.read_text().split()[0]) for x in files) / 1e9
+
+
+def _measure(
+    large: Ledger, small: Ledger, filters: list[Filter], clock: Callable[[], float]
+) -> str:
     real = [each for each in small.subjects() if each.startswith("doc_")]
     index, whole = [], []
     for wanted in filters[:3] + filters:
-        start = time.perf_counter()
+        start = clock()
         conditions = Conditions(["active"], [], words=wanted.words, ranges=wanted.ranges)
         window = Window(range(DOCUMENTS), PAGE_SIZE + 1, newest_first=True)
         with read_transaction(large.database) as connection:
             later = range(DOCUMENTS, DOCUMENTS)
             ids, _ = next_candidates(connection, conditions, Conditions([], []), window, later)
-        index.append(time.perf_counter() - start)
+        index.append(clock() - start)
         if not ids:
             raise RuntimeError(f"{wanted} found nothing.")
         for each in wanted.ranges:
             require_rangeable(small, each)
         envelopes = small.about_many(random.sample(real, len(ids)))
         documents = list(filter(None, map(fold_document, envelopes.values())))
-        select_matches(small, documents, wanted)
+        # With ends, a range would turn most of these away before their words were checked.
+        endless = (replace(each, low=-ENDLESS, high=ENDLESS) for each in wanted.ranges)
+        select_matches(small, documents, replace(wanted, ranges=tuple(endless)))
         for view in view_matches(small, documents, wanted):
             view.model_dump_json()
-        whole.append(time.perf_counter() - start)
+        whole.append(clock() - start)
     return f"{_p95(whole[3:]):.0f} ms ({_p95(index[3:]):.0f})"
 
 
