@@ -91,8 +91,9 @@ def run_read_only(home, *commands):
 
 def test_a_read_only_home_of_the_first_release_is_read_and_never_written(tmp_path):
     id_ = next(iter(json.loads((FIRST_RELEASE / "facts.json").read_text())))
-    verified, explained, saved, checked, packed, audited, *refusals = run_read_only(
+    found, verified, explained, saved, checked, packed, audited, *refusals = run_read_only(
         unpack_first_release(tmp_path / "handed over?"),
+        ["list", "--text", "SCON 2023-03", "--range", "date=2023-03-14..2023-03"],
         ["verify"],
         ["explain", id_],
         ["backup", "-o", tmp_path / "copy.tar"],
@@ -101,6 +102,7 @@ def test_a_read_only_home_of_the_first_release_is_read_and_never_written(tmp_pat
         ["verify", tmp_path / "q.zip", "--key", FIRST_RELEASE / "key.txt"],
         *(CREATE_KEY, ["scrub"], ["rebuild"], ["migrate"]),
     )
+    assert found["conclusions"][0]["values"]["date"] == "2023-03-14"
     assert verified["signatures_checked"] and saved["events"] == verified["events"]
     assert explained["conclusions"] and checked["num_drifted"] == 0
     assert audited["sample"] == packed["sample"] != []

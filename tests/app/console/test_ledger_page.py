@@ -2,6 +2,7 @@
 # ruff: noqa: F811
 
 import threading
+from datetime import UTC, datetime
 
 from playwright.sync_api import expect
 
@@ -9,12 +10,16 @@ from app.audit.pack.reader import verify_pack
 from app.audit.verify import runs
 from app.audit.verify.links import NOTHING_KEPT
 from app.http import verification
+from app.settings import Settings
+from app.witness.configured import read_attesters
+from ledger.attest import store
 from ledger.verify import verifier
 from onrecord.proofs.policy import NO_POLICY
 from tests.app.console.browser import sign_in
 from tests.app.console.test_browser import browser, page  # noqa: F401
 from tests.app.console.test_search_page import PHONE, assert_accessible
-from tests.ledger.facts import drop_triggers, rows, run
+from tests.app.witness.peers import own_witness
+from tests.ledger.facts import drop_triggers, pad, rows, run
 
 
 def alter_event(ledger, position):
@@ -70,6 +75,30 @@ def test_every_page_warns_from_a_failure_until_a_verification_passes(page, harne
     page.get_by_role("button", name="Verify now").click()
     expect(page.locator("#integrity")).to_contain_text("An earlier verification failed")
     expect(warning).to_be_hidden()
+
+
+def test_a_witness_shows_as_up_to_date_behind_failing_or_no_longer_asked(page, harness, tmp_path):
+    signer, row = harness.service.signer, page.get_by_role("row", name="audit.example/w")
+    page.set_viewport_size(PHONE)
+    sign_in(page, harness, "reviewer", "/console/ledger")
+    expect(page.get_by_text("Nobody outside vouches")).to_be_visible()
+
+    def shows(*texts):
+        page.reload()
+        for text in texts:
+            expect(row).to_contain_text(text)
+
+    with own_witness(tmp_path / "w.db", signer.verifier_key()) as peer:
+        [witness] = signer.attesters = read_attesters(Settings(witnesses=peer.setting))
+        signer.attest_now()
+    shows("Up to date", f"{harness.ledger.size()} events, on")
+    pad(harness.ledger, 2)
+    shows("Behind", "2 to go")
+    store.save(harness.ledger, witness.id, "It said <b>no</b>.", datetime.now(UTC))
+    shows("Failing", "It said <b>no</b>.")
+    assert_accessible(page)
+    signer.attesters = ()
+    shows("No longer asked")
 
 
 def test_a_pack_is_made_from_the_ledger_page(page, harness):
