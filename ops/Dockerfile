@@ -14,7 +14,7 @@ CMD ["worker"]
 
 FROM python:3.11-slim-bookworm AS cpu
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir --constraint /source/ops/constraints.txt '/source[ocr]'
+    pip install --no-cache-dir --constraint /source/ops/constraints.txt '/source[ocr,parquet]'
 # Models, packed weights and kernels are cached under the user's own home folder.
 RUN useradd --uid 10001 --user-group --home-dir /var/cache/onrecord onrecord \
     && install -d -o onrecord -g onrecord -m 0700 /var/lib/onrecord /var/cache/onrecord

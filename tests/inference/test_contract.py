@@ -152,9 +152,9 @@ def test_it_passes_the_probe_if_it_claims_a_guarantee(engine):
 
 
 def test_both_engines_run_the_same_model(opened, tiny_folder):
-    exact, other = (
-        ask(opened(tiny_folder, engine=name), "hi", grammar=ENDLESS) for name in ("exact", "torch")
-    )
+    """In float32, which is numerics 1."""
+    engines = opened(tiny_folder, engine="exact", numerics=1), opened(tiny_folder, engine="torch")
+    exact, other = (ask(engine, "hi", grammar=ENDLESS) for engine in engines)
     assert other.token_ids == exact.token_ids
     assert [s.margin for s in other.steps] == pytest.approx(
         [s.margin for s in exact.steps], abs=1e-3
