@@ -67,9 +67,11 @@ def test_every_route_admits_only_its_roles(visitor):
 
 
 def test_every_post_needs_the_token_and_our_own_page(visitor):
-    posts = [path for _, method, path in routes(visitor.harness.extract()) if method == "POST"]
+    paths = visitor.app._console.openapi()["paths"]
+    posts = [re.sub("{.*?}", "1", path) for path, methods in paths.items() if "post" in methods]
+    assert {"/", "/console/editor", "/console/workspaces"} < set(posts)
     elsewhere = {"Sec-Fetch-Site": "same-site", "X-CSRF-Token": visitor.csrf}
-    for path in ["/", *posts]:
+    for path in posts:
         for given in ({}, {"data": {"csrf": "wröng"}}, {"headers": elsewhere}):
             assert "came from another site" in visitor.post(path, **given).text, path
     assert visitor.submit("/console/documents?extractor=bill").status_code == 403

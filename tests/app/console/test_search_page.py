@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 from app.records.documents import retention
 from tests.app.console.browser import sign_in
 from tests.app.console.conftest import UNDATED
+from tests.app.console.operating.conftest import tab_to
 from tests.app.console.test_browser import browser, page  # noqa: F401
 from tests.harness import ANSWER
 
@@ -45,8 +46,7 @@ def test_a_phone_finds_by_keyboard_alone_and_shows_the_results_at_once(page, har
     keys.press("/")
     for key in ("Tab", "Tab", "Enter"):
         keys.press(key)
-    while not page.evaluate("document.activeElement.name === 'field'"):
-        keys.press("Tab")
+    tab_to(page, page.locator("#search [name=field]"))
     assert_accessible(page)
     search("total", "Tab", "Tab", "5", "Tab", "100", "Enter")
     expect(links).to_have_text(["tea.txt"])
