@@ -8,6 +8,8 @@ from app.console.view_models.extractors.form import BLANK, Row, apply_draft, dra
 from app.extraction.builtin import BUILT_IN, built_in, starter_file
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.writing import to_data, to_yaml
+from app.queue.protocol import Job
+from app.state.record import load_document
 from tests.app.console.conftest import ORDER, Visitor
 from tests.harness import BILL, open_harness
 
@@ -91,3 +93,20 @@ def test_each_route_admits_only_its_roles_and_an_unused_built_in_has_every_page(
                 assert found.status_code in (200, 403, 422), route.name
                 admitted[route.name] |= {role} if found.status_code != 403 else set()
     assert admitted == {name: roles for names, roles in ROLES.items() for name in names.split()}
+
+
+def test_an_edit_is_tried_again_and_its_bound_says_what_it_still_needs(tmp_path, tiny):
+    with open_harness(tmp_path, tiny) as harness, Visitor(harness) as visitor:
+        visitor.sign_in("admin")
+        document_id, path = harness.extract(), "/console/extractors/bill"
+        visitor.submit("/console/editor?extractor=bill", source=f"{BILL}max_error: 0.05\n")
+        assert "Extract 1 again with version 2" in visitor.get(path).text
+        for _ in range(2):
+            assert "again with" not in visitor.submit(f"{path}/extractions").text
+        _, again = load_document(harness.ledger, document_id).extractions
+        harness.run(Job(document_id, again))
+        harness.approve(document_id)
+
+        assert "until training has found a threshold" in visitor.get(f"{path}/accuracy").text
+        trained = visitor.submit(f"{path}/training").text
+        assert "At most 5% wrong in shop, date, total" in trained and "more approved" in trained
