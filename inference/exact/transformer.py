@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from inference.exact.target import PAGE_TOKENS
 from inference.model.architecture import Architecture
 from inference.model.tensors import Tensors
+from inference.numerics.constants import MAX_POSITIONS
 from inference.numerics.quantisation import NamedArrays
 
 CPU_PASS_ROWS = 192
@@ -34,7 +35,8 @@ class Transformer(ABC):
     def __init__(self, architecture: Architecture, cache: Any, max_rows: int) -> None:
         """`cache` is an array or a tensor with an item for each page."""
         self.architecture, self.cache, self.max_rows = architecture, cache, max_rows
-        self.context_length = min(architecture.context_length, len(cache) * PAGE_TOKENS)
+        room = min(len(cache) * PAGE_TOKENS, MAX_POSITIONS)
+        self.context_length = min(architecture.context_length, room)
         self.threads = 1
 
     def forward(self, chunks: Sequence[TokenBatch]) -> NDArray[np.float32]:

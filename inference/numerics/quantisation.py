@@ -25,6 +25,8 @@ NamedArrays = Iterator[tuple[str, Tensor]]
 SLICE_ELEMENTS = 1 << 17
 """A matrix is widened a slice at a time, which stays in the processor's cache."""
 LEAST_SLICE_ROWS = 32
+MAX_OUTPUTS = 2**23
+"""The longest column whose sum of squares a float64 holds exactly."""
 
 
 def quantise(x: Tensor, limit: int) -> tuple[Tensor, Tensor]:
@@ -81,10 +83,7 @@ class QuantisedMatrix(NamedTuple):
 
 def quantise_model(shape: Architecture, tensors: Tensors) -> NamedArrays:
     """Yields a model's arrays in numerics 2, in the order in which a pass reads them."""
-    widest = max(shape.hidden_size, shape.mlp_size, shape.num_heads * shape.head_size)
-    if widest > MAX_INPUTS:
-        detail = f"a layer has {widest} inputs, and numerics 2 takes at most {MAX_INPUTS}"
-        raise InferenceError(Code.UNSUPPORTED_MODEL, detail)
+    _require_exact_sums(shape)
     model = ModelWeights(shape, tensors)
     gain = model.final_gain()
     expected = np.abs(gain) if shape.ties_embeddings else np.ones_like(gain)
@@ -97,6 +96,18 @@ def quantise_model(shape: Architecture, tensors: Tensors) -> NamedArrays:
         yield "unembedding.gain", matrix.balance * gain
     else:
         yield from _quantise_matrix(model.unembedding(), np.abs(gain)).arrays("unembedding", gain)
+
+
+def _require_exact_sums(shape: Architecture) -> None:
+    widest = max(shape.hidden_size, shape.mlp_size, shape.num_heads * shape.head_size)
+    sizes = (widest, "inputs", MAX_INPUTS), (shape.vocabulary_size, "outputs", MAX_OUTPUTS)
+    for size, what, limit in sizes:
+        if size > limit:
+            raise InferenceError(
+                Code.UNSUPPORTED_MODEL,
+                f"a layer has {size} {what}, and numerics 2 takes at most {limit}. "
+                "Set ONRECORD_NUMERICS to 1",
+            )
 
 
 def _quantise_layer(layer: LayerWeights, shape: Architecture) -> NamedArrays:

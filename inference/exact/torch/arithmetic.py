@@ -25,6 +25,8 @@ from inference.numerics.quantisation import block_size, padded_inputs
 
 # On CUDA, `_int_mm` takes more than 16 rows, and a multiple of 8 inputs and of 8 outputs.
 ROW_MULTIPLE, OUTPUT_MULTIPLE = 32, 8
+SLICE_ROWS = 1024
+"""A sum of bytes widens them first, so a matrix is added up a slice at a time."""
 
 
 class Quantised(NamedTuple):
@@ -90,13 +92,27 @@ def silu(x: Tensor) -> Tensor:
     return x / (exp2(x * f32(-LOG2_E)) + 1)
 
 
+def multiply(inputs: Tensor, weights: Tensor) -> Tensor:
+    """The dot product of each row of bytes with each row of `weights`, in 32 bits."""
+    padding = -len(inputs) % ROW_MULTIPLE if inputs.is_cuda else 0
+    return torch._int_mm(pad(inputs, (0, 0, 0, padding)), weights.T)[: len(inputs)]
+
+
+def multiplies_exactly(weights: Tensor, rows: int) -> bool:
+    """Whether each row of a random product has the sum that the sums of the columns predict."""
+    size, generator = (rows, weights.shape[1]), torch.Generator().manual_seed(rows)
+    inputs = torch.randint(-BYTE_LIMIT, BYTE_LIMIT + 1, size, generator=generator)
+    inputs = inputs.to(weights.device)
+    columns = torch.stack([part.sum(0) for part in weights.split(SLICE_ROWS)]).sum(0)
+    return torch.equal(multiply(inputs.to(torch.int8), weights).sum(1), (inputs * columns).sum(1))
+
+
 def linear(x: Tensor, matrix: Matrix, epsilon: float | None = None) -> Tensor:
     """With `epsilon`, RMSNorm comes first."""
     whole, step = quantise(hadamard(x * matrix.gain), BYTE_LIMIT)
     if epsilon is not None:
         step = step * inverse_rms(x, epsilon)
-    inputs = pad(whole.to(torch.int8), (0, 0, 0, -len(x) % ROW_MULTIPLE if x.is_cuda else 0))
-    sums = torch._int_mm(inputs, matrix.weights.T)[: len(x), : len(matrix.scales)]
+    sums = multiply(whole.to(torch.int8), matrix.weights)[:, : len(matrix.scales)]
     return sums.float() * step * matrix.scales + matrix.bias
 
 

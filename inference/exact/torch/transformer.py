@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import pad
 
+from inference.errors import InferenceError
 from inference.exact.target import PAGE_TOKENS
 from inference.exact.torch.arithmetic import (
     OUTPUT_MULTIPLE,
@@ -20,6 +21,7 @@ from inference.exact.torch.arithmetic import (
     hadamard,
     inverse_rms,
     linear,
+    multiplies_exactly,
     quantise,
     silu,
 )
@@ -29,10 +31,13 @@ from inference.model.architecture import Architecture
 from inference.model.tensors import Tensors
 from inference.numerics.constants import LOG2_E, VALUE_LIMIT, key_limit
 from inference.numerics.rotary import rotations
+from onrecord.errors import Code
 
 KEYS, VALUES = 0, 1
 STEP_SHORTS = 2
 """In the cache, a row of 16-bit integers ends with the bits of its float32 step."""
+CHECKED_ROWS = 1, 64
+"""A step of decoding, and a piece of a prompt."""
 
 
 class TorchTransformer(Transformer):
@@ -54,7 +59,13 @@ class TorchTransformer(Transformer):
 
     def use_threads(self, count: int, check: Callable[[], None] = lambda: None) -> None:
         torch.set_num_threads(count)
-        check()
+        try:
+            check()
+            self._check_products()
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0]
+            detail = f"{self._device} cannot run the known-answer test: {cause}"
+            raise InferenceError(Code.UNSUPPORTED_MACHINE, detail) from error
         self.threads = count
 
     def wipe(self) -> None:
@@ -62,6 +73,18 @@ class TorchTransformer(Transformer):
 
     def close(self) -> None:
         self._tensors.clear()
+
+    def _check_products(self) -> None:
+        """A library picks its kernel by shape, and the known answer's matrices are all small."""
+        matrices = {each.shape: each for each in self._tensors.values() if each.dtype == torch.int8}
+        for (outputs, inputs), weights in matrices.items():
+            if not all(multiplies_exactly(weights, rows) for rows in CHECKED_ROWS):
+                raise InferenceError(
+                    Code.UNSUPPORTED_MACHINE,
+                    f"{self._device} failed the known-answer test on a matrix of {outputs} by "
+                    f"{inputs}, so its answers could not be replayed elsewhere. Use another "
+                    "version of torch, or set ONRECORD_BACKEND to numba.",
+                )
 
     def _logits(self, chunks: Sequence[TokenBatch]) -> NDArray[np.float32]:
         shape, batch = self.architecture, build_batch(chunks, self._device)

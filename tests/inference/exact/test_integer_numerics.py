@@ -12,7 +12,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from inference.exact import known_answer, target
+from inference.exact import known_answer, target, transformer
 from inference.exact.numba.backend import numba_backend
 from inference.exact.torch import arithmetic, batch
 from inference.exact.torch.backend import torch_backend
@@ -95,6 +95,7 @@ def test_no_sum_can_overflow():
     assert constants.MAX_INPUTS * (byte + 128) * byte < 2**31
     assert constants.POSITIONS_PER_SUM * wide * constants.VALUE_LIMIT < 2**31
     assert constants.MAX_POSITIONS * wide * constants.VALUE_LIMIT < 2**53
+    assert quantisation.MAX_OUTPUTS * wide**2 < 2**53
     assert all(size * constants.key_limit(size) ** 2 < 2**31 for size in range(2, 4097))
 
 
@@ -104,10 +105,18 @@ def test_a_rounded_row_reaches_its_limit_and_never_passes_it(limit):
     assert (quantisation.quantise(peaks[:, None], limit)[0] == limit).all()
 
 
-def test_a_layer_too_wide_for_its_sums_is_refused():
-    shape = read_architecture("tiny", tiny_config(intermediate_size=constants.MAX_INPUTS + 1))
-    with refused("unsupported_model", "65537 inputs"):
+@pytest.mark.parametrize(
+    ("setting", "size"), [("intermediate_size", 2**16 + 1), ("vocab_size", 2**23 + 1)]
+)
+def test_a_layer_too_large_for_its_sums_is_refused(setting, size):
+    shape = read_architecture("tiny", tiny_config() | {setting: size})
+    with refused("unsupported_model", f"has {size} "):
         next(quantisation.quantise_model(shape, {}))
+
+
+def test_the_context_ends_where_sums_would_stop_being_exact(opened, tiny_folder, monkeypatch):
+    monkeypatch.setattr(transformer, "MAX_POSITIONS", 150)
+    assert opened(tiny_folder, threads=1).info.context_length == 150
 
 
 def test_the_slices_in_which_weights_are_rounded_change_nothing(monkeypatch):
@@ -165,16 +174,37 @@ def saturating_product(x, weights):
     return (pairs.clamp(-(2**15), 2**15 - 1).sum(1) - 128 * weights.int().sum(0)).int()
 
 
+def product_of_small_matrices(x, weights, exact=torch._int_mm):
+    """Right for every matrix of the known answer, and off by one for a vocabulary's last token."""
+    sums = exact(x, weights)
+    sums[:, -1] += weights.shape[1] > 240
+    return sums
+
+
+def unsupported_product(x, weights):
+    raise RuntimeError("CUDA error: CUBLAS_STATUS_NOT_SUPPORTED")
+
+
 @pytest.mark.parametrize(
     ("owner", "name", "fault"),
     [
         (torch, "_int_mm", saturating_product),
+        (torch, "_int_mm", product_of_small_matrices),
+        (torch, "_int_mm", unsupported_product),
         (torch.Tensor, "double", torch.Tensor.float),
         (torch.Tensor, "round", lambda x: (x.abs() + 0.5).floor() * x.sign()),
         (torch.Tensor, "__truediv__", lambda x, y: x * y.reciprocal()),
         (arithmetic, "reciprocal", lambda x: x.rsqrt() * x.rsqrt()),
     ],
-    ids=["saturates", "lacks float64", "rounds ties away", "inverts divisors", "approximates"],
+    ids=[
+        "saturates",
+        "errs on large matrices",
+        "lacks the product",
+        "lacks float64",
+        "rounds ties away",
+        "inverts divisors",
+        "approximates",
+    ],
 )
 def test_a_device_that_computes_differently_is_refused(
     opened, tiny_folder, monkeypatch, owner, name, fault
