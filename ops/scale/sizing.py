@@ -8,7 +8,7 @@ from ops.scale.store import APPENDS, GROWTH
 
 DOCUMENTS = 100_000_000
 # The result of `python -m ops.benchmark` on 2 cores.
-RECEIPTS_PER_MINUTE = 24
+RECEIPTS_PER_MINUTE = 84
 
 _PASSES = {
     APPENDS[MAX_WRITERS]: "appending it all, from one process",
