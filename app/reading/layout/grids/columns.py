@@ -2,7 +2,7 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from app.reading.layout.cell_text import is_figure
@@ -20,6 +20,20 @@ class GridRow:
 
     def text(self, column: int) -> str:
         return " ".join(run.text for run in self.cells.get(column, ()))
+
+
+def line_up(heading: Row, body: list[Row]) -> list[Row]:
+    """Moves cells under their headings if equal gaps show that they were typed between spaces."""
+    full = [line for line in body if len(line) == len(heading) > 2]
+    gaps = [b.left - a.right for line in (heading, *full) for a, b in pairwise(line)]
+    if not full or max(gaps) - min(gaps) > heading[0].height / 8:
+        return body
+
+    def moved(line: Row) -> Row:
+        pairs = zip(line, heading, strict=True)
+        return [replace(run, left=over.left, right=over.right) for run, over in pairs]
+
+    return [moved(line) if len(line) == len(heading) else line for line in body]
 
 
 def find_columns(headings: Sequence[Row], body: Sequence[Row]) -> list[Edges]:

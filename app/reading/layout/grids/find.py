@@ -11,7 +11,7 @@ from app.reading.layout.cell_text import (
     is_figure,
     is_number,
 )
-from app.reading.layout.grids.columns import GridRow, find_columns, place
+from app.reading.layout.grids.columns import GridRow, find_columns, line_up, place
 from app.reading.layout.grids.rows import NOTE_GAP, RowBuilder
 from app.reading.layout.rules import Rules
 from app.reading.layout.runs import Row, gap_between, join_runs
@@ -168,6 +168,8 @@ def _hangs_under(line: Row, above: Row, figures: Row) -> bool:
 
 def _grid(lines: Sequence[Row], headings: range, body: range, rules: Rules) -> Grid | None:
     names, content = [lines[index] for index in headings], [lines[index] for index in body]
+    if len(names) == 1:
+        content = line_up(names[0], content)
     columns = find_columns(names, [line for line in content if len(line) > 1])
     builder = RowBuilder(content, columns, rules)
     heading_rows = _heading_rows(names, columns)
