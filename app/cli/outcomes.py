@@ -74,6 +74,7 @@ def _print_unknown_kind(ledger: Ledger, item: Item, as_json: bool) -> None:
         checks=[],
         revision=document.envelopes[-1].position,
         approved=False,
+        reported=False,
         duplicate_of=find_first_copy(ledger, document, contents),
         **item.about,
     )
