@@ -20,7 +20,16 @@ from tests.released.steps import extract, onrecord, register
 
 RELEASED = {"v1"}
 # The rest of an explanation is wording, or an estimate, which a later version may improve.
-FACTS = ("position", "conclusions", "history", "decisions", "events", "extractions", "proof")
+FACTS = (
+    "position",
+    "conclusions",
+    "history",
+    "decisions",
+    "events",
+    "extractions",
+    "intake",
+    "proof",
+)
 
 BILL = """\
 name: bill

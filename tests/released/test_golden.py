@@ -87,7 +87,7 @@ def test_its_answers_replay_to_the_same_bits(release, home):
         # One answer came from a server.
         assert verdicts == {"identical": 4, "inputs_erased": 1, "model_unavailable": 1}
     assert verdicts["identical"] >= 2
-    assert verdicts.keys() <= {"identical", "inputs_erased", "model_unavailable"}
+    assert verdicts.keys() <= {"identical", "inputs_erased", "model_unavailable", "reported"}
 
 
 @pytest.mark.real_model
@@ -123,5 +123,6 @@ def test_the_manual_is_enough_to_read_a_ledger(release, home, monkeypatch, capsy
     *answers, root = capsys.readouterr().out.splitlines()
     assert root == (release / "checkpoint.txt").read_text().splitlines()[2]
     told = json.loads((release / "facts.json").read_text()).values()
-    calls = [call for each in told for x in each["extractions"] for call in x["calls"]]
+    asked = (x for each in told for x in (*each["extractions"], each.get("intake")) if x)
+    calls = sorted((call for x in asked for call in x["calls"]), key=lambda call: call["position"])
     assert answers == [repr(call["raw_output"]) for call in calls if call["raw_output"]] != []

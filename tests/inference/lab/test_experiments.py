@@ -114,7 +114,7 @@ def test_a_hidden_temperature_is_found(exact):
 
 
 def flips(folder, reference, against, windows=8, tokens=64):
-    options = EngineOptions(model=str(folder), threads=1)
+    options = EngineOptions(model=str(folder), threads=1, numerics=1)  # The one in float32.
     return compare(
         options, TEXT, reference=reference, against=against, windows=windows, tokens=tokens
     )

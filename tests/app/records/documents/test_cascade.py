@@ -54,7 +54,7 @@ def run(harness, first, second, definition=CASCADE, job=None):
         first = ForcedAnswerEngine(harness.service.engine, first)
     others = OtherEngines(harness.ledger, {"large": second} if second else {})
     # A probe needs the engine's own answers.
-    others._prepare = lambda open_engine: open_engine()
+    others._prepare = lambda _, open_engine: open_engine()
     asyncio.run(extract(harness.ledger, first, job, others))
     return job.document_id
 
