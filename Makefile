@@ -11,8 +11,10 @@ demo: install
 
 install: $(VENV)/.installed
 
+# Tests start hundreds of processes, each of which would otherwise compile the source again.
+test: export PYTHONDONTWRITEBYTECODE =
 test: $(VENV)/.installed-test
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .

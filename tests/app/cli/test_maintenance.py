@@ -9,6 +9,7 @@ def test_a_restored_home_reads_as_the_old_one_did(onrecord, harness, monkeypatch
     assert "holds the signing key" in written.err
     questions = (["explain", id_], ["rebuild", "--check"], ["verify"], ["checkpoint"], ["list"])
     answers = [onrecord(*question, "--json").lines for question in questions]
+    answers[2][0]["reads"] -= 1  # The backup is itself a read, recorded once it is written.
 
     monkeypatch.setenv("ONRECORD_HOME", "new")
     assert "no ledger" in onrecord("backup", "-o", "none.tar", status=1).err

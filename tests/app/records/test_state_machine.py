@@ -200,7 +200,8 @@ class DocumentStateMachine(RuleBasedStateMachine):
                 self.past[document_id, head] = now.model_dump_json()
 
     def export(self, position):
-        return list(export(self.ledger, Filter(status="accepted"), position, "jsonl"))
+        chunks = export(self.ledger, Filter(status="accepted"), position, "jsonl")
+        return b"".join(chunks).decode().splitlines()
 
     def teardown(self):
         with self.stack:

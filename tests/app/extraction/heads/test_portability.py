@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from numpy._core._multiarray_umath import __cpu_dispatch__
 from app.extraction.heads.calls import HeadCall, encode
 from app.extraction.heads.head import Head
 from app.extraction.heads.scoring import score_document
+from inference.loading import EngineOptions, open_engine
 from onrecord.errors import RefusalError
 from tests.app.extraction.heads.orders import ORDER
 
@@ -46,14 +48,15 @@ def test_another_processor_fits_the_same_bytes(documents, fitted):
         assert other.answers == fitted[name].answers
 
 
-def test_heads_of_scheme_1_score_as_they_did(engine):
+def test_heads_of_scheme_1_score_as_they_did(tiny):
     """Never make this file again: if the test fails, stored answers no longer replay."""
     stored = json.loads(Path(__file__).with_name("scheme_1.json").read_bytes())
     heads = [Head.from_bytes(json.dumps(head).encode()) for head in stored["heads"]]
-    for case in stored["cases"]:
-        document = asyncio.run(encode(HeadCall(**case["call"]), case["text"], engine))
-        assert document.digest == case["digest"]
-        assert score_document(heads, document).model_dump(mode="json") == case["output"]
+    with closing(open_engine(EngineOptions(model=str(tiny), threads=1, numerics=1))) as engine:
+        for case in stored["cases"]:
+            document = asyncio.run(encode(HeadCall(**case["call"]), case["text"], engine))
+            assert document.digest == case["digest"]
+            assert score_document(heads, document).model_dump(mode="json") == case["output"]
 
 
 @pytest.mark.parametrize(
