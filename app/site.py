@@ -11,7 +11,7 @@ from app.api.server import create_api
 from app.console.server import create_console
 from app.hosting import Host
 from app.http import limits
-from app.http.access import ServerState
+from app.http.auth.access import ServerState
 from app.http.prefix import PathPrefix
 from app.wiring import Service
 

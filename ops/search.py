@@ -30,7 +30,7 @@ from ops.scale import cluster
 from ops.scale.generator import DocumentGenerator
 from ops.scale.ledgers import Home, load_generator, read_texts, vacuum
 from projections import tables
-from projections.document import fold_document
+from projections.folds.document import fold_document
 from projections.rows import Rows
 from projections.runner import advance, projected_position
 from projections.search.ranges import keyed_points, parse_range, rank

@@ -8,8 +8,8 @@ from ledger.format.contents import Contents, Terms
 from ledger.format.parts import PartRef
 from ledger.store.ledger import Ledger
 from projections import keys, tables
-from projections.document import Document, fold_document
-from projections.intake import NO_EXTRACTOR
+from projections.folds.document import Document, fold_document
+from projections.folds.intake import NO_EXTRACTOR
 from projections.search.ranges import rank
 from projections.search.searchable import Searchable
 

@@ -12,7 +12,7 @@ from app.extraction.definition import parse_extractor
 from app.records.catalog import extractors
 from app.records.catalog.principals import shell_actor
 from app.records.documents import retention, review
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.records.documents.ingest import ExtractionOptions, ingest, reextract
 from app.records.documents.submission import read_submission
 from app.settings import Settings

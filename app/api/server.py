@@ -13,25 +13,27 @@ from app.api.routes import (
     attesters,
     audit,
     catalog,
-    documents,
     heads,
     health,
-    ingestion,
-    intake,
     proofs,
     reads,
     reference,
+    upgrades,
+)
+from app.api.routes.documents import (
+    contents,
+    ingestion,
+    intake,
     reported,
     retention,
     review,
     schedules,
     search,
-    upgrades,
 )
 from app.hosting import Host
 from app.http import problems
-from app.http.access import ServerState
-from app.http.authenticator import Authenticator
+from app.http.auth.access import ServerState
+from app.http.auth.authenticator import Authenticator
 from app.http.limits import UploadBudget
 from app.http.metrics import Metrics
 from app.http.verification import verifying_on_schedule
@@ -97,7 +99,7 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.host = host
-    for module in (ingestion, search, documents, review, retention, audit, proofs, catalog):
+    for module in (ingestion, search, contents, review, retention, audit, proofs, catalog):
         api.include_router(module.router)
     api.include_router(upgrades.router)
     api.include_router(heads.router)

@@ -21,14 +21,14 @@ from app.reading.decoding import decode
 from app.reading.result import Reading
 from app.records.append import replace_surrogates
 from app.records.documents.submission import Submission, read_submission
+from app.state.learning.verified import reviewed_documents, verified_fields
 from app.state.record import load_document
-from app.state.verified import reviewed_documents, verified_fields
 from app.state.views import ConclusionView
 from ledger.format.contents import Contents, DocumentLabel
 from ledger.format.fields import Field
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
+from projections.folds.document import Document
 
 MAX_LABELS_BYTES = 2**30
 

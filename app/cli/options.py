@@ -22,7 +22,7 @@ from app.state.search import Filter, StateFilter, parse_pairs
 from app.wiring import Service, open_service
 from ledger.store.clock import LONG_GAP
 from onrecord.errors import Code, RefusalError
-from projections.conclusion import Status
+from projections.folds.conclusion import Status
 from projections.search.ranges import parse_range
 
 DocumentId = Annotated[str, Argument(metavar="DOCUMENT_ID", show_default=False)]

@@ -14,10 +14,10 @@ from starlette.datastructures import FormData
 from app.console import sessions
 from app.console.assets import ASSETS
 from app.console.rendering import render
-from app.http.access import PERMISSIONS, server_of
-from app.http.authenticator import Authenticator
+from app.http.auth.access import PERMISSIONS, server_of
+from app.http.auth.authenticator import Authenticator
+from app.http.auth.workspaces import host_of
 from app.http.problems import Problem
-from app.http.workspaces import host_of
 from app.records.catalog.principals import Caller
 from app.workspaces.credentials import workspace_of
 from ledger.store.ledger import DEFAULT_WORKSPACE

@@ -3,7 +3,7 @@
 from fastapi import Request, Response
 
 from app.console.sessions import COOKIE
-from app.http.access import server_of
+from app.http.auth.access import server_of
 from app.workspaces.credentials import workspace_of
 from app.workspaces.directory import NAME
 

@@ -14,9 +14,9 @@ from app.audit.explain.fragility import describe_chance, describe_fragility
 from app.audit.search.statistics import count_active
 from app.audit.verify.runs import Verification, standing_failure
 from app.console.assets import ASSETS
-from app.http.access import server_of
+from app.http.auth.access import server_of
+from app.http.auth.workspaces import host_of
 from app.http.prefix import public_path
-from app.http.workspaces import host_of
 from app.state.changes import display_field
 from onrecord.errors import LedgerError
 

@@ -18,7 +18,7 @@ from app.console.pages import (
 from app.console.pages.extractors import accuracy, editor, overview, versions
 from app.hosting import Host
 from app.http import problems
-from app.http.access import ServerState
+from app.http.auth.access import ServerState
 
 
 def create_console(host: Host[ServerState]) -> FastAPI:

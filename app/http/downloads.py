@@ -18,14 +18,14 @@ from app.audit.pack.terms import PackRequest
 from app.audit.pack.writer import write_pack
 from app.audit.verify.bundle_writer import make_bundle
 from app.http import limits
-from app.http.access import server_of
+from app.http.auth.access import server_of
 from app.state.as_of import resolve_position
 from app.state.record import load_document, require_content
 from app.state.search import Filter
 from app.wiring import Service
 from ledger.format.contents import Contents, DocumentLabel
 from ledger.store.ledger import Ledger
-from projections.document import Document
+from projections.folds.document import Document
 
 MEDIA_TYPES = {
     "jsonl": "application/jsonl",

@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import Depends, Query
 
-from app.http.access import SEE_WITHDRAWN, AnyRole
+from app.http.auth.access import SEE_WITHDRAWN, AnyRole
 from app.records.catalog.principals import Caller
 from app.state.search import Filter, StateFilter, parse_pairs
 from onrecord.errors import Code, RefusalError
-from projections.conclusion import Status
+from projections.folds.conclusion import Status
 from projections.search.ranges import parse_range
 
 AsOf = Annotated[

@@ -10,7 +10,7 @@ from fastapi import Depends, Query, Request, Response
 from starlette.concurrency import run_in_threadpool
 
 from app.audit.explain.waiting import with_waiting_reasons
-from app.http.access import IdempotencyKey, ServerState
+from app.http.auth.access import IdempotencyKey, ServerState
 from app.http.uploads import Upload, receive_upload
 from app.queue.protocol import Job
 from app.records.catalog import engines
@@ -28,8 +28,8 @@ from app.state.views import DocumentView
 from ledger.format.events import ENGINES
 from ledger.format.events.extractions import RequestPriority
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_engines
-from projections.document import Document
+from projections.folds.catalog import fold_engines
+from projections.folds.document import Document
 
 FORM_FIELDS = {
     "reference": "Your own id for the document, to find it by.",

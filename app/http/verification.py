@@ -7,7 +7,7 @@ import time
 from datetime import timedelta
 
 from app.audit.verify import runs
-from app.http.access import ServerState
+from app.http.auth.access import ServerState
 from app.periodic import run_periodically
 from onrecord.errors import OnrecordError
 

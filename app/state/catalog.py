@@ -17,14 +17,14 @@ from ledger.format.events import (
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import (
+from projections.folds.catalog import (
     ExtractorVersion,
     KnownEngine,
     fold_engines,
     fold_extractors,
     fold_principals,
 )
-from projections.fact import Fact
+from projections.folds.fact import Fact
 
 VERSION_ID = re.compile(r"[^@/\\]+@[0-9]+")
 

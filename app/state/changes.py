@@ -10,8 +10,8 @@ from ledger.format.contents import Contents
 from ledger.format.events import DecisionRecorded, FindingsRef
 from ledger.format.fields import Field, Findings
 from ledger.format.value import Value
-from projections.document import Document
-from projections.fact import Fact
+from projections.folds.document import Document
+from projections.folds.fact import Fact
 
 
 class FieldChange(Value):

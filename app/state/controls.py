@@ -11,7 +11,7 @@ from ledger.format.events import EXTRACTORS, AmountLimit, Controls, ControlsSet
 from ledger.format.fields import Field, Findings, Reason
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.conclusion import Conclusion
+from projections.folds.conclusion import Conclusion
 
 APPROVAL_NEEDED = "approval_needed"
 APPROVAL_REVOKED = "approval_revoked"

@@ -13,8 +13,8 @@ from ledger.format.contents import Contents
 from ledger.format.parts import PartRef
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.document import Document
-from projections.intake import NO_EXTRACTOR
+from projections.folds.document import Document
+from projections.folds.intake import NO_EXTRACTOR
 from projections.runner import catch_up
 from projections.tables import conclusions
 

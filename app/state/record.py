@@ -20,7 +20,7 @@ from ledger.format.events import (
 )
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import (
+from projections.folds.catalog import (
     ExtractorVersion,
     KnownEngine,
     Principal,
@@ -28,11 +28,11 @@ from projections.catalog import (
     fold_extractors,
     fold_principals,
 )
-from projections.conclusion import Conclusion
-from projections.document import Document, fold_document
-from projections.extraction import Extraction, stage_of
-from projections.fact import Fact
-from projections.heads import KnownHead, fold_heads
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document, fold_document
+from projections.folds.extraction import Extraction, stage_of
+from projections.folds.fact import Fact
+from projections.folds.heads import KnownHead, fold_heads
 
 CATALOGS = (EXTRACTORS, ENGINES, PRINCIPALS, HEADS)
 

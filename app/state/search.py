@@ -20,9 +20,9 @@ from ledger.format.events import EXTRACTORS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections import keys
-from projections.catalog import fold_extractors
-from projections.conclusion import Conclusion, Status
-from projections.document import Document, State, fold_document
+from projections.folds.catalog import fold_extractors
+from projections.folds.conclusion import Conclusion, Status
+from projections.folds.document import Document, State, fold_document
 from projections.rows import lookup_parts
 from projections.runner import catch_up
 from projections.search.ranges import FieldRange

@@ -9,8 +9,8 @@ from ledger.database.connections import read_transaction
 from ledger.database.id_lists import is_id
 from ledger.format.events import ENGINES, EXTRACTORS
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion, KnownEngine, fold_engines, fold_extractors
-from projections.extraction import Extraction, reported_source
+from projections.folds.catalog import ExtractorVersion, KnownEngine, fold_engines, fold_extractors
+from projections.folds.extraction import Extraction, reported_source
 from projections.runner import catch_up
 from projections.tables import extractions, other_sources
 

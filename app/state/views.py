@@ -15,10 +15,10 @@ from ledger.format.events import FindingsRef
 from ledger.format.fields import CheckResult, Field, Findings, Reason
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.conclusion import Conclusion, Status
-from projections.document import Document, State
-from projections.extraction import Extraction
-from projections.intake import KindStatus
+from projections.folds.conclusion import Conclusion, Status
+from projections.folds.document import Document, State
+from projections.folds.extraction import Extraction
+from projections.folds.intake import KindStatus
 from projections.keys import content_key
 from projections.rows import lookup_parts
 from projections.runner import catch_up

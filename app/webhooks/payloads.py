@@ -10,7 +10,7 @@ from ledger.format import events as e
 from ledger.format.envelope import Envelope
 from ledger.store.ledger import Ledger
 from onrecord.proofs.merkle import leaf_hash
-from projections.document import Document, fold_document
+from projections.folds.document import Document, fold_document
 
 STATE_CHANGES: dict[type[e.Event], str] = {
     e.DocumentWithdrawn: "document.withdrawn",

@@ -17,7 +17,7 @@ from app.queue import protocol
 from app.queue.protocol import Job, Priority, Route, routes_for
 from app.records.catalog import engines
 from app.records.catalog.other_engines import OtherEngines
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.state.subscription import EventSubscription
 from app.worker.leases import LeaseManager, Place, is_outage
 from app.worker.workload import Workload

@@ -21,8 +21,8 @@ from ledger.format.events import Event, ExtractionFailed, ExtractionInterrupted
 from ledger.format.parts import Part
 from ledger.store.head import lock_head
 from ledger.store.ledger import Ledger
-from projections.document import fold_document
-from projections.extraction import Extraction
+from projections.folds.document import fold_document
+from projections.folds.extraction import Extraction
 from projections.runner import catch_up
 from projections.tables import extractions
 

@@ -12,7 +12,7 @@ from app.periodic import run_periodically, stay_awake
 from app.queue import protocol, workers
 from app.records.append import SYSTEM
 from app.records.training.train import Trainer
-from app.state.heads import gone_documents, lineage_of
+from app.state.learning.heads import gone_documents, lineage_of
 from app.state.subscription import EventSubscription
 from inference.errors import InferenceError
 from inference.runtime.fairness import Flow, current_flow
@@ -22,8 +22,8 @@ from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.store.ledger import Ledger
 from onrecord.errors import RefusalError
-from projections.catalog import ExtractorVersion, fold_extractors
-from projections.heads import KnownHead, fold_heads
+from projections.folds.catalog import ExtractorVersion, fold_extractors
+from projections.folds.heads import KnownHead, fold_heads
 from projections.runner import catch_up
 from projections.tables import precedents
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from ledger.format.contents import Contents, DocumentLabel
 from ledger.format.fields import Field, Findings
 from projections import keys
-from projections.document import Document
+from projections.folds.document import Document
 from projections.search.ranges import keyed_points
 from projections.search.words import indexed_words, missing_words
 

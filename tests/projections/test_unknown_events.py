@@ -5,8 +5,8 @@ import pytest
 from ledger.format import events as e
 from ledger.format.envelope import NO_PREVIOUS, Draft
 from onrecord.errors import LedgerTooNewError
-from projections.catalog import fold_engines, fold_extractors, fold_principals
-from projections.document import fold_document
+from projections.folds.catalog import fold_engines, fold_extractors, fold_principals
+from projections.folds.document import fold_document
 from projections.rebuild import rebuild
 from projections.runner import catch_up, projected_position
 from tests.ledger.facts import ACTOR, append_unknown_event

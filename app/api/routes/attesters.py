@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from app.audit.verify import attesters
 from app.audit.verify.attesters import AttesterState
-from app.http.access import Admin, AnyRole, ServiceDep
+from app.http.auth.access import Admin, AnyRole, ServiceDep
 from app.http.paging import Page
 
 router = APIRouter(prefix="/v1", tags=["ledger"])

@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
-from app.api.routes.search import Cursor, find_page
+from app.api.routes.documents.search import Cursor, find_page
 from app.audit.compare import replay
 from app.audit.compare.diff import Criterion, Diff, diff
 from app.audit.compare.impact import Impact, impact
 from app.audit.explain import fragility
 from app.audit.explain.fragility import MAX_NOISE, MIN_NOISE, Fragility, FragilitySummary
 from app.audit.pack.terms import PackRequest
-from app.http.access import SEE_WITHDRAWN, AnyRole, Auditor, ServiceDep
+from app.http.auth.access import SEE_WITHDRAWN, AnyRole, Auditor, ServiceDep
 from app.http.downloads import Download, bundle_download, pack_download
 from app.http.filters import AsOf, SearchFilter
 from app.http.paging import DEFAULT_LIMIT, MAX_POSITION, IdCursor, Limit, Page, take_page

@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 
 from app.api.bodies import ReasonRequest, RequestBody
 from app.extraction.definition import parse_extractor
-from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep, Writer
+from app.http.auth.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep, Writer
 from app.http.paging import Page
 from app.http.uploads import Upload, receive_upload, upload_schema
 from app.records.catalog import controls, engines, extractors, principals

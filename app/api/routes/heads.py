@@ -6,13 +6,13 @@ from fastapi import APIRouter, Query
 from starlette.concurrency import run_in_threadpool
 
 from app.api.bodies import ReasonRequest
-from app.http.access import Admin, Auditor, ServiceDep
+from app.http.auth.access import Admin, Auditor, ServiceDep
 from app.http.paging import Page
 from app.records.catalog import extractors
 from app.records.training import retirement
 from app.records.training.train import Training
-from app.state import heads
-from app.state.heads import HeadStatus
+from app.state.learning import heads
+from app.state.learning.heads import HeadStatus
 
 router = APIRouter(prefix="/v1", tags=["catalog"])
 

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client.exposition import choose_encoder
 
-from app.http.access import AnyRole, ServerDep, ServerState
+from app.http.auth.access import AnyRole, ServerDep, ServerState
 from app.records.catalog import engines
 from ledger.database import storage
 from ledger.format.value import Value

@@ -13,7 +13,7 @@ from app.audit.verify import integrity, runs
 from app.audit.verify.attesters import MAX_DELAY_HOURS, read_policy
 from app.audit.verify.integrity import LedgerVerified, RetiredKey
 from app.audit.verify.links import Consistency, prove_consistency
-from app.http.access import Admin, AnyRole, Auditor, ServiceDep
+from app.http.auth.access import Admin, AnyRole, Auditor, ServiceDep
 from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 from app.records.documents.retention import scrub_erased
 from ledger.format.value import Value

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.audit.search.reads import ReadView, find_reads
-from app.http.access import Auditor, ServiceDep
+from app.http.auth.access import Auditor, ServiceDep
 from app.http.paging import CURSOR, DEFAULT_LIMIT, MAX_POSITION, Limit, Page, take_page
 
 router = APIRouter(prefix="/v1", tags=["audit"])

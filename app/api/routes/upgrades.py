@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from app.api.bodies import ReasonRequest
-from app.api.routes.search import Cursor, find_page
+from app.api.routes.documents.search import Cursor, find_page
 from app.audit.compare.diff import Criterion, DiffSummary, diff, summarise
 from app.audit.search.error_rate import ErrorEstimate, estimate_errors
-from app.http.access import SEE_WITHDRAWN, Admin, AnyRole, Auditor, Reviewer, ServiceDep
+from app.http.auth.access import SEE_WITHDRAWN, Admin, AnyRole, Auditor, Reviewer, ServiceDep
 from app.http.filters import AsOf, SearchFilter
 from app.http.paging import DEFAULT_LIMIT, Limit, Page
 from app.records.catalog import extractors

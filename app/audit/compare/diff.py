@@ -17,6 +17,7 @@ from app.audit.compare.outcomes import (
 from app.state.calls import StoredCall, load_call
 from app.state.catalog import same_model
 from app.state.changes import FieldChange, diff_fields, fields_of
+from app.state.learning.verified import verified_fields
 from app.state.record import (
     document_id_of,
     load_document,
@@ -26,17 +27,16 @@ from app.state.record import (
 )
 from app.state.search import documents_among
 from app.state.sources import Source, find_source, is_source
-from app.state.verified import verified_fields
 from inference.engine import Choice, EngineInfo
 from ledger.format.contents import Contents, Report
 from ledger.format.events import ENGINES
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_engines
-from projections.conclusion import Conclusion
-from projections.document import Document
-from projections.extraction import Extraction
+from projections.folds.catalog import fold_engines
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document
+from projections.folds.extraction import Extraction
 from projections.runner import catch_up
 
 Criterion = Literal["tokens", "text", "values"]

@@ -3,7 +3,7 @@
 import asyncio
 
 from app.extraction.heads.calls import HeadCall, encode
-from app.state.head_answers import HeadWeights, head_answer
+from app.state.learning.head_answers import HeadWeights, head_answer
 from app.state.record import DocumentRecord
 from inference.engine import Answer, Comparison, Engine, Request
 from inference.errors import InferenceError

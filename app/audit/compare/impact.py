@@ -6,8 +6,8 @@ from sqlalchemy import and_, select
 
 from app.state.catalog import find_model, find_version
 from app.state.changes import DecisionView, view_decision
-from app.state.heads import find_head
 from app.state.index_query import rests_on
+from app.state.learning.heads import find_head
 from app.state.search import documents_among
 from app.state.sources import find_reported, ran_here
 from ledger.format.contents import Contents
@@ -16,11 +16,11 @@ from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections import tables
-from projections.catalog import fold_engines, fold_extractors
-from projections.conclusion import Status
-from projections.document import Document, State
-from projections.extraction import Extraction
-from projections.heads import fold_heads
+from projections.folds.catalog import fold_engines, fold_extractors
+from projections.folds.conclusion import Status
+from projections.folds.document import Document, State
+from projections.folds.extraction import Extraction
+from projections.folds.heads import fold_heads
 from projections.runner import catch_up
 
 

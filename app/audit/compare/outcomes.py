@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal
 
 from app.extraction.conclude.corrections import same_value
-from app.state.heads import lineage_of
+from app.state.learning.heads import lineage_of
 from ledger.format.contents import Contents
 from ledger.format.events import HEADS, HeadAnswered
 from ledger.format.fields import Field
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.extraction import Extraction
-from projections.heads import fold_heads
+from projections.folds.extraction import Extraction
+from projections.folds.heads import fold_heads
 
 Outcome = Literal["fixed", "regressed", "unchanged"]
 

@@ -18,8 +18,8 @@ from ledger.format.events import HeadAnswered, KindAnswered, ModelAnswered
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.extraction import Extraction, stage_of
-from projections.intake import Classification
+from projections.folds.extraction import Extraction, stage_of
+from projections.folds.intake import Classification
 from projections.runner import catch_up
 from projections.tables import documents
 

@@ -8,7 +8,7 @@ from app.state.catalog import find_model, find_version
 from ledger.database.connections import read_transaction
 from ledger.format.events import ENGINES, EXTRACTORS
 from ledger.store.ledger import Ledger
-from projections.catalog import fold_engines, fold_extractors, live_version
+from projections.folds.catalog import fold_engines, fold_extractors, live_version
 
 
 @dataclass(frozen=True)

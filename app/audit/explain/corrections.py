@@ -7,7 +7,7 @@ from app.extraction.spec.paths import split_path
 from app.state.changes import fields_of
 from app.state.record import DocumentRecord
 from ledger.format.fields import Field
-from projections.conclusion import Conclusion, Revision
+from projections.folds.conclusion import Conclusion, Revision
 
 Row = dict[str | None, Field]
 """A plain list's item has no column name."""

@@ -29,7 +29,7 @@ from app.state.as_of import resolve_position
 from app.state.calls import CallInputs, Failure
 from app.state.catalog import view_engine, view_extractor
 from app.state.changes import diff_fields, fields_of, view_decision
-from app.state.heads import view_head
+from app.state.learning.heads import view_head
 from app.state.record import DocumentRecord, load_document, load_record, pick_conclusion
 from app.state.views import failure_reason, find_first_copy, view_conclusion, view_facts
 from inference.engine import Answer, Segment
@@ -41,9 +41,9 @@ from ledger.store.ledger import Ledger
 from ledger.store.tree import Tree
 from onrecord.errors import Code, RefusalError
 from onrecord.proofs.merkle import leaf_hash
-from projections.conclusion import Conclusion
-from projections.extraction import Extraction, stage_of
-from projections.fact import Fact
+from projections.folds.conclusion import Conclusion
+from projections.folds.extraction import Extraction, stage_of
+from projections.folds.fact import Fact
 
 
 def explain(

@@ -10,14 +10,14 @@ from app.intake.boundaries import Boundary
 from app.intake.unpack import LeftOut
 from app.state.catalog import EngineView, ExtractorView
 from app.state.changes import DecisionView, FieldChange
-from app.state.heads import HeadView
+from app.state.learning.heads import HeadView
 from app.state.views import ConclusionView, DocumentFacts
 from inference.engine import Conditions, FinishReason, Parameters, Remote, Role, Step
 from ledger.format.fields import ClosestChoice, Decider, Findings, Reason, Stage
 from ledger.format.value import Value
 from onrecord.proofs.timeline import Attestation, Misdated
-from projections.conclusion import Cause, Status
-from projections.extraction import ExtractionStatus
+from projections.folds.conclusion import Cause, Status
+from projections.folds.extraction import ExtractionStatus
 
 
 class Actor(Value):

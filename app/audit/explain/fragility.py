@@ -14,8 +14,8 @@ from ledger.format.fields import ClosestChoice, Field
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import RefusalError
-from projections.conclusion import Conclusion
-from projections.document import Document
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document
 
 MIN_NOISE, MAX_NOISE = 1e-9, 100.0
 # Chances are rounded, because further digits depend on the machine's `erfc`.

@@ -8,7 +8,7 @@ from app.intake.boundaries import Boundaries, Boundary
 from app.reading.pages import page_ranges
 from app.state.intake import Origin, examples_used, left_out_of
 from app.state.record import DocumentRecord
-from projections.intake import Intake
+from projections.folds.intake import Intake
 
 
 def view_intake(record: DocumentRecord, calls: tuple[CallView, ...]) -> IntakeView | None:

@@ -13,7 +13,7 @@ from app.audit.explain.summaries import summarise_event
 from app.reading.result import Reading
 from app.state.changes import diff_fields, fields_of
 from app.state.record import DocumentRecord
-from projections.conclusion import Conclusion
+from projections.folds.conclusion import Conclusion
 
 if TYPE_CHECKING:
     from jinja2 import Environment

@@ -21,8 +21,8 @@ from ledger.format.envelope import Envelope
 from ledger.format.events import Event
 from ledger.format.fields import Decider, Field, Findings
 from ledger.format.parts import PartRef
-from projections.conclusion import Conclusion
-from projections.fact import Fact
+from projections.folds.conclusion import Conclusion
+from projections.folds.fact import Fact
 
 # Enough on each side to show a value's label, and little enough to take in at a glance.
 CONTEXT_CHARS = 80

@@ -10,8 +10,8 @@ from ledger.format.events import ExtractionRequested
 from ledger.format.fields import Reason
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.document import Document
-from projections.extraction import Extraction
+from projections.folds.document import Document
+from projections.folds.extraction import Extraction
 
 
 class UnservedJob(Value):

@@ -18,7 +18,7 @@ from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_extractors
+from projections.folds.catalog import fold_extractors
 
 Format = Literal["jsonl", "csv", "excel", "parquet"]
 

@@ -22,8 +22,8 @@ from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
 from projections import tables
-from projections.conclusion import Cause
-from projections.document import Document, fold_document
+from projections.folds.conclusion import Cause
+from projections.folds.document import Document, fold_document
 from projections.runner import catch_up
 
 START = -1

@@ -7,7 +7,7 @@ from app.state.search import Filter, view_matches
 from app.state.views import ConclusionView, DocumentFacts
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.document import Document, State
+from projections.folds.document import Document, State
 
 
 class ExportedConclusion(ConclusionView, DocumentFacts):

@@ -18,7 +18,7 @@ from ledger.format.contents import Contents
 from ledger.format.envelope import Envelope
 from ledger.format.events import PRINCIPALS
 from ledger.format.parts import Part, PartRef
-from projections.catalog import fold_principals
+from projections.folds.catalog import fold_principals
 
 # A browser chokes on more, and exceptions.csv has them all.
 MAX_EXCEPTIONS_SHOWN = 500

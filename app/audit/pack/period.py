@@ -13,7 +13,7 @@ from app.state.record import CATALOGS
 from ledger.format.envelope import NO_PREVIOUS, Envelope
 from ledger.format.events import SIGNERS, ClockReset, DocumentErased, DocumentReceived, HeadErased
 from onrecord.proofs.merkle import Frontier, leaf_hash
-from projections.document import Document, fold_document
+from projections.folds.document import Document, fold_document
 
 # Every other type is an exception, so that a type which is added later cannot go unlisted.
 # Like all that decides a table, this set is part of the format.

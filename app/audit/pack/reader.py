@@ -28,7 +28,7 @@ from onrecord.errors import Code
 from onrecord.proofs import attestations, merkle
 from onrecord.proofs.notes import Checkpoint
 from onrecord.proofs.policy import NO_POLICY, Assessment, Policy, assess
-from projections.catalog import fold_extractors
+from projections.folds.catalog import fold_extractors
 
 EVIDENCE_FILES = {names.CHECKPOINT, names.EVENTS, names.PROOFS, PERIOD, attestations.FILE}
 

@@ -16,8 +16,8 @@ from pydantic_core import from_json
 from app.audit.verify.archive import MAX_UNPACKED_BYTES
 from ledger.format.parts import Part, PartRef
 from ledger.format.value import Value
-from projections.catalog import ExtractorVersion
-from projections.conclusion import Conclusion
+from projections.folds.catalog import ExtractorVersion
+from projections.folds.conclusion import Conclusion
 
 AMOUNT = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 EXACT = Context(prec=MAX_PREC)

@@ -17,8 +17,8 @@ from app.audit.pack.sample import draw_at_random, draw_by_amount
 from app.audit.pack.schedule import Schedule, Total
 from ledger.format.envelope import Envelope
 from ledger.format.value import Value
-from projections.conclusion import Conclusion
-from projections.document import Document
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document
 
 COLUMNS = {
     "population.csv": "document_id position received actor parent_id extractor version outcome",

@@ -30,8 +30,8 @@ from ledger.store.tree import Tree
 from onrecord.errors import Code, ConflictError, LedgerError, RefusalError
 from onrecord.proofs import attestations
 from onrecord.proofs.notes import read_checkpoint
-from projections.catalog import fold_extractors
-from projections.document import fold_document
+from projections.folds.catalog import fold_extractors
+from projections.folds.document import fold_document
 
 BATCH_EVENTS = 1000
 

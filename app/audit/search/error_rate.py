@@ -10,15 +10,15 @@ from app.extraction.conclude.corrections import same_value
 from app.extraction.spec.extractor import Extractor
 from app.state.catalog import definition_of
 from app.state.changes import fields_of
+from app.state.learning.verified import before_review, triage_of, verified_fields
 from app.state.search import Filter, search
-from app.state.verified import before_review, triage_of, verified_fields
 from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_extractors
-from projections.conclusion import Conclusion, Revision
+from projections.folds.catalog import fold_extractors
+from projections.folds.conclusion import Conclusion, Revision
 
 
 class ErrorRate(Value):

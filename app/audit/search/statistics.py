@@ -10,7 +10,7 @@ from ledger.format.value import Value
 from ledger.signing.signer import CheckpointSigner
 from ledger.store.ledger import Ledger
 from onrecord.proofs.notes import read_checkpoint
-from projections.conclusion import Status
+from projections.folds.conclusion import Status
 from projections.runner import projected_position
 from projections.tables import conclusions, documents, extractions
 

@@ -22,7 +22,7 @@ from ledger.format.envelope import Envelope
 from onrecord.errors import Code
 from onrecord.proofs import attestations
 from onrecord.proofs.policy import NO_POLICY, Assessment, Policy, assess
-from projections.document import fold_document
+from projections.folds.document import fold_document
 
 HEADER = "onrecord bundle v1"
 

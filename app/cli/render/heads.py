@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from app.cli.render.output import count, table, text
 from app.extraction.calibrate.thresholds import describe
 from app.records.training.train import Training
-from app.state.heads import MIN_COMPARED, HeadFigures
+from app.state.learning.heads import MIN_COMPARED, HeadFigures
 
 
 def show_training(done: Training) -> Group:

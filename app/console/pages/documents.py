@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 from app.audit.export.export import Format
 from app.console.rendering import page
 from app.console.view_models.search_form import SearchBoxes, read_search
-from app.http.access import AnyRole, ServerDep, ServiceDep, Writer
+from app.http.auth.access import AnyRole, ServerDep, ServiceDep, Writer
 from app.http.downloads import export_download
 from app.http.filters import AsOf, SearchFilter
 from app.http.ingestion import UploadQuery, receive_document

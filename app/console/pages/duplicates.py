@@ -7,14 +7,14 @@ from fastapi import APIRouter, Request, Response
 from app.console.authenticator import FormDep
 from app.console.rendering import page, redirect
 from app.console.view_models.document import DocumentViewModel, build_view_model
-from app.http.access import Admin, AnyRole, ServiceDep, VisibleDocument
+from app.http.auth.access import Admin, AnyRole, ServiceDep, VisibleDocument
 from app.records.documents import retention
 from app.records.documents.flags import find_same_key
 from app.state.changes import diff_fields, leaf_fields
 from app.state.record import load_document
 from ledger.format.fields import Field
 from ledger.store.ledger import Ledger
-from projections.document import Document
+from projections.folds.document import Document
 
 router = APIRouter(prefix="/console/documents/{document_id}")
 

@@ -18,7 +18,7 @@ from app.console.pages.intake import render_intake
 from app.console.rendering import page, redirect, render
 from app.console.view_models.document import DocumentViewModel, build_view_model
 from app.console.view_models.tokens import NEAR_TIE, tokens
-from app.http.access import Auditor, ServerDep, ServiceDep, VisibleDocument, Writer
+from app.http.auth.access import Auditor, ServerDep, ServiceDep, VisibleDocument, Writer
 from app.http.downloads import bundle_download, file_download, file_size
 from app.http.ingestion import resolve_model
 from app.reading.layout.boxes import words_at
@@ -29,7 +29,7 @@ from app.state.record import require_content
 from ledger.format.contents import Contents
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
+from projections.folds.document import Document
 
 NO_SUCH_MOMENT = (Code.INVALID_TIME, Code.INVALID_POSITION, Code.UNKNOWN_DOCUMENT)
 

@@ -8,7 +8,7 @@ from app.audit.explain.explain import explain
 from app.console.authenticator import FormDep
 from app.console.rendering import page, redirect
 from app.console.view_models.highlights import mark
-from app.http.access import SEE_WITHDRAWN, Reviewer, ServiceDep, VisibleDocument
+from app.http.auth.access import SEE_WITHDRAWN, Reviewer, ServiceDep, VisibleDocument
 from app.intake.boundaries import can_split
 from app.reading.result import Reading
 from app.records.catalog.extractors import list_available
@@ -18,8 +18,8 @@ from app.state.intake import view_with_found
 from ledger.format.contents import Contents
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
-from projections.intake import NO_EXTRACTOR
+from projections.folds.document import Document
+from projections.folds.intake import NO_EXTRACTOR
 
 router = APIRouter(prefix="/console/documents/{document_id}")
 

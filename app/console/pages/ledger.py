@@ -10,7 +10,7 @@ from app.audit.verify.attesters import list_attesters
 from app.console.authenticator import FormDep
 from app.console.pages.documents import PAGE_SIZE
 from app.console.rendering import page, redirect
-from app.http.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep
+from app.http.auth.access import Admin, AnyRole, Auditor, ServerDep, ServiceDep
 from app.http.downloads import Download
 from app.http.paging import IdCursor, take_page
 from app.http.verification import verify_unattended

@@ -9,7 +9,7 @@ from app.audit.pack.terms import MAX_SAMPLE, PackRequest
 from app.audit.verify.links import require_prefix
 from app.console.authenticator import FormDep
 from app.console.rendering import page
-from app.http.access import Auditor, ServiceDep
+from app.http.auth.access import Auditor, ServiceDep
 from app.http.downloads import pack_download
 from app.state.catalog import list_extractors
 from ledger.store.ledger import Ledger

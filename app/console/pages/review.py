@@ -14,7 +14,7 @@ from app.console.view_models.readings import ValueReading, ask_which, describe_r
 from app.console.view_models.review_form import Draft, changes, read_draft
 from app.extraction.evidence.fields import AmbiguousValueError
 from app.extraction.evidence.typed_values import parse_place
-from app.http.access import AnyRole, Reviewer, ServiceDep, VisibleDocument
+from app.http.auth.access import AnyRole, Reviewer, ServiceDep, VisibleDocument
 from app.http.paging import take_page
 from app.records.documents import review
 from app.state.record import require_active

@@ -15,9 +15,9 @@ from app.console.authenticator import CALLBACK, SIGN_IN_COOKIE, SIGN_ON, FormDep
 from app.console.cookies import KEPT_PREFIX, kept_sessions, set_cookie
 from app.console.rendering import redirect, render, url
 from app.console.sessions import COOKIE, new_token
-from app.http.access import ServerDep, ServiceDep, server_of
-from app.http.sign_on import Attempt
-from app.http.workspaces import ALL_OPENED, find_workspace, host_of
+from app.http.auth.access import ServerDep, ServiceDep, server_of
+from app.http.auth.sign_on import Attempt
+from app.http.auth.workspaces import ALL_OPENED, find_workspace, host_of
 from app.records.catalog.people import Person
 from app.wiring import Service
 from app.workspaces.credentials import workspace_of_key

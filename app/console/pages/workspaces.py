@@ -14,8 +14,8 @@ from app.console.authenticator import FormDep
 from app.console.cookies import kept_sessions, set_session
 from app.console.rendering import page, redirect
 from app.console.sessions import COOKIE, Session
-from app.http.access import AnyRole, ServerState, ServiceDep, server_of
-from app.http.workspaces import ALL_OPENED, find_workspace, host_of
+from app.http.auth.access import AnyRole, ServerState, ServiceDep, server_of
+from app.http.auth.workspaces import ALL_OPENED, find_workspace, host_of
 from app.workspaces.credentials import workspace_of_key
 from ledger.format.events import Role
 from onrecord.errors import Code, RefusalError

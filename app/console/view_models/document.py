@@ -8,13 +8,13 @@ from app.console.view_models.field_table import Entry, build_entries, cells
 from app.console.view_models.highlights import MarkedPage, mark
 from app.console.view_models.timeline import TimelineEntry, timeline
 from app.extraction.spec.extractor import Extractor
-from app.http.access import SEE_WITHDRAWN
+from app.http.auth.access import SEE_WITHDRAWN
 from app.reading.result import Reading
 from app.records.catalog.principals import Caller
 from app.state.record import load_record, pick_conclusion
 from app.state.views import ConclusionView
 from ledger.store.ledger import Ledger
-from projections.document import State
+from projections.folds.document import State
 
 
 @dataclass(frozen=True)

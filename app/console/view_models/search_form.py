@@ -9,7 +9,7 @@ from typing import TypeVar, get_args
 
 from pydantic import BaseModel, Field
 
-from app.http.access import SEE_WITHDRAWN
+from app.http.auth.access import SEE_WITHDRAWN
 from app.http.filters import require_visible
 from app.http.paging import MAX_POSITION
 from app.records.catalog.principals import Caller
@@ -17,7 +17,7 @@ from app.state.as_of import parse_time
 from app.state.search import Filter, StateFilter, parse_pairs, require_rangeable
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.conclusion import Status
+from projections.folds.conclusion import Status
 from projections.search.ranges import FieldRange, make_range, parse_end
 from projections.search.words import query_words
 

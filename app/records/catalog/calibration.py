@@ -3,12 +3,12 @@
 from app.extraction.calibrate.thresholds import Calibration, find_thresholds
 from app.records.append import retrying
 from app.state.catalog import definition_of
-from app.state.held_out import CrossValidated, held_out_answers
+from app.state.learning.held_out import CrossValidated, held_out_answers
 from inference.engine import EngineInfo
 from ledger.format.contents import Contents, pack
 from ledger.format.events import EXTRACTORS, ThresholdsCalibrated
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion, expected_version, fold_extractors
+from projections.folds.catalog import ExtractorVersion, expected_version, fold_extractors
 
 
 class Calibrated(Calibration):

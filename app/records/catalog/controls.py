@@ -11,7 +11,12 @@ from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS, AmountLimit, Controls, ControlsSet
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import ExtractorVersion, expected_version, fold_extractors, live_version
+from projections.folds.catalog import (
+    ExtractorVersion,
+    expected_version,
+    fold_extractors,
+    live_version,
+)
 
 AMOUNT = re.compile(r"[0-9]{1,18}(\.[0-9]{1,2})?")
 NUMERIC_TYPES = ("money", "number", "integer")

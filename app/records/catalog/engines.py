@@ -15,7 +15,7 @@ from ledger.format.contents import Contents, pack
 from ledger.format.events import ENGINES, EngineProbed, EngineRegistered, ModelRetired
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import KnownEngine, expected_version, fold_engines
+from projections.folds.catalog import KnownEngine, expected_version, fold_engines
 
 log = structlog.get_logger()
 

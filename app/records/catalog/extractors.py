@@ -15,7 +15,7 @@ from ledger.format.events import (
 )
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import (
+from projections.folds.catalog import (
     ExtractorVersion,
     expected_version,
     fold_extractors,

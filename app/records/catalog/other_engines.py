@@ -13,7 +13,7 @@ from inference.engine import Engine
 from inference.errors import InferenceError
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.heads import KnownHead
+from projections.folds.heads import KnownHead
 
 if TYPE_CHECKING:
     from inference.hidden_states import StatesEngine

@@ -14,7 +14,7 @@ from ledger.format.events import PRINCIPALS, PersonAdmitted, Role
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import expected_version, fold_principals
+from projections.folds.catalog import expected_version, fold_principals
 
 
 class Person(Value):

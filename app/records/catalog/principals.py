@@ -30,7 +30,7 @@ from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from ledger.store.reads import SHELL
 from onrecord.errors import Code, RefusalError
-from projections.catalog import expected_version, fold_principals
+from projections.folds.catalog import expected_version, fold_principals
 
 DURATION = re.compile(r"([0-9]{1,5})([dh])")
 

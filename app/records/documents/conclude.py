@@ -30,8 +30,8 @@ from ledger.format.fields import Findings
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
-from projections.extraction import Extraction
+from projections.folds.document import Document
+from projections.folds.extraction import Extraction
 
 T = TypeVar("T")
 

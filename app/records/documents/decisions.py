@@ -15,7 +15,7 @@ from ledger.format.contents import Contents
 from ledger.format.events import Controls, DecisionRecorded
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.conclusion import Conclusion
+from projections.folds.conclusion import Conclusion
 
 
 @retrying

@@ -15,8 +15,8 @@ from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents
 from ledger.format.fields import Field, Findings, Reason
 from ledger.store.ledger import Ledger
-from projections.conclusion import Conclusion
-from projections.document import Document, fold_document
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document, fold_document
 from projections.keys import value_key
 from projections.runner import catch_up
 from projections.tables import lookups

@@ -24,9 +24,9 @@ from ledger.format.events import ExtractionRequested, Periods
 from ledger.format.events.extractions import RequestPriority
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import ExtractorVersion
-from projections.conclusion import RULE
-from projections.document import Document
+from projections.folds.catalog import ExtractorVersion
+from projections.folds.conclusion import RULE
+from projections.folds.document import Document
 
 
 @dataclass(frozen=True)

@@ -20,9 +20,9 @@ from ledger.format.contents import pack
 from ledger.format.events import ConclusionApproved, ConclusionReviewed, FindingsRef, Flag
 from ledger.format.fields import Field, Findings, Reason
 from ledger.format.parts import Part
-from projections.conclusion import Conclusion
-from projections.extraction import Extraction
-from projections.fact import Fact
+from projections.folds.conclusion import Conclusion
+from projections.folds.extraction import Extraction
+from projections.folds.fact import Fact
 
 
 class _Reviewed(NamedTuple):

@@ -11,10 +11,10 @@ from app.state.views import ConclusionView
 from ledger.format.events import EXTRACTORS
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_extractors
-from projections.conclusion import Conclusion
-from projections.document import Document
-from projections.extraction import Extraction
+from projections.folds.catalog import fold_extractors
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document
+from projections.folds.extraction import Extraction
 
 
 def promote_all(

@@ -21,7 +21,7 @@ from ledger.format.events import AnswerReported, ExtractionRequested, Periods
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import ExtractorVersion
+from projections.folds.catalog import ExtractorVersion
 
 MAX_MODEL_LENGTH = 200
 MAX_TEXT_LENGTH = 1_000_000

@@ -8,8 +8,8 @@ from app.queue.backends import queue_of
 from app.records import idempotency
 from app.records.append import new_id, note, retrying
 from app.records.documents.conclude import flag_copies
-from app.state.heads import learned_from
 from app.state.intake import erased_with
+from app.state.learning.heads import learned_from
 from app.state.record import load_document, load_record, require_active, require_content
 from app.state.views import find_copies
 from ledger.database.connections import is_sqlite
@@ -19,8 +19,8 @@ from ledger.format.value import Value
 from ledger.maintenance.scrub import scrub
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document, State
-from projections.retention import Schedules, fold_schedules
+from projections.folds.document import Document, State
+from projections.folds.retention import Schedules, fold_schedules
 from projections.runner import catch_up
 
 

@@ -42,7 +42,7 @@ from ledger.format.fields import Field, Findings, Reason
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.conclusion import Conclusion
+from projections.folds.conclusion import Conclusion
 
 
 @dataclass(frozen=True)

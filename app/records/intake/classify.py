@@ -11,7 +11,7 @@ from app.queue.protocol import Job
 from app.records.append import SYSTEM, new_id, retrying
 from app.records.catalog import engines
 from app.records.catalog.other_engines import OtherEngines
-from app.records.documents.calls import Attempt, generate, store_answer
+from app.records.documents.extraction.calls import Attempt, generate, store_answer
 from app.records.intake.kinds import append_kind
 from app.records.training.cache import StatesCache
 from app.state.calls import Failure
@@ -24,7 +24,7 @@ from ledger.format.contents import Contents, pack
 from ledger.format.events import KindAnswered
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code
-from projections.document import Document
+from projections.folds.document import Document
 
 if TYPE_CHECKING:
     from app.intake.kind_head import KindScores

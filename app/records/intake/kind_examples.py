@@ -18,7 +18,7 @@ from ledger.database.connections import read_transaction
 from ledger.format.contents import Contents, unpack
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
-from projections.document import fold_document
+from projections.folds.document import fold_document
 from projections.runner import catch_up
 from projections.tables import known_kinds
 

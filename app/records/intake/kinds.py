@@ -11,8 +11,8 @@ from app.records.documents.ingest import ExtractionOptions, request_event
 from app.state.record import load_document, require_active, require_no_parent
 from ledger.format.events import EXTRACTORS, Event, KindDecided, KindOptions
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion, fold_extractors
-from projections.document import Document
+from projections.folds.catalog import ExtractorVersion, fold_extractors
+from projections.folds.document import Document
 
 
 @retrying

@@ -9,7 +9,7 @@ from ledger.format.events import EXTRACTORS, KindOptions
 from ledger.format.events.extractions import RequestPriority
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_extractors
+from projections.folds.catalog import fold_extractors
 
 AUTO = "auto"
 # The prompt lists every kind, and the model must still find the document in it.

@@ -14,7 +14,7 @@ from ledger.format.contents import Contents, DocumentLabel
 from ledger.format.events import DocumentWithdrawn, PageRun, PagesSplit, Periods
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
+from projections.folds.document import Document
 
 REPLACED = "A person split its file at other pages."
 

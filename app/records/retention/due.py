@@ -15,8 +15,8 @@ from ledger.database.connections import read_transaction
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from projections import tables
-from projections.document import Document
-from projections.retention import Schedules
+from projections.folds.document import Document
+from projections.folds.retention import Schedules
 from projections.runner import catch_up
 
 # No ledger is older, and the longest period can still be subtracted from it.

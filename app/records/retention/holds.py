@@ -11,7 +11,7 @@ from ledger.format.events import HoldPlaced, HoldReleased
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.document import Document, fold_document
+from projections.folds.document import Document, fold_document
 
 HOLD_ID = re.compile(r"hold_[0-9a-f]{24}")
 

@@ -20,7 +20,7 @@ from ledger.format.value import Value
 from ledger.store.clock import TOLERANCE
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, ConflictError, RefusalError
-from projections.catalog import expected_version
+from projections.folds.catalog import expected_version
 from projections.runner import catch_up
 from projections.tables import expiries
 

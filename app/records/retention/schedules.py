@@ -8,7 +8,7 @@ from ledger.format.events import EXTRACTORS, Periods, RetentionScheduled
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import fold_extractors
+from projections.folds.catalog import fold_extractors
 
 MAX_DAYS = 365_000
 

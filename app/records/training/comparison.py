@@ -14,7 +14,7 @@ from app.extraction.heads.targets import reviewed_values
 from app.extraction.spec.extractor import Extractor, FieldSpec
 from app.reading.result import Reading
 from app.records.training.reviews import Review
-from app.state.heads import MIN_COMPARED, HeadFigures
+from app.state.learning.heads import MIN_COMPARED, HeadFigures
 from ledger.format.contents import unpack
 from ledger.format.fields import Field
 

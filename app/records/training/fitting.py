@@ -17,17 +17,17 @@ from app.records.training.cache import StatesCache
 from app.records.training.comparison import compare, worth_of_agreement
 from app.records.training.reviews import Review
 from app.records.training.states import encode_reviews
-from app.state.head_answers import HeadWeights
-from app.state.heads import HeadFigures, LearnedDocument, Lineage, lineage_of, newest_heads
+from app.state.learning.head_answers import HeadWeights
+from app.state.learning.heads import HeadFigures, LearnedDocument, Lineage, lineage_of, newest_heads
 from inference.engine import EngineInfo
 from inference.hidden_states import StatesEngine
 from ledger.format.contents import Contents, pack
 from ledger.format.events import HEADS, HeadFitted
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion, expected_version
-from projections.document import fold_document
-from projections.heads import KnownHead, fold_heads
+from projections.folds.catalog import ExtractorVersion, expected_version
+from projections.folds.document import fold_document
+from projections.folds.heads import KnownHead, fold_heads
 
 # Takes what is being done and how many steps it has, and gives a function to call after each.
 Progress = Callable[[str, int], AbstractContextManager[Callable[[], None]]]

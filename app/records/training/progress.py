@@ -8,14 +8,14 @@ from app.extraction.calibrate.thresholds import Calibration
 from app.extraction.conclude.corrections import same_value
 from app.records.training.reviews import labels_of
 from app.state.changes import fields_of
-from app.state.heads import HeadStatus, list_heads
+from app.state.learning.heads import HeadStatus, list_heads
+from app.state.learning.verified import before_review, triage_of
 from app.state.search import Filter, newest_first
-from app.state.verified import before_review, triage_of
 from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS, HEADS
 from ledger.store.ledger import Ledger
-from projections.catalog import fold_extractors
-from projections.heads import fold_heads
+from projections.folds.catalog import fold_extractors
+from projections.folds.heads import fold_heads
 
 # Enough for a share to be within three points, and few enough to fold while a page loads.
 MAX_DOCUMENTS = 1000

@@ -4,13 +4,13 @@ from sqlalchemy import select
 
 from app.records.append import note, retrying
 from app.records.documents.retention import scrub_erased
-from app.state.heads import HeadStatus, find_head, list_heads
+from app.state.learning.heads import HeadStatus, find_head, list_heads
 from ledger.database.connections import is_sqlite, read_transaction
 from ledger.format.events import HEADS, Event, HeadErased, HeadRetired
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError
-from projections.catalog import expected_version
-from projections.heads import fold_heads
+from projections.folds.catalog import expected_version
+from projections.folds.heads import fold_heads
 from projections.runner import catch_up
 from projections.tables import documents, other_sources
 

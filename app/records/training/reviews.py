@@ -8,15 +8,15 @@ from itertools import islice
 from app.extraction.spec.extractor import Extractor
 from app.state.catalog import definition_of
 from app.state.changes import fields_of
-from app.state.verified import reviewed_documents, verified_fields
+from app.state.learning.verified import reviewed_documents, verified_fields
 from ledger.format.contents import Contents
 from ledger.format.events import EXTRACTORS, HeadAnswered
 from ledger.format.fields import Field
 from ledger.format.parts import Part
 from ledger.store.ledger import Ledger
-from projections.catalog import fold_extractors
-from projections.conclusion import Conclusion
-from projections.document import Document
+from projections.folds.catalog import fold_extractors
+from projections.folds.conclusion import Conclusion
+from projections.folds.document import Document
 
 # More documents add little accuracy, and fitting holds all their states in memory. The first ones
 # always stay, since generation answered them before any head did.

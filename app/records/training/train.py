@@ -13,12 +13,12 @@ from app.records.catalog.other_engines import OtherEngines
 from app.records.training.cache import StatesCache
 from app.records.training.reviews import gather_reviews
 from app.state.catalog import definition_of
-from app.state.heads import HeadStatus, list_heads
+from app.state.learning.heads import HeadStatus, list_heads
 from inference.engine import Engine
 from ledger.format.contents import Contents
 from ledger.format.value import Value
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion
+from projections.folds.catalog import ExtractorVersion
 
 if TYPE_CHECKING:
     from app.extraction.heads.fitting import HeldOutAnswer

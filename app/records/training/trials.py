@@ -3,11 +3,11 @@
 from collections import deque
 
 from app.records.documents.ingest import ExtractionOptions, Target
+from app.state.learning.verified import reviewed_documents
 from app.state.search import Filter, newest_first
-from app.state.verified import reviewed_documents
 from ledger.store.ledger import Ledger
-from projections.catalog import ExtractorVersion
-from projections.document import Document
+from projections.folds.catalog import ExtractorVersion
+from projections.folds.document import Document
 
 MAX_DOCUMENTS = 100
 

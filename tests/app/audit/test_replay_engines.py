@@ -7,7 +7,7 @@ import pytest
 
 from app.audit.compare import replay
 from app.records.catalog.engines import record_probe
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.wiring import Engines
 from inference.loading import IMPLEMENTATIONS
 from inference.probe import probe

@@ -3,7 +3,7 @@ import re
 
 from structlog.testing import capture_logs
 
-from app.api.routes import documents
+from app.api.routes.documents import contents
 from app.audit.verify.bundle import open_bundle
 from app.queue.protocol import Job
 from onrecord.proofs import merkle
@@ -117,7 +117,7 @@ def test_a_fault_is_a_problem_and_no_log_quotes_a_document(client, monkeypatch):
     def crash(*_, **__):
         raise ValueError(TEXT)
 
-    monkeypatch.setattr(documents, "explain", crash)
+    monkeypatch.setattr(contents, "explain", crash)
     with capture_logs() as logs:
         location = client.upload(reference="Quince").headers["Location"]
         assert problem(client.get(f"{location}/explanation")) == (500, "internal_error")

@@ -14,7 +14,8 @@ import httpx2
 import pytest
 
 from app import site
-from app.http import authenticator, ingestion, limits
+from app.http import ingestion, limits
+from app.http.auth import authenticator
 from app.records.catalog.principals import create_key
 from tests.app.api.conftest import listening, problem
 from tests.e2e.conftest import PATIENCE_SECONDS, eventually

@@ -5,7 +5,7 @@ import socket
 import httpx2
 import structlog
 
-from app.api.routes import documents
+from app.api.routes.documents import contents
 from app.logs import configure_logs
 from tests.app.api.conftest import listening
 from tests.harness import TEXT
@@ -16,7 +16,7 @@ def test_a_request_has_one_id_in_its_response_its_problem_and_its_log(client, mo
         structlog.get_logger().info("on a thread")
         raise ValueError
 
-    monkeypatch.setattr(documents, "explain", crash)
+    monkeypatch.setattr(contents, "explain", crash)
     url = f"/v1/documents/{client.harness.send().document_id}/explanation"
     capsys.readouterr()
     configure_logs()

@@ -3,7 +3,7 @@ import json
 
 from app.state import search as search_module
 from app.state.search import Filter, newest_first, search, view_matches
-from projections.document import fold_document
+from projections.folds.document import fold_document
 from tests.harness import ANSWER, BILL, TEXT
 
 

@@ -10,12 +10,12 @@ from pathlib import Path
 import pytest
 
 from app.periodic import Activity, current_activity, run_periodically, stay_awake
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.worker import recovery
 from app.workspaces import directory
 from ledger.database import sharing
 from tests.app.api.conftest import Client, scrape_metrics
-from tests.app.records.documents.test_remote_engine import harness_at
+from tests.app.records.documents.extraction.test_remote_engine import harness_at
 from tests.app.webhooks.test_delivery import SECRET, Receiver
 from tests.app.workspaces.conftest import bearer, new_key
 from tests.e2e.conftest import eventually

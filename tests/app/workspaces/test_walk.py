@@ -15,7 +15,7 @@ from app.cli.main import cli
 from app.records.catalog.principals import create_key
 from app.records.documents import retention
 from ledger.format.events import HEADS
-from projections.heads import fold_heads
+from projections.folds.heads import fold_heads
 from tests.app.console.conftest import Visitor
 from tests.app.records.training import orders
 from tests.app.workspaces.conftest import bearer, parser_of

@@ -24,7 +24,7 @@ from inference.errors import InferenceError
 from inference.lab.noise import DEFAULT_NOISE
 from inference.loading import EngineOptions, open_engine
 from onrecord.errors import Code, RefusalError
-from projections.document import Document
+from projections.folds.document import Document
 
 # The experiments are imported where they run, since every other command would wait for NumPy.
 lab = Typer(help="Measure how deterministic a stack really is.", no_args_is_help=True)

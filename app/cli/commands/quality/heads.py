@@ -12,12 +12,12 @@ from app.cli.render.heads import show_training
 from app.cli.render.output import emit, emit_table, print_note, progress
 from app.records.catalog import extractors
 from app.records.training import retirement
-from app.state import heads as state
+from app.state.learning import heads as state
 from app.wiring import Service
 from app.worker.training import lost_versions
 from ledger.database.connections import is_sqlite
 from onrecord.errors import OnrecordError
-from projections.catalog import ExtractorVersion
+from projections.folds.catalog import ExtractorVersion
 
 heads = Typer(help="What extractors have learned from reviews.", no_args_is_help=True)
 

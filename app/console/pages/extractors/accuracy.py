@@ -9,7 +9,7 @@ from app.console.pages.extractors.overview import request_extractions
 from app.console.rendering import page, redirect
 from app.console.view_models.extractors.curve import learning_curve
 from app.console.view_models.extractors.family import FamilyDep
-from app.http.access import Admin, Auditor, ServerDep, ServiceDep
+from app.http.auth.access import Admin, Auditor, ServerDep, ServiceDep
 from app.records.catalog import extractors
 from app.records.documents.ingest import ExtractionOptions, Target
 from app.records.training.progress import (

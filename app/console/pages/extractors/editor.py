@@ -12,7 +12,7 @@ from app.console.view_models.extractors.family import Family, find_family, list_
 from app.extraction.definition import parse_extractor
 from app.extraction.spec.extractor import Extractor
 from app.extraction.spec.writing import Data, to_data, to_yaml
-from app.http.access import ServiceDep, Writer
+from app.http.auth.access import ServiceDep, Writer
 from app.records.catalog import extractors
 from ledger.store.ledger import Ledger
 from onrecord.errors import Code, RefusalError

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from app.audit.search.tallies import count_pending, tally_extractors
 from app.console.rendering import page, redirect
 from app.console.view_models.extractors.family import Family, FamilyDep, list_families
-from app.http.access import AnyRole, ServerDep, ServerState, ServiceDep, Writer
+from app.http.auth.access import AnyRole, ServerDep, ServerState, ServiceDep, Writer
 from app.http.ingestion import resolve_model
 from app.reading.limits import MAX_FILE_BYTES
 from app.records.documents.ingest import ExtractionOptions, Target, reextract_page
@@ -13,7 +13,7 @@ from app.records.training.progress import heads_of
 from app.records.training.trials import is_asked
 from app.state.search import Filter, newest_first, view_matches
 from app.worker.training import MIN_REVIEWS
-from projections.document import Document
+from projections.folds.document import Document
 
 NUM_LATEST = 20
 

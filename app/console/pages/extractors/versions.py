@@ -13,7 +13,7 @@ from app.console.pages.extractors.overview import request_extractions
 from app.console.rendering import page, redirect
 from app.console.view_models.extractors.family import Family, FamilyDep
 from app.extraction.spec.writing import to_data, to_yaml
-from app.http.access import Admin, AnyRole, ServerDep, ServiceDep, Writer
+from app.http.auth.access import Admin, AnyRole, ServerDep, ServiceDep, Writer
 from app.records.catalog import extractors
 from app.records.documents.promotion import promote_all, roll_back_all
 from app.records.training.trials import trial_targets

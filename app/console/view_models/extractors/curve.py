@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 
 from app.records.training.progress import Share
-from app.state.heads import HeadStatus
+from app.state.learning.heads import HeadStatus
 
 NUM_TICKS = 5
 

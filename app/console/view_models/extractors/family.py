@@ -6,7 +6,7 @@ from typing import Annotated
 
 from fastapi import Depends
 
-from app.http.access import ServiceDep
+from app.http.auth.access import ServiceDep
 from app.records.catalog.extractors import list_available, unknown_extractor_error
 from app.state.catalog import ExtractorView
 from ledger.store.ledger import Ledger

@@ -6,7 +6,7 @@ import pytest
 
 from app.audit.compare import replay
 from app.records.catalog import engines
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.settings import Settings
 from app.wiring import Engines, open_service
 from inference.probe import probe

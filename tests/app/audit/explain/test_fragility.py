@@ -6,7 +6,7 @@ import pytest
 
 from app.audit.explain.fragility import describe_chance, measure_documents, summarise
 from app.audit.verify.bundle_writer import make_bundle
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.state.search import Filter, search
 from inference.engine import Choice
 from tests.app.api.conftest import Client, problem

@@ -21,7 +21,7 @@ from ledger.format import events as e
 from ledger.format.envelope import Draft
 from ledger.format.parts import Part
 from onrecord import verifier
-from projections.document import fold_document
+from projections.folds.document import fold_document
 from tests.app.audit.pack.conftest import signed_again
 from tests.app.audit.verify.test_bundle import unzip
 from tests.released.test_golden import FORMAT, RELEASES, unpacked

@@ -6,7 +6,7 @@ import pytest
 from app.extraction.calibrate.acceptance import flag_uncalibrated
 from app.extraction.calibrate.thresholds import HELD, Answer, ReviewedAnswers, find_thresholds
 from app.extraction.definition import parse_extractor
-from app.state.held_out import review_weights
+from app.state.learning.held_out import review_weights
 from ledger.format.fields import Field, Findings, StageAnswer
 
 FIELDS = "abcd"

@@ -9,9 +9,9 @@ from app.audit.verify.bundle import open_bundle
 from app.audit.verify.bundle_writer import make_bundle
 from app.records.catalog.controls import set_controls
 from app.records.documents import decisions, review
-from app.records.documents.precedents import find_precedents
+from app.records.documents.extraction.precedents import find_precedents
+from app.state.learning.verified import triage_of
 from app.state.record import load_record
-from app.state.verified import triage_of
 from ledger.format.events import Controls
 from onrecord.errors import RefusalError
 from tests.app.api.conftest import Client, problem

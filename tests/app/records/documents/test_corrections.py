@@ -4,8 +4,8 @@ import pytest
 
 from app.extraction.text.spans import TextSpan
 from app.records.documents import review
+from app.state.learning.verified import verified_fields
 from app.state.record import load_document
-from app.state.verified import verified_fields
 from ledger.format.contents import Contents
 from tests.app.api.conftest import Client
 from tests.app.cli.conftest import onrecord  # noqa: F401

@@ -11,12 +11,12 @@ from app.audit.compare.impact import impact
 from app.records.catalog import extractors
 from app.records.catalog.controls import set_controls
 from app.records.documents import reported, review
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.records.documents.ingest import ExtractionOptions
 from app.records.documents.submission import read_submission
 from app.records.training.reviews import gather_reviews
 from app.state.catalog import definition_of
-from app.state.held_out import held_out_answers
+from app.state.learning.held_out import held_out_answers
 from ledger.format.contents import Contents
 from onrecord import verifier
 from tests.app.api.conftest import client, problem  # noqa: F401

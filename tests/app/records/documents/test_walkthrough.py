@@ -3,7 +3,7 @@
 import asyncio
 
 from app.audit.explain.explain import explain
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.records.documents.ingest import ExtractionOptions, ingest
 from app.records.documents.review import correct
 from app.records.documents.submission import read_submission

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import replace
 
 from app.audit.compare import replay
-from app.state.heads import list_heads
+from app.state.learning.heads import list_heads
 from app.state.record import load_record
 from tests.app.extraction.heads.orders import order
 from tests.app.records.training.orders import send, train

@@ -19,12 +19,12 @@ from app.extraction.spec.extractor import FieldSpec
 from app.queue.protocol import Job
 from app.records.catalog import engines
 from app.records.documents import conclude, retention
-from app.records.documents.extract import extract
+from app.records.documents.extraction.extract import extract
 from app.records.documents.review import revoke_approval
 from app.records.training import fitting, retirement, states
 from app.records.training.cache import StatesCache
 from app.settings import Settings
-from app.state.heads import learned_from, list_heads
+from app.state.learning.heads import learned_from, list_heads
 from app.state.record import load_record
 from app.wiring import open_service
 from app.worker.training import TrainingLoop, due_versions

@@ -1,0 +1,1 @@
+"""Routes that send, read, review, keep and find documents."""

@@ -1,0 +1,1 @@
+"""Who is calling, in which workspace, and what they may do."""

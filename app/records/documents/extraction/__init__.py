@@ -1,0 +1,1 @@
+"""Runs an extraction's calls, and stores their answers."""

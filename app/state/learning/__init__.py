@@ -1,0 +1,1 @@
+"""What heads and thresholds are learned from, and what was learned."""
