@@ -48,6 +48,10 @@ DESCRIPTION = """Send documents, read what was concluded, and ask why.
 
 All but the health checks need a key: `onrecord keys create --role admin`, then press Authorize.
 """
+ROUTES = (
+    ingestion, search, contents, review, retention, audit, proofs, catalog, upgrades, heads,
+    intake, reported, schedules, attesters, reads, health, reference,
+)  # fmt: skip
 # Reads catch up on demand; this timer keeps a long backlog from falling on one request.
 PROJECT_SECONDS = 2
 
@@ -99,17 +103,8 @@ def create_api(service: Service, *, with_engine: bool = True) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     api.state.host = host
-    for module in (ingestion, search, contents, review, retention, audit, proofs, catalog):
+    for module in ROUTES:
         api.include_router(module.router)
-    api.include_router(upgrades.router)
-    api.include_router(heads.router)
-    api.include_router(intake.router)
-    api.include_router(reported.router)
-    api.include_router(schedules.router)
-    api.include_router(attesters.router)
-    api.include_router(reads.router)
-    api.include_router(health.router)
-    api.include_router(reference.router)
     problems.install(api)
     api.add_middleware(ApiAuthenticator)
     return api

@@ -48,18 +48,32 @@ ANSWERS = st.sampled_from(OUTPUTS)
 CHANGES = st.sampled_from([{"total": "4.00"}, {"total": None}, {"items.0": BUN}, {"items": [TEA]}])
 PICK = st.integers(0, 99)
 ADMINISTRATION = st.sampled_from(["register", "promote", "retire", "rotate", "retire model"])
-# Events that need another engine, a dozen reviews, a key or a changed host. tests/released requires
-# every type in a golden ledger, which it verifies and rebuilds.
+# Events that need another engine or way in, a dozen reviews, a policy, a key or a changed host.
+# tests/released requires every type in a golden ledger, which it verifies and rebuilds.
 TESTED_APART = {
+    "AnswerReported",
     "ClockReset",
+    "ControlsSet",
+    "DocumentFound",
     "HeadAnswered",
     "HeadErased",
     "HeadFitted",
     "HeadRetired",
+    "KeyExpirySet",
+    "KindAnswered",
+    "KindDecided",
+    "KindRequested",
+    "MembersFound",
+    "PagesSplit",
+    "PersonAdmitted",
     "PrincipalRevoked",
+    "ReadsSealed",
+    "RetentionRunStarted",
+    "RetentionScheduled",
     "SecondModelAnswered",
     "SignerStarted",
     "ThresholdsCalibrated",
+    "UploadRefused",
 }
 
 
@@ -139,6 +153,11 @@ class DocumentStateMachine(RuleBasedStateMachine):
     def approve(self, number):
         with self.attempt():
             self.harness.approve(self.document(number))
+
+    @rule(number=PICK)
+    def revoke(self, number):
+        with self.attempt():
+            review.revoke_approval(self.ledger, self.document(number), "Why.", **self.by)
 
     @rule(
         number=PICK,
@@ -241,6 +260,8 @@ def test_the_record_holds_through_every_kind_of_event(tmp_path, tiny):
         (machine.start, short),
         (machine.note, 0, decide),
         (machine.correct, 0, {"items.1": BUN}),
+        (machine.approve, 0),
+        (machine.revoke, 0),
         (machine.approve, 0),
         (machine.send, right, 1),
         (machine.administer, 0, "register"),
