@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -18,12 +17,9 @@ from app.records.catalog import extractors
 from app.records.catalog.principals import shell_actor
 from app.records.reads import seal_if_due
 from app.settings import Settings, load_settings
-from app.state.search import Filter, StateFilter, parse_pairs
 from app.wiring import Service, open_service
 from ledger.store.clock import LONG_GAP
 from onrecord.errors import Code, RefusalError
-from projections.folds.conclusion import Status
-from projections.search.ranges import parse_range
 
 DocumentId = Annotated[str, Argument(metavar="DOCUMENT_ID", show_default=False)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one line for each item.")]
@@ -45,44 +41,6 @@ WithPrecedents = Annotated[
     bool, Option("--with-precedents", help="Include other documents' turns of the prompt.")
 ]
 
-_FILTERS = "Filters"
-ByReference = Annotated[str | None, Option("--reference", rich_help_panel=_FILTERS)]
-ByStatus = Annotated[Status | None, Option("--status", rich_help_panel=_FILTERS)]
-BySince = Annotated[
-    str | None, Option("--since", help="Received from this day or time.", rich_help_panel=_FILTERS)
-]
-ByUntil = Annotated[
-    str | None, Option("--until", help="Received up to this day or time.", rich_help_panel=_FILTERS)
-]
-ByValue = Annotated[
-    list[str] | None, Option("--value", metavar="FIELD=VALUE", rich_help_panel=_FILTERS)
-]
-ByMetadata = Annotated[
-    list[str] | None, Option("--metadata", metavar="KEY=VALUE", rich_help_panel=_FILTERS)
-]
-ByText = Annotated[
-    str | None,
-    Option(
-        "--text",
-        metavar="WORDS",
-        help="Starts of words in the text, values, file name or reference.",
-        rich_help_panel=_FILTERS,
-    ),
-]
-ByRange = Annotated[
-    list[str] | None,
-    Option(
-        "--range",
-        metavar="FIELD=LOW..HIGH",
-        help="Of numbers or dates. One end may be left out.",
-        rich_help_panel=_FILTERS,
-    ),
-]
-ByState = Annotated[StateFilter, Option("--state", rich_help_panel=_FILTERS)]
-ByExtractor = Annotated[
-    str | None, Option("--extractor", help="NAME or NAME@VERSION.", rich_help_panel=_FILTERS)
-]
-
 
 def _check_plot_path(path: Path | None) -> Path | None:
     """Validates --plot before the work starts, since that may take an hour."""
@@ -96,24 +54,6 @@ def _check_plot_path(path: Path | None) -> Path | None:
 Plot = Annotated[
     Path | None, Option(help="Write a picture to this SVG file.", callback=_check_plot_path)
 ]
-
-
-def make_filter(
-    reference: str | None,
-    status: Status | None,
-    extractor: str | None,
-    since: str | None,
-    until: str | None,
-    values: list[str] | None,
-    state: StateFilter = "active",
-    *,
-    metadata: list[str] | None = None,
-    text: str | None = None,
-    ranges: list[str] | None = None,
-) -> Filter:
-    pairs, given = parse_pairs(values or []), parse_pairs(metadata or [])
-    common = Filter(reference, status, extractor, since, until, pairs, state, metadata=given)
-    return replace(common, text=text, ranges=tuple(map(parse_range, ranges or [])))
 
 
 @contextlib.contextmanager

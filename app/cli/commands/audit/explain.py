@@ -10,6 +10,7 @@ from typer import Option
 from app.audit.compare import impact as impacts
 from app.audit.explain import explain as explanations
 from app.cli import options as o
+from app.cli.filters import with_filters
 from app.cli.render.conclusions import describe_decision, indented, show_explanation
 from app.cli.render.output import (
     count,
@@ -22,7 +23,7 @@ from app.cli.render.output import (
     text,
 )
 from app.state.as_of import resolve_position
-from app.state.search import search, view_matches
+from app.state.search import Filter, search, view_matches
 from app.state.views import DocumentView
 
 
@@ -42,33 +43,13 @@ def explain(
     emit(explanation, as_json, partial(show_explanation, full=full))
 
 
+@with_filters()
 def list_documents(
-    words: o.ByText = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    ranges: o.ByRange = None,
-    metadata: o.ByMetadata = None,
-    state: o.ByState = "active",
+    criteria: Filter,
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
     """List documents, in order of arrival."""
-    criteria = o.make_filter(
-        reference,
-        status,
-        extractor,
-        since,
-        until,
-        values,
-        state,
-        metadata=metadata,
-        text=words,
-        ranges=ranges,
-    )
     total = 0
     with o.open_for_reading() as service:
         ledger = service.ledger

@@ -10,9 +10,10 @@ from app.audit.export import export as exports
 from app.audit.export.feed import START, Change, read_changes
 from app.cli import options as o
 from app.cli.files import read_note, write_file
+from app.cli.filters import with_filters
 from app.cli.render.output import format_time, print_json, print_line, print_note
 from app.state.as_of import POSITION, resolve_position
-from app.state.search import BATCH
+from app.state.search import BATCH, Filter
 from onrecord.errors import Code, RefusalError
 
 SUFFIXES: dict[str, exports.Format] = {".csv": "csv", ".parquet": "parquet"}
@@ -22,7 +23,9 @@ After = Annotated[
 ]
 
 
+@with_filters()
 def export(
+    criteria: Filter,
     output: Annotated[Path | None, Option("--output", "-o", help="By default, stdout.")] = None,
     format_: Annotated[
         exports.Format | None,
@@ -35,32 +38,10 @@ def export(
     cursor_file: Annotated[
         Path | None, Option(help="Keeps the position for --after from one run to the next.")
     ] = None,
-    words: o.ByText = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    ranges: o.ByRange = None,
-    metadata: o.ByMetadata = None,
-    state: o.ByState = "active",
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Write conclusions, or the rows of a list, as JSON Lines, CSV or Parquet."""
-    criteria = o.make_filter(
-        reference,
-        status,
-        extractor,
-        since,
-        until,
-        values,
-        state,
-        metadata=metadata,
-        text=words,
-        ranges=ranges,
-    )
     suffix = output.suffix.lower() if output and not as_json else ""
     format_ = format_ or SUFFIXES.get(suffix, "jsonl")
     if format_ == "parquet" and output is None and sys.stdout.isatty():
@@ -90,33 +71,13 @@ def _read_cursor(path: Path) -> int:
     return int(saved)
 
 
+@with_filters()
 def changes(
+    criteria: Filter,
     after: After = None,
-    words: o.ByText = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    ranges: o.ByRange = None,
-    metadata: o.ByMetadata = None,
-    state: o.ByState = "active",
     as_json: o.AsJson = False,
 ) -> None:
     """List each change to a conclusion in order, with withdrawals and erasures."""
-    criteria = o.make_filter(
-        reference,
-        status,
-        extractor,
-        since,
-        until,
-        values,
-        state,
-        metadata=metadata,
-        text=words,
-        ranges=ranges,
-    )
     position, has_more = START if after is None else after, True
     with o.open_for_reading() as service:
         while has_more:

@@ -14,6 +14,7 @@ from app.cli import options as o
 from app.cli.arrivals import Arrivals, EraseAfterDays, KeepDays, resolve_options
 from app.cli.batch import Item
 from app.cli.files import expand_folders, read_file
+from app.cli.filters import with_filters
 from app.cli.outcomes import print_outcomes
 from app.cli.render.conclusions import show_conclusion
 from app.cli.render.output import emit, print_error, print_json, print_note
@@ -72,7 +73,9 @@ def extract(
         print_outcomes(service, items, as_json)
 
 
+@with_filters(without=("extractor", "state"))
 def reextract(
+    criteria: Filter,
     document_ids: DocumentIds = None,
     extractor: Annotated[
         str | None, Option(metavar="NAME_OR_FILE", help="By default the latest version of its own.")
@@ -83,20 +86,9 @@ def reextract(
     locale: o.Locale = None,
     candidate: Annotated[bool, Option("--candidate", help="Not current until promoted.")] = False,
     everything: Annotated[bool, Option("--all", help="Every document.")] = False,
-    made_by: Annotated[
-        str | None,
-        Option("--from", help="Concluded by NAME or NAME@VERSION.", rich_help_panel="Filters"),
-    ] = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Extract stored documents again, as a new fact beside the old."""
-    criteria = o.make_filter(reference, status, made_by, since, until, values, metadata=metadata)
     if bool(document_ids) == (everything or criteria != Filter()):
         raise BadParameter("give document ids, or else filters or --all.")
     settings = load_settings()

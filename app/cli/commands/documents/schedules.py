@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option, Typer
 from app.cli import options as o
 from app.cli.arrivals import EraseAfterDays, KeepDays
 from app.cli.commands.quality.heads import refit_without_lost_documents
+from app.cli.filters import with_filters
 from app.cli.render.output import count, emit, emit_table, format_time, print_note
 from app.records.retention import holds, runs
 from app.records.retention.due import Policy, Retention, find_due
@@ -137,75 +138,39 @@ def run(
 
 
 @retention.command()
+@with_filters(without=("made_by", "state"))
 def hold(
+    criteria: Filter,
     reason: o.Reason,
     hold_id: Annotated[str | None, Argument(help="An earlier hold to extend.")] = None,
     everything: Everything = False,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
-    text: o.ByText = None,
-    ranges: o.ByRange = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Place one legal hold on every document that matches now, withdrawn ones included."""
-    wanted = o.make_filter(
-        reference,
-        status,
-        extractor,
-        since,
-        until,
-        values,
-        metadata=metadata,
-        text=text,
-        ranges=ranges,
-    )
-    _require_selection(wanted, everything)
+    _require_selection(criteria, everything)
     with o.open_for_writing() as (service, actor):
-        done = holds.hold_matching(service.ledger, wanted, reason, actor=actor, hold_id=hold_id)
+        done = holds.hold_matching(service.ledger, criteria, reason, actor=actor, hold_id=hold_id)
     emit(done, as_json, f"Placed {done.hold_id} on {count(done.documents, 'document')}.")
 
 
 @retention.command()
+@with_filters(without=("made_by", "state"))
 def release(
+    criteria: Filter,
     reason: o.Reason,
     hold_id: Annotated[str | None, Argument(help="Needed if the matches have several.")] = None,
     everything: Everything = False,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
-    text: o.ByText = None,
-    ranges: o.ByRange = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Release one legal hold from the documents that match. Their other holds stay."""
-    wanted = o.make_filter(
-        reference,
-        status,
-        extractor,
-        since,
-        until,
-        values,
-        metadata=metadata,
-        text=text,
-        ranges=ranges,
-    )
-    _require_selection(wanted, everything)
+    _require_selection(criteria, everything)
     with o.open_for_writing() as (service, actor):
-        done = holds.release_matching(service.ledger, wanted, hold_id, reason, actor=actor)
+        done = holds.release_matching(service.ledger, criteria, hold_id, reason, actor=actor)
     emit(done, as_json, f"Released {done.hold_id} on {count(done.documents, 'document')}.")
 
 
-def _require_selection(wanted: Filter, everything: bool) -> None:
-    if everything == (wanted != Filter()):
+def _require_selection(criteria: Filter, everything: bool) -> None:
+    if everything == (criteria != Filter()):
         raise BadParameter("give filters, or else --all.")
 
 

@@ -8,6 +8,7 @@ from typer import Argument, BadParameter, Option
 from app.audit.compare import diff as diffs
 from app.audit.search.error_rate import estimate_errors
 from app.cli import options as o
+from app.cli.filters import ByExtractor, BySince, ByUntil, with_filters
 from app.cli.render.comparisons import show_diff, show_error_estimate, show_outcomes
 from app.cli.render.conclusions import show_conclusion
 from app.cli.render.output import count, emit, out, print_json, print_line, print_note, progress
@@ -18,11 +19,6 @@ from app.state.as_of import resolve_position
 from app.state.search import Filter, search
 from app.state.sources import find_source, is_source
 from app.state.views import ConclusionView
-
-MadeBy = Annotated[
-    str | None,
-    Option("--from", help="Now concluded by NAME or NAME@VERSION.", rich_help_panel="Filters"),
-]
 
 
 def diff(
@@ -55,22 +51,16 @@ def diff(
     print_note(f"{summary.same:,} of {count(summary.pairs, 'pair')} with the same {by}.")
 
 
+@with_filters(without=("extractor", "state"))
 def promote(
+    criteria: Filter,
     what: Annotated[
         str, Argument(metavar="EXTRACTION_ID|NAME@VERSION|MODEL", help="One answer, or all by it.")
     ],
     reason: o.Reason,
-    made_by: MadeBy = None,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Make stored answers current. With no filter, a version also becomes what its name means."""
-    criteria = o.make_filter(reference, status, made_by, since, until, values, metadata=metadata)
     with o.open_for_writing() as (service, actor):
         ledger = service.ledger
         if not is_source(ledger, what):
@@ -87,21 +77,16 @@ def promote(
         _report("Promoted", changed, as_json)
 
 
+@with_filters(without=("extractor", "made_by", "state"))
 def rollback(
+    criteria: Filter,
     what: Annotated[
         str, Argument(metavar="NAME@VERSION|MODEL", help="Whose answers to put aside.")
     ],
     reason: o.Reason,
-    reference: o.ByReference = None,
-    status: o.ByStatus = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
-    values: o.ByValue = None,
-    metadata: o.ByMetadata = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Restore what was current before a version or a model. With no filter, the name's too."""
-    criteria = o.make_filter(reference, status, None, since, until, values, metadata=metadata)
     with o.open_for_writing() as (service, actor):
         ledger = service.ledger
         source = find_source(ledger, what)
@@ -128,9 +113,9 @@ def _report(done: str, changed: Iterable[ConclusionView], as_json: bool) -> None
 
 
 def error_rate(
-    extractor: o.ByExtractor = None,
-    since: o.BySince = None,
-    until: o.ByUntil = None,
+    extractor: ByExtractor = None,
+    since: BySince = None,
+    until: ByUntil = None,
     as_of: o.AsOf = None,
     as_json: o.AsJson = False,
 ) -> None:
