@@ -18,7 +18,7 @@ from tests.e2e.conftest import SMALL_MODEL
 from tests.released import stories
 from tests.released.steps import extract, onrecord, register
 
-RELEASED = {"v1"}
+RELEASED = {"v1", "v2"}
 # The rest of an explanation is wording, or an estimate, which a later version may improve.
 FACTS = (
     "position",

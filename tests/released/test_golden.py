@@ -12,6 +12,7 @@ import pytest
 import structlog
 
 from ledger.format.events import EVENT_TYPES
+from onrecord import verifier
 from tests.released.golden import facts
 from tests.released.steps import onrecord
 
@@ -97,6 +98,14 @@ def test_its_bundle_verifies_and_replays(release, home):
     replayed = onrecord("replay", release / "bundle.zip")
     assert [line["verdict"] for line in replayed] == ["identical"] * 2
     assert not home.exists()
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda folder: folder.name)
+def test_its_pack_verifies_in_both_verifiers(release, tmp_path):
+    given = str(release / "pack.zip"), "--key", str(release / "key.txt"), "--seed", "golden"
+    [verified] = onrecord("verify", *given, "--unpack", tmp_path / "pack")
+    assert verified["signatures_checked"] and (tmp_path / "pack" / "report.html").exists()
+    assert verifier.main(list(given)) == 0
 
 
 def test_every_kind_of_event_is_in_a_golden_ledger_and_in_the_manual(tmp_path):

@@ -103,7 +103,7 @@ def multiplies_exactly(weights: Tensor, rows: int) -> bool:
     size, generator = (rows, weights.shape[1]), torch.Generator().manual_seed(rows)
     inputs = torch.randint(-BYTE_LIMIT, BYTE_LIMIT + 1, size, generator=generator)
     inputs = inputs.to(weights.device)
-    columns = torch.stack([part.sum(0) for part in weights.split(SLICE_ROWS)]).sum(0)
+    columns = torch.stack([part.sum(0) for part in torch.split(weights, SLICE_ROWS)]).sum(0)
     return torch.equal(multiply(inputs.to(torch.int8), weights).sum(1), (inputs * columns).sum(1))
 
 

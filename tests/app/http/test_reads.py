@@ -46,9 +46,9 @@ QUERIES = {
 # The modules that load parts without leaving a read. None of them may hand content to a caller.
 UNRECORDED = {
     "app/records/documents/flags.py",
-    "app/records/documents/precedents.py",
+    "app/records/documents/extraction/precedents.py",
     "app/records/documents/retention.py",
-    "app/state/heads.py",
+    "app/state/learning/heads.py",
     "projections/rows.py",
 }
 

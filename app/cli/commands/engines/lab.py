@@ -18,7 +18,7 @@ from app.reading.decoding import decode
 from app.settings import load_settings
 from app.state.as_of import resolve_position
 from app.state.record import load_document, require_content
-from app.state.search import search
+from app.state.search import Filter, search
 from inference.engine import Engine
 from inference.errors import InferenceError
 from inference.lab.noise import DEFAULT_NOISE
@@ -199,7 +199,7 @@ def fragility(
 ) -> None:
     """Say which conclusions a noisy stack might have changed, from stored margins. No model."""
     _require_range("--noise", noise, fragilities.MIN_NOISE, fragilities.MAX_NOISE)
-    criteria = o.make_filter(None, None, extractor, None, None, None)
+    criteria = Filter(extractor=extractor)
 
     def shown(found: fragilities.Fragility) -> fragilities.Fragility:
         if as_json or document_id or any(field.knife_edges for field in found.fields):

@@ -241,8 +241,7 @@ def test_over_rest(client, travel):  # noqa: F811
     client.harness.assert_consistent()
 
 
-def test_from_the_command_line(harness, onrecord, travel, monkeypatch):  # noqa: F811
-    monkeypatch.setenv("COLUMNS", "120")
+def test_from_the_command_line(harness, onrecord, travel):  # noqa: F811
     why = "--reason", "The policy."
     for name in ("bill.txt", "prompt.txt", "answer.txt"):
         Path(name).write_text('{"shop": "Quince"}')
@@ -255,7 +254,8 @@ def test_from_the_command_line(harness, onrecord, travel, monkeypatch):  # noqa:
         "Due now: 1 document"
         in onrecord("retention", "set", "bill", "--erase-after-days", 5, *why).err
     )
-    assert "erase after 5 days" in " ".join(onrecord("retention", "list").out.split())
+    assert "after 5 days" in onrecord("retention", "list").out
+    assert onrecord("retention", "list", "--json").json["periods"]["erase_after_days"] == 5
     assert onrecord("retention", "show", own["document_id"], "--json").json["erase_at"]
 
     onrecord("retention", "hold", "--reference", "a", *why)
