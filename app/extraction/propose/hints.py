@@ -34,7 +34,7 @@ def hint_effects(text: str, spec: FieldSpec, found: Sequence[Candidate]) -> list
             detail = _WEAKNESSES.get(spec.type, "its form is unusual")
             effects[one.span].append(RuleEffect(rule="form", points=WEAK, detail=detail))
             continue
-        if spec.labels and (word := _listed_label(text, spec, one.span)):
+        if spec.labels and (word := listed_label(text, spec, one.span)):
             labelled.add(one.span)
             detail = f"its label holds “{word}”"
             effects[one.span].append(RuleEffect(rule="labels", points=HINTED, detail=detail))
@@ -82,7 +82,7 @@ def _final_effects(
             )
 
 
-def _listed_label(text: str, spec: FieldSpec, value: TextSpan) -> str | None:
+def listed_label(text: str, spec: FieldSpec, value: TextSpan) -> str | None:
     label = column_heading(text, value) or label_of(text, value).of(text)
     return matched_phrase(spec.labels, label)
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from app.extraction.propose.amounts import find_adjustments, in_rows_of_figures, paid_amounts
 from app.extraction.propose.candidates import lacks_identifiers, lookalikes, quotable_spans
-from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects
+from app.extraction.propose.hints import EXCLUDED, HINTED, hint_effects, listed_label
 from app.extraction.propose.keywords import content_words, matched_phrase
 from app.extraction.propose.labels import LABEL_WORDS, labelled_texts, own_label, text_label
 from app.extraction.propose.letterheads import find_addresses
@@ -81,12 +81,15 @@ def _rank_typed(
     found = [one for span in spans for one in document.candidates(spec.type, span)]
     sought = bound_sought(spec)
     bounds = find_bounds(text, [one.span for one in found]) if sought else {}
+    claimed = _claimed_by_rivals(text, spec, found, rivals)
     for one, effects in zip(found, hint_effects(text, spec, found), strict=True):
         label = own_label(text, one.span)
         # The extractor's own list of labels takes the place of the guess from the field's name.
         if not spec.labels:
             weight = PROSE_WEIGHT if _is_in_prose(text, one.span) else 1
             effects += _label_effects(spec, label, rivals, weight)
+        elif one.span in claimed:
+            effects.append(claimed[one.span])
         if spec.type in ("iban", "vat_number") and one.values and not rivals:
             effects += [
                 RuleEffect(rule="form", points=CHECK_DIGITS, detail="its check digits hold")
@@ -227,6 +230,25 @@ def _label_effects(
         detail = "its label is like the field's name or description"
     points = round(weight * points, 1)
     return [RuleEffect(rule=rule, points=points, detail=detail)] if points else []
+
+
+def _claimed_by_rivals(
+    text: str, spec: FieldSpec, found: Sequence[Candidate], rivals: Sequence[FieldSpec]
+) -> dict[TextSpan, RuleEffect]:
+    """Keeps an optional field from borrowing a value, where other fields list every value's label.
+
+    While any value is unclaimed, the field may well be there under a label that it does not list.
+    """
+    if spec.required or not spec.labels:
+        return {}
+    claimed = {}
+    for one in found:
+        owner = next((x for x in rivals if x.labels and listed_label(text, x, one.span)), None)
+        if owner is None or listed_label(text, spec, one.span):
+            return {}
+        detail = f"its label is listed for the field {owner.name}"
+        claimed[one.span] = RuleEffect(rule="other_field", points=-NAMED / 2, detail=detail)
+    return claimed
 
 
 def _absence_effects(spec: FieldSpec, ranked: Sequence[RankedCandidate]) -> tuple[RuleEffect, ...]:

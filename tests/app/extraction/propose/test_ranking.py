@@ -34,6 +34,15 @@ def test_hints_rank_every_amount_and_remove_none():
     assert {quote for quote, _, _ in found} == {"20.00", "2.50", "3.00", "25.50", None}
 
 
+def test_an_optional_field_does_not_borrow_a_value_that_another_fields_label_claims():
+    invoice, issued = built_in("invoice"), "Invoice date: 3 May 2024"
+    assert ranked(invoice, "due_date", issued) == [
+        (None, "", ["unlabelled"]),
+        ("3 May 2024", "Invoice date", ["other_field"]),
+    ]
+    assert ranked(invoice, "due_date", f"{issued}\nDue date: 2 June 2024")[0][0] == "2 June 2024"
+
+
 def test_a_sum_of_several_charges_is_final_under_any_label():
     found = ranked(built_in("receipt"), "total", TIPPED.replace("Amount paid", "Charged"))
     assert found[0] == ("25.50", "Charged", ["final"])
