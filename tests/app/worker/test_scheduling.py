@@ -1,6 +1,7 @@
 """Who goes first, and what becomes of a job that hangs or that nobody can run."""
 
 import asyncio
+import re
 import threading
 import time
 from contextlib import contextmanager
@@ -97,13 +98,21 @@ def test_a_receipt_does_not_wait_for_the_calls_of_long_documents(
 
 
 def test_a_higher_priority_passes_the_queue_and_a_full_worker(tmp_path, monkeypatch):
-    released = threading.Event()
+    released, order = threading.Event(), []
+
+    def answer(body):
+        # The order of arrival here is the scheduler's. Answers then race each other to the ledger.
+        order.append(int(re.search(r"Upload (\d)", str(body))[1]))
+        if order[-1] == 4:  # The next takes a place that has come free, while this one runs.
+            eventually(lambda: "Upload 5" in texts(calls))
+        return released.wait() and completion("{}")
+
     with (
         Scripted() as server,
         open_with(tmp_path, engine="openai", engine_url=server.url, max_batch=1) as harness,
     ):
         calls = count_calls(harness.service.engine, monkeypatch)
-        server.usual = lambda _: released.wait() and completion("{}")
+        server.usual = answer
         with Client(harness) as client:
             try:
                 ids = []
@@ -112,14 +121,13 @@ def test_a_higher_priority_passes_the_queue_and_a_full_worker(tmp_path, monkeypa
                     [1, 2, 2, 3, 4, 4, 5],
                     strict=True,
                 ):
-                    ids.append(send(client, TEXT, priority=priority))
+                    ids.append(send(client, f"{TEXT}Upload {len(ids)}\n", priority=priority))
                     eventually(lambda num_calls=num_calls: len(calls) == num_calls)
             finally:
                 released.set()
             eventually(lambda: len(answer_order(harness)) == len(ids))
             assert problem(client.upload(priority="now")) == (422, "invalid_request")
-        order = [ids.index(each) for each in answer_order(harness)]
-    assert order[:4] == [0, 6, 3, 4] and order[-1] == 2
+    assert order == [0, 6, 3, 4, 5, 1, 2]
 
 
 def test_a_receipt_passes_more_long_documents_than_a_worker_has_places(tmp_path, monkeypatch):
